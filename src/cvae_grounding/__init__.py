@@ -1,0 +1,1 @@
+"""Learn from captions alone which box each word refers to."""

@@ -1,0 +1,215 @@
+"""What all data modules share."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+from pytorch_lightning import LightningDataModule
+
+from cvae_grounding.annotations import Sample
+from cvae_grounding.data.classes import match_classes
+from cvae_grounding.data.features import FeatureSource
+from cvae_grounding.data.loader import Loader
+from cvae_grounding.data.schema import Schema
+from cvae_grounding.data.split import SplitReader
+from cvae_grounding.data.store import FeatureStore
+from cvae_grounding.data.vocabulary import Vocabulary
+from cvae_grounding.errors import InputError
+from cvae_grounding.metrics.scorer import Scorer
+
+log = logging.getLogger(__name__)
+
+
+class GroundingDataModule(LightningDataModule, ABC):
+    """Streams a dataset's features beside its captions.
+
+    A subclass says where the captions are and how they are scored. It keeps each argument of its
+    constructor in an attribute of the same name, from which a checkpoint records it.
+
+    Args:
+        root: The dataset's folder.
+        features: A feature store, absolute or within `root`. The default is `features.h5`, and
+            failing that the dataset's original feature files.
+        batch_size: Pictures or segments a training step, over all processes.
+        eval_batch_size: The same for each process in validation and testing.
+        num_workers: Reading processes for each training process.
+        max_length: Words kept of a training caption.
+        eval_max_length: Words kept of a caption to be grounded; later ones count as misses. The
+            default keeps all.
+        min_count: How often a word must occur in training to enter a vocabulary built here.
+        min_score: Drop regions whose detector score is this or less.
+        train_frames: Train on this many random frames of each segment. The default takes all.
+        word_vectors: A GloVe text file, for matching classes whose names the detector lacks.
+        skip_missing: Leave out samples that have no features, instead of stopping.
+        test_split: The split that `test` scores.
+    """
+
+    box_width: ClassVar[int | None] = None
+    """The width of the frame that true boxes refer to, if samples state no size."""
+
+    def __init__(
+        self,
+        root: str | Path,
+        features: str | Path | None = None,
+        batch_size: int = 16,
+        eval_batch_size: int = 32,
+        num_workers: int = 0,
+        max_length: int = 20,
+        eval_max_length: int | None = None,
+        min_count: int = 4,
+        min_score: float | None = None,
+        train_frames: int | None = None,
+        word_vectors: str | Path | None = None,
+        skip_missing: bool = False,
+        test_split: str = "test",
+    ) -> None:
+        super().__init__()
+        if min(batch_size, eval_batch_size, max_length, train_frames or 1) < 1:
+            raise InputError(
+                "data: batch sizes, `max_length` and `train_frames` must be 1 or more."
+            )
+        self.root = Path(root).expanduser().absolute()
+        self.features = features
+        self.batch_size = batch_size
+        self.eval_batch_size = eval_batch_size
+        self.num_workers = num_workers
+        self.max_length = max_length
+        self.eval_max_length = eval_max_length
+        self.min_count = min_count
+        self.min_score = min_score
+        self.train_frames = train_frames
+        self.word_vectors = None if word_vectors is None else Path(word_vectors).absolute()
+        self.skip_missing = skip_missing
+        self.test_split = test_split
+        self._schema: Schema | None = None
+        self._annotated: dict[str, list[Sample]] = {}
+        self._usable: dict[str, list[Sample]] = {}
+
+    @abstractmethod
+    def read_split(self, split: str) -> list[Sample]:
+        """All samples of `train`, `val`, `test` or one of the dataset's own further splits."""
+
+    @abstractmethod
+    def build_vocabulary(self) -> Vocabulary:
+        """The vocabulary of a new model."""
+
+    @abstractmethod
+    def scorer(self, split: str) -> Scorer:
+        """The rules by which `self.samples(split)` are scored."""
+
+    def open_features(self) -> FeatureSource:
+        return FeatureStore(self.store_path)
+
+    def picture(self, sample_id: str, frame: int = 0) -> Path | None:
+        """The file that shows a sample, if there is one. Only reports use it."""
+        return None
+
+    @property
+    def store_path(self) -> Path:
+        return self.root / (self.features or "features.h5")
+
+    @cached_property
+    def source(self) -> FeatureSource:
+        return self.open_features()
+
+    @property
+    def schema(self) -> Schema:
+        """The model's schema once it has given one; until then, the one that this data suggests."""
+        if self._schema is None:
+            vocabulary, classifier = self.build_vocabulary(), self.source.classifier()
+            if classifier is not None:
+                classifier = match_classes(classifier, vocabulary.classes, self.word_vectors)
+            self._schema = Schema(vocabulary, self.source.layout, classifier)
+        return self._schema
+
+    @schema.setter
+    def schema(self, schema: Schema) -> None:
+        if schema is not self._schema:
+            schema.check(self.source.layout, self.source.path)
+            self._schema = schema
+
+    def samples(self, split: str) -> list[Sample]:
+        """The whole split, whether or not each sample has features."""
+        if split not in self._annotated:
+            if not self.root.is_dir():
+                raise InputError(f"{self.root}: no such folder. Name the dataset with --data.root.")
+            self._annotated[split] = self.read_split(split)
+        return self._annotated[split]
+
+    def usable(self, split: str) -> list[Sample]:
+        """The samples that have features, checked."""
+        if split not in self._usable:
+            samples, ids = self.samples(split), self.source.ids
+            self._report_missing(split, [sample.id for sample in samples if sample.id not in ids])
+            samples = [s for s in samples if s.id in ids and (s.sentences or split != "train")]
+            self.source.check([sample.id for sample in samples])
+            self._usable[split] = samples
+        return self._usable[split]
+
+    def setup(self, stage: str) -> None:
+        needed = {"fit": "train", "validate": "val"}.get(stage, self.test_split)
+        if not self.usable(needed):
+            raise InputError(
+                f"{self.root}: the {needed} split has no usable sample. Check the splits, and that "
+                "their ids are those of the features."
+            )
+        if stage == "fit":
+            self.usable("val")
+
+    def train_dataloader(self) -> Loader:
+        seed = self.trainer.lightning_module.seed if self.trainer else 0
+        loader = self._loader("train", self.batch_size, self.max_length, self.train_frames, seed)
+        if trainer := self.trainer:
+            progress = trainer.fit_loop.epoch_loop.batch_progress
+            loader.position = lambda: (trainer.current_epoch, progress.current.completed)
+        return loader
+
+    def val_dataloader(self) -> Loader | list[Loader]:
+        return self._evaluation_loader("val") if self.usable("val") else []
+
+    def test_dataloader(self) -> Loader:
+        return self._evaluation_loader(self.test_split)
+
+    def _evaluation_loader(self, split: str) -> Loader:
+        world_size = self.trainer.world_size if self.trainer else 1
+        return self._loader(split, self.eval_batch_size * world_size, self.eval_max_length)
+
+    def _loader(
+        self,
+        split: str,
+        batch_size: int,
+        max_length: int | None,
+        frames: int | None = None,
+        seed: int | None = None,
+    ) -> Loader:
+        samples = self.usable(split)
+        reader = SplitReader(
+            samples,
+            self.source,
+            self.schema,
+            max_length,
+            self.min_score,
+            frames,
+            self.box_width,
+            seed or 0,
+        )
+        loader = Loader(reader, len(samples), batch_size, seed, num_workers=self.num_workers)
+        if trainer := self.trainer:
+            loader.rank, loader.world_size = trainer.global_rank, trainer.world_size
+            loader.pin_memory = trainer.strategy.root_device.type == "cuda"
+        return loader
+
+    def _report_missing(self, split: str, missing: Sequence[str]) -> None:
+        if not missing:
+            return
+        listed = ", ".join(missing[:20]) + (", ..." if len(missing) > 20 else "")
+        cause = (
+            f"{self.source.path}: no features for {len(missing)} of the "
+            f"{len(self.samples(split))} {split} samples ({listed})."
+        )
+        if not self.skip_missing:
+            raise InputError(f"{cause} Add them, or pass --data.skip_missing true.")
+        log.warning(f"{cause} They are skipped.")

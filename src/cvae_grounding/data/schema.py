@@ -1,0 +1,65 @@
+"""Everything that a model takes from its training data, and keeps in its checkpoint."""
+
+import logging
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import torch
+
+from cvae_grounding.batch import FeatureLayout
+from cvae_grounding.data.features import Classifier
+from cvae_grounding.data.vocabulary import Vocabulary
+from cvae_grounding.errors import InputError
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The vocabulary, the features that the model reads, and the detector as it came.
+
+    Attributes:
+        classifier: One row for each of the vocabulary's classes, then any background row.
+    """
+
+    vocabulary: Vocabulary
+    layout: FeatureLayout
+    classifier: Classifier | None = None
+
+    def check(self, found: FeatureLayout, path: str | Path) -> None:
+        """Refuse features that do not fit, and warn of ones that come from another extractor."""
+        wanted = self.layout
+        remedy = f"Use features made as the model's were: {wanted.provenance!r}."
+        for name in ("region", "global", "grid"):
+            need, have = getattr(wanted, f"{name}_width"), getattr(found, f"{name}_width")
+            if need and have != need:
+                cause = f"{name} features of width {have}" if have else f"no {name} features"
+                raise InputError(f"{path}: has {cause}, but the model needs width {need}. {remedy}")
+        if wanted.positions and not found.positions:
+            raise InputError(f"{path}: has no segment positions, which the model needs. {remedy}")
+        if found.provenance != wanted.provenance:
+            log.warning(
+                f"{path}: its provenance is {found.provenance!r}, but the model was trained on "
+                f"{wanted.provenance!r}. Another extractor's features give nonsense."
+            )
+
+    def state(self) -> dict[str, Any]:
+        """As tensors and primitives."""
+        state = {"vocabulary": asdict(self.vocabulary), "layout": asdict(self.layout)}
+        if (classifier := self.classifier) is not None:
+            arrays = (classifier.weight, classifier.bias, *(classifier.fc7 or ()))
+            state["classifier"] = {
+                "names": classifier.names,
+                "arrays": [*map(torch.tensor, arrays)],
+            }
+        return state
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        classifier = None
+        if "classifier" in state:
+            weight, bias, *fc7 = (tensor.cpu().numpy() for tensor in state["classifier"]["arrays"])
+            names = state["classifier"]["names"]
+            classifier = Classifier(names, weight, bias, (fc7[0], fc7[1]) if fc7 else None)
+        return cls(Vocabulary(**state["vocabulary"]), FeatureLayout(**state["layout"]), classifier)

@@ -1,0 +1,62 @@
+"""A split's captions joined to their features."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cvae_grounding.annotations import Sample
+from cvae_grounding.batch import Batch
+from cvae_grounding.data.collate import collate_captions, collate_features
+from cvae_grounding.data.features import Features, FeatureSource
+from cvae_grounding.data.loader import Share
+from cvae_grounding.data.schema import Schema
+
+
+@dataclass(frozen=True)
+class SplitReader:
+    """Reads batches of one split.
+
+    Attributes:
+        max_length: Words kept of each caption; None keeps all.
+        min_score: Regions that score this or less are dropped.
+        frames: How many frames to draw at random from each segment; None takes all.
+        box_width: Boxes are moved to a picture of this width and the same shape, where a sample
+            states no size of its own.
+    """
+
+    samples: Sequence[Sample]
+    source: FeatureSource
+    schema: Schema
+    max_length: int | None = None
+    min_score: float | None = None
+    frames: int | None = None
+    box_width: int | None = None
+    seed: int = 0
+
+    def __call__(self, share: Share) -> Batch:
+        samples = [self.samples[index] for index in share.indices]
+        features = [self._features(index, share.epoch) for index in share.indices]
+        tokens = [[sentence.tokens for sentence in sample.sentences] for sample in samples]
+        return Batch(
+            ids=tuple(sample.id for sample in samples),
+            visual=collate_features(features, self.schema.layout),
+            captions=collate_captions(tokens, self.schema.vocabulary, self.max_length),
+            filler=share.filler,
+        )
+
+    def _features(self, index: int, epoch: int) -> Features:
+        sample = self.samples[index]
+        frames = None
+        if self.frames is not None:
+            generator = np.random.default_rng([self.seed, epoch, index])
+            frames = generator.permutation(self.source.frame_count(sample.id))[
+                : self.frames
+            ].tolist()
+        features = self.source.read(sample.id, frames).confident(self.min_score)
+        if sample.size is not None:
+            return features.resized(sample.size)
+        if self.box_width is not None:
+            width, height = features.size
+            return features.resized((self.box_width, round(height * self.box_width / width)))
+        return features

@@ -1,0 +1,92 @@
+"""Words, their ids and their classes."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+from cvae_grounding.annotations import Sample
+from cvae_grounding.batch import END, NO_CLASS
+from cvae_grounding.english import singular
+
+END_WORD = "<eos>"
+UNKNOWN_WORD = "UNK"
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    """The words that a model reads and writes, and the classes that it grounds.
+
+    Attributes:
+        words: By id. END_WORD is first and UNKNOWN_WORD last.
+        classes: The class names.
+        lemmas: Lemmas by word. A word that is not in it gets its singular, by rule.
+    """
+
+    words: tuple[str, ...]
+    classes: tuple[str, ...]
+    lemmas: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def from_samples(
+        cls,
+        samples: Iterable[Sample],
+        classes: Sequence[str],
+        min_count: int,
+        lemmas: Mapping[str, str] | None = None,
+    ) -> Self:
+        """The lower-cased words that occur at least `min_count` times, commonest first."""
+        counts = Counter(
+            token.lower()
+            for sample in samples
+            for sentence in sample.sentences
+            for token in sentence.tokens
+            if token not in ("", UNKNOWN_WORD)
+        )
+        kept = (word for word, count in counts.items() if count >= min_count)
+        words = sorted(kept, key=lambda word: (-counts[word], word))
+        return cls((END_WORD, *words, UNKNOWN_WORD), tuple(classes), dict(lemmas or {}))
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def encode(self, tokens: Iterable[str]) -> list[int]:
+        """Word ids. A token that is unknown as it stands is tried in lower case."""
+        ids, unknown = self._ids, len(self.words) - 1
+        return [ids.get(token) or ids.get(token.lower()) or unknown for token in tokens]
+
+    def decode(self, ids: Iterable[int]) -> tuple[str, ...]:
+        return tuple(self.words[word] for word in ids if word != END)
+
+    def class_of(self, token: str) -> int:
+        """The index of the class that shares the token's lemma, or NO_CLASS."""
+        if token not in self._token_classes:
+            self._token_classes[token] = self._look_up_class(token)
+        return self._token_classes[token]
+
+    def _look_up_class(self, token: str) -> int:
+        word = token.lower()
+        lemma = self.lemmas.get(token, self.lemmas.get(word))
+        if lemma in self._lemma_classes:
+            return self._lemma_classes[lemma]
+        names = self._name_classes
+        return names.get(word, names.get(lemma or singular(word, names), NO_CLASS))
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        return {word: index for index, word in enumerate(self.words)}
+
+    @cached_property
+    def _name_classes(self) -> dict[str, int]:
+        return {name.lower(): index for index, name in enumerate(self.classes)}
+
+    @cached_property
+    def _lemma_classes(self) -> dict[str, int]:
+        """As in GVD, the later of two classes that share a lemma takes all its words."""
+        lemmas = self.lemmas
+        return {lemmas[name]: index for index, name in enumerate(self.classes) if name in lemmas}
+
+    @cached_property
+    def _token_classes(self) -> dict[str, int]:
+        return {}

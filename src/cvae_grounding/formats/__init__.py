@@ -1,0 +1,1 @@
+"""The annotation and submission files of the benchmarks."""

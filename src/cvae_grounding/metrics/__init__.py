@@ -1,0 +1,1 @@
+"""Grounding and caption scores. Nothing here knows a model."""

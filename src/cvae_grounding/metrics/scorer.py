@@ -1,0 +1,69 @@
+"""What differs between benchmarks at scoring time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from torchmetrics import Metric
+
+from cvae_grounding.annotations import Sample
+from cvae_grounding.predictions import GroundedSentence, Predictions
+
+
+class Scorer(ABC):
+    """The scoring rules and official files of one split.
+
+    Each metric that it makes takes `Predictions` in `update`, counts a sample id once however
+    often it arrives, and returns a dict of fractions by name from `compute`. Keyword arguments go
+    to `torchmetrics.Metric`.
+
+    Args:
+        samples: The whole split. A sample that gets no prediction counts as the benchmark says.
+    """
+
+    def __init__(self, samples: Sequence[Sample]) -> None:
+        self.samples = {sample.id: sample for sample in samples}
+
+    @property
+    def has_boxes(self) -> bool:
+        """Whether grounding can be scored here."""
+        return any(
+            mention.boxes
+            for sample in self.samples.values()
+            for sentence in sample.sentences
+            for mention in sentence.mentions
+        )
+
+    @abstractmethod
+    def localisation(self, **kwargs: bool) -> Metric:
+        """Scores for grounding the given captions, the benchmark's headline first."""
+
+    @abstractmethod
+    def generation(self, **kwargs: bool) -> Metric | None:
+        """Scores for the boxes of generated captions; None if the benchmark has none."""
+
+    @abstractmethod
+    def captions(
+        self, official: bool = False, spice: bool = False, **kwargs: bool
+    ) -> Metric | None:
+        """Scores for the text of generated captions; None without reference captions.
+
+        Args:
+            official: Add PTB tokenising and METEOR, which need Java.
+            spice: Add SPICE.
+        """
+
+    @abstractmethod
+    def best_proposals(
+        self, sample_id: str, boxes: np.ndarray, frames: np.ndarray
+    ) -> list[GroundedSentence]:
+        """The choice among proposals, (M, 4) and (M,), whose score is the upper bound."""
+
+    @abstractmethod
+    def per_class(self, given: Predictions) -> dict[str, tuple[int, int]]:
+        """Hits and outcomes of the headline localisation score, by class."""
+
+    @abstractmethod
+    def write(self, folder: Path, given: Predictions, generated: Predictions) -> list[Path]:
+        """Write the benchmark's submission files, and return their paths."""

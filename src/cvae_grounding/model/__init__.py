@@ -1,0 +1,1 @@
+"""GVD-CVAE in plain torch."""
