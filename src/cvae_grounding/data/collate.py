@@ -39,7 +39,7 @@ def collate_captions(
     vocabulary: Vocabulary,
     max_length: int | None = None,
 ) -> Captions:
-    """Encode the tokens of each caption of each picture, cut to `max_length` and followed by END."""
+    """Encode each caption of each picture, cut to `max_length` words and followed by END."""
     cut = [[tokens[:max_length] for tokens in picture] for picture in captions]
     longest = max((len(tokens) for picture in cut for tokens in picture), default=0)
     shape = (len(cut), max(1, *map(len, cut)), longest + 1)
