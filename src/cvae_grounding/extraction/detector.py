@@ -1,0 +1,126 @@
+"""Boxes and region features from OWL-ViT."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional
+
+from cvae_grounding.data.features import Classifier, Features
+from cvae_grounding.errors import InputError
+from cvae_grounding.extraction.extra import needing_extra
+from cvae_grounding.extraction.runtime import Runtime, batches
+from cvae_grounding.extraction.settings import Settings
+
+_PROMPT = "a photo of a {}"
+_NMS_OVERLAP = 0.7
+_MEAN, _STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)  # CLIP's
+
+
+class Detector:
+    """OWL-ViT, with region features in which every class logit is linear.
+
+    The model's logit for a box and a text is `(e · t + shift) * scale`, where e and t are unit
+    vectors. So a region's feature is `[e, shift] * scale` and a class's weight is `[t, 1]`.
+
+    Attributes:
+        region_width: The width of a region's feature.
+        global_width: That of the global feature, the mean over all patches.
+    """
+
+    def __init__(self, settings: Settings, runtime: Runtime) -> None:
+        with needing_extra():
+            from torchvision.ops import nms
+        self._nms, self._settings, self._runtime = nms, settings, runtime
+        self._model, self._tokenizer = _load(settings.detector)
+        config = self._model.config
+        if settings.size % (patch := config.vision_config.patch_size):
+            raise InputError(
+                f"size: {settings.size} pixels, but {settings.detector} cuts pictures into patches "
+                f"of {patch}. Choose a multiple of that."
+            )
+        self._model.to(runtime.device)
+        self._model.owlvit.vision_model.to(runtime.dtype)  # 16 bits would blur the heads' boxes
+        self._weights: dict[str, Tensor] = {}
+        self.region_width: int = config.text_config.hidden_size + 1
+        self.global_width: int = config.vision_config.hidden_size
+
+    @torch.inference_mode()
+    def detect(self, images: Sequence[Image.Image]) -> list[Features]:
+        """The best boxes of each picture, best first."""
+        patches, regions, corners = self._all_regions(images)
+        scores = (regions @ self._ranking.T).amax(-1).sigmoid()  # (B, P)
+        arrays = (tensor.cpu() for tensor in (patches.mean(1), regions, corners, scores))
+        return [self._best(image.size, *rest) for image, *rest in zip(images, *arrays, strict=True)]
+
+    def classifier(self, names: Sequence[str]) -> Classifier:
+        weight = self._class_weights(names).cpu().numpy()
+        return Classifier(tuple(names), weight, np.zeros(len(names), np.float32))
+
+    def _all_regions(self, images: Sequence[Image.Image]) -> tuple[Tensor, Tensor, Tensor]:
+        """For each of P patches: (B, P, G) output, (B, P, D) feature, (B, P, 4) box in 0 to 1."""
+        model, side = self._model, self._settings.size
+        pixels = self._runtime.pixels(images, (side, side), _MEAN, _STD)
+        trunk, head = model.owlvit.vision_model, model.class_head
+        hidden = trunk(pixel_values=pixels, interpolate_pos_encoding=True).last_hidden_state
+        hidden = trunk.post_layernorm(hidden).float()
+        patches = model.layer_norm(hidden[:, 1:] * hidden[:, :1])
+        embedding = functional.normalize(head.dense0(patches), dim=-1)
+        scale = functional.elu(head.logit_scale(patches)) + 1
+        regions = torch.cat([embedding, head.logit_shift(patches)], -1) * scale
+        grid = patches.unflatten(1, (side // trunk.config.patch_size, -1))
+        centre, extent = model.box_predictor(patches, grid, True).split(2, -1)
+        corners = torch.cat([centre - extent / 2, centre + extent / 2], -1).clamp(0, 1)
+        return patches, regions, corners
+
+    def _best(
+        self, size: tuple[int, int], whole: Tensor, regions: Tensor, corners: Tensor, scores: Tensor
+    ) -> Features:
+        keep = self._nms(corners, scores, _NMS_OVERLAP)[: self._settings.regions]
+        edges = corners[keep].numpy() * np.float32(size * 2)
+        first = np.minimum(edges[:, :2], np.float32(size) - 1)
+        last = np.maximum(edges[:, 2:] - 1, first)  # a box includes its last pixel
+        boxes = np.concatenate([first, last], 1)
+        return Features(size, boxes, regions[keep].numpy(), scores[keep].numpy(), whole.numpy())
+
+    @cached_property
+    def _ranking(self) -> Tensor:
+        return self._class_weights(self._settings.names)
+
+    @torch.inference_mode()
+    def _class_weights(self, names: Sequence[str]) -> Tensor:
+        """(C, D). Each name is encoded once, among names of its own length to save on padding."""
+        owlvit = self._model.owlvit
+        longest = self._model.config.text_config.max_position_embeddings
+        new = sorted(set(names) - set(self._weights), key=lambda name: (len(name), name))
+        for batch in batches(new, 32):
+            prompts = [_PROMPT.format(name) for name in batch]
+            tokens = self._tokenizer(
+                prompts, padding=True, truncation=True, max_length=longest, return_tensors="pt"
+            ).to(self._runtime.device)
+            pooled = owlvit.text_model(tokens.input_ids, tokens.attention_mask).pooler_output
+            text = functional.normalize(owlvit.text_projection(pooled), dim=-1)
+            self._weights.update(zip(batch, functional.pad(text, (0, 1), value=1), strict=True))
+        return torch.stack([self._weights[name] for name in names])
+
+
+def _load(name: str) -> tuple[Any, Any]:
+    """The model and its tokenizer."""
+    with needing_extra():
+        from safetensors import SafetensorError
+        from transformers import AutoTokenizer, OwlViTForObjectDetection, PreTrainedConfig
+    try:
+        if (kind := PreTrainedConfig.get_config_dict(name)[0].get("model_type")) != "owlvit":
+            raise ValueError(f"it is a {kind} model" if kind else "it has no config.json")
+        model = OwlViTForObjectDetection.from_pretrained(name, dtype=torch.float32)
+        return model.eval(), AutoTokenizer.from_pretrained(name)
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(
+            f"{name}: cannot be loaded as an OWL-ViT detector ({cause}). Name one on the Hugging "
+            "Face hub and check the connection, or give a folder that holds one."
+        ) from None

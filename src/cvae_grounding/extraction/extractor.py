@@ -1,0 +1,110 @@
+"""Features of pictures and video segments."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from PIL import Image
+
+from cvae_grounding.batch import FeatureLayout
+from cvae_grounding.data.features import Classifier, Features
+from cvae_grounding.errors import InputError
+from cvae_grounding.extraction.cnn import Cnn
+from cvae_grounding.extraction.detector import Detector
+from cvae_grounding.extraction.runtime import Runtime, batches
+from cvae_grounding.extraction.settings import Settings
+from cvae_grounding.extraction.videos import Video, frame_times
+from cvae_grounding.limits import check_regions
+
+
+class Extractor:
+    """Makes the features that a store holds. Boxes are in the pixels of the pictures given.
+
+    Args:
+        settings: Which features to make.
+        device: A torch device. The default is the GPU if there is one.
+        batch_size: Pictures or frames that pass through the networks at once.
+
+    Attributes:
+        layout: What its features hold, with its settings as JSON.
+    """
+
+    def __init__(self, settings: Settings, device: str | None = None, batch_size: int = 8) -> None:
+        self.settings, self.batch_size = settings, batch_size
+        runtime = Runtime(device, settings.precision)
+        self._detector = Detector(settings, runtime)
+        self._cnn = Cnn(settings.cnn, runtime) if settings.cnn else None
+        width = self._cnn.width if self._cnn else self._detector.global_width
+        self.layout = FeatureLayout(
+            region_width=self._detector.region_width,
+            global_width=width,
+            grid_width=width if self._cnn or settings.video else 0,
+            video=settings.video,
+            positions=settings.video,
+            provenance=settings.provenance,
+            extractor=settings.to_json(),
+        )
+
+    @classmethod
+    def from_json(cls, text: str, device: str | None = None, batch_size: int = 8) -> Self:
+        """The extractor that a `FeatureLayout.extractor` records."""
+        return cls(Settings.from_json(text), device, batch_size)
+
+    def pictures(self, images: Sequence[Image.Image]) -> list[Features]:
+        features = self._each(images)
+        if self.settings.video:
+            return [_join([picture], (0, 1, 0, 1)) for picture in features]
+        return features
+
+    def segment(
+        self, path: str | Path, span: tuple[float, float] | None = None
+    ) -> tuple[Features, list[Image.Image]]:
+        """The features of a video, or of its part from and to the given seconds, and its frames."""
+        with Video(path) as video:
+            span = span or (0, video.duration)
+            frames = list(video.frames(self.frame_times(video, span)))
+            return self.frames(frames, (0, 1, *video.fractions(span))), frames
+
+    def frame_times(self, video: Video, span: tuple[float, float]) -> list[float]:
+        """The seconds at which a segment's frames are taken."""
+        if not 0 <= span[0] <= span[1] or span[0] > video.duration:
+            raise InputError(
+                f"{video.path}: lasts {video.duration:g} s, so it has no segment from {span[0]:g} "
+                f"to {span[1]:g} s. Check the times, and that the video is whole."
+            )
+        times = frame_times(span, self.settings.frames)
+        check_regions(len(times) * self.settings.regions, video.path)
+        return times
+
+    def frames(self, images: Iterable[Image.Image], position: Sequence[float]) -> Features:
+        """The features of the segment with these frames, of which one batch is held at a time."""
+        return _join(self._each(images), position)
+
+    def classifier(self, names: Sequence[str]) -> Classifier:
+        """The detector's class layer for any names."""
+        return self._detector.classifier(names)
+
+    def _each(self, images: Iterable[Image.Image]) -> list[Features]:
+        features = []
+        for batch in batches(images, self.batch_size):
+            found = self._detector.detect(batch)
+            features += self._cnn.add_to(found, batch) if self._cnn else found
+        return features
+
+
+def _join(frames: Sequence[Features], position: Sequence[float]) -> Features:
+    """One segment. Its grid is its frames' global features, and its global feature their mean."""
+    size = frames[0].size
+    grid = np.stack([np.asarray(frame.global_feature) for frame in frames])
+    return Features(
+        size=size,
+        boxes=np.concatenate([frame.resized(size).boxes for frame in frames]),
+        regions=np.concatenate([frame.regions for frame in frames]),
+        scores=np.concatenate([np.asarray(frame.scores) for frame in frames]),
+        global_feature=grid.mean(0),
+        grid=grid,
+        frames=np.repeat(np.arange(len(frames)), [len(frame.boxes) for frame in frames]),
+        frame_count=len(frames),
+        position=np.array(position, np.float32),
+    )

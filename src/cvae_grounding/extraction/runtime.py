@@ -1,0 +1,59 @@
+"""Where the networks run, and how pictures reach them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from typing import TypeVar
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from cvae_grounding.errors import InputError
+from cvae_grounding.extraction.pictures import to_rgb
+from cvae_grounding.extraction.settings import Precision
+
+T = TypeVar("T")
+
+
+class Runtime:
+    """A device and a precision.
+
+    Args:
+        device: A torch device. The default is the GPU if there is one.
+        precision: The type in which the networks' trunks compute.
+    """
+
+    def __init__(self, device: str | None, precision: Precision) -> None:
+        found = torch.accelerator.current_accelerator(check_available=True)
+        try:
+            self.device = torch.device(device or found or "cpu")
+            torch.zeros(1, device=self.device)
+        except (RuntimeError, AssertionError, ImportError) as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(f"device {device!r} cannot be used ({cause}). Try cpu.") from None
+        self.dtype = torch.bfloat16 if precision == "bf16" else torch.float32
+
+    def pixels(
+        self,
+        images: Sequence[Image.Image],
+        size: tuple[int, int],
+        mean: Sequence[float],
+        std: Sequence[float],
+    ) -> Tensor:
+        """(B, 3, H, W): squashed to `size`, a width and height, and normalised."""
+
+        def squash(image: Image.Image) -> np.ndarray:
+            return np.asarray(to_rgb(image).resize(size, Image.Resampling.BICUBIC, reducing_gap=3))
+
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+            pixels = torch.from_numpy(np.stack([*pool.map(squash, images)])).to(self.device)
+        shift, scale = 255 * torch.tensor([mean, std], device=self.device)
+        return ((pixels - shift) / scale).permute(0, 3, 1, 2).to(self.dtype)
+
+
+def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch

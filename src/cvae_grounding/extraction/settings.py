@@ -1,0 +1,88 @@
+"""All that determines an extractor's features."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal, Self, get_args
+
+from cvae_grounding.errors import InputError
+from cvae_grounding.extraction.nouns import EVERYDAY_NOUNS
+from cvae_grounding.extraction.videos import FrameRule
+from cvae_grounding.limits import check_regions
+
+_VERSION = 1  # of the method: the same settings must always give the same features
+_LARGEST_SIZE = 2048
+
+Precision = Literal["fp32", "bf16"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """How features are extracted. A store records them, and so does a checkpoint trained on it.
+
+    Attributes:
+        detector: An OWL-ViT model: its name on the Hugging Face hub, or a folder.
+        size: The side in pixels of the square to which the detector squashes a picture.
+        regions: The most boxes kept of a picture or frame.
+        names: Boxes are ranked by their best score over these.
+        cnn: A timm model, by name or folder, that gives the grid and global features.
+        video: Make the features of segments. A picture is then a segment of one frame.
+        frames: The rule that chooses a segment's frames.
+        precision: The type in which the networks' trunks compute.
+    """
+
+    detector: str = "google/owlvit-base-patch32"
+    size: int = 512
+    regions: int = 32
+    names: tuple[str, ...] = EVERYDAY_NOUNS
+    cnn: str | None = None
+    video: bool = False
+    frames: FrameRule = "activitynet"
+    precision: Precision = "fp32"
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.size <= _LARGEST_SIZE:
+            raise InputError(f"size: {self.size} pixels. Choose between 1 and {_LARGEST_SIZE}.")
+        if self.regions < 1 or not self.names:
+            raise InputError("regions, names: at least one of each is needed.")
+        check_regions(self.regions, "regions")
+        for name, choices in (("frames", get_args(FrameRule)), ("precision", get_args(Precision))):
+            if getattr(self, name) not in choices:
+                raise InputError(f"{name}: {getattr(self, name)!r} is not one of {choices}.")
+
+    @property
+    def provenance(self) -> str:
+        """Names what a model cannot do without; the ranking and the precision may differ."""
+        detector = f"{short_name(self.detector)}, {self.size} px, class embeddings"
+        return with_cnn(detector, self.cnn) if self.cnn else detector
+
+    def to_json(self) -> str:
+        return json.dumps({"version": _VERSION, **asdict(self)})
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        if not text:
+            raise InputError(
+                "The features were not made by `cvae-ground extract`, so more like them cannot be "
+                "made here. Give a feature store made as they were."
+            )
+        try:
+            values = json.loads(text)
+            if (version := values.pop("version")) != _VERSION:
+                raise ValueError(f"version {version}, but this release reads version {_VERSION}")
+            return cls(**values | {"names": tuple(values["names"])})
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"The recorded extractor cannot be rebuilt ({error}). Upgrade cvae-grounding."
+            ) from None
+
+
+def short_name(model: str) -> str:
+    """A hub name as it is; of a folder, the last part, which stays the same on another machine."""
+    return Path(model).name if Path(model).is_absolute() else model
+
+
+def with_cnn(provenance: str, cnn: str) -> str:
+    """A provenance that names `cnn`, in place of any earlier one."""
+    joint = "; grid and global features from "
+    return provenance.partition(joint)[0] + joint + short_name(cnn)
