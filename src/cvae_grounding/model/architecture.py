@@ -1,0 +1,71 @@
+"""The sizes and switches of a network."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from cvae_grounding.batch import FeatureLayout
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The choices that shape the encoder and decoder. The defaults are the paper's for Flickr30k.
+
+    Attributes:
+        width: Of encoded regions and LSTM outputs.
+        embedding: Of word embeddings.
+        attention: Of concat attention's hidden layer.
+        box_embedding: Of the embedding of a region's box.
+        dropout: After each of the encoder's projections, the embeddings and the decoder.
+        decoder: `two_lstm` attends to grid and regions between its LSTMs; `one_lstm` does not.
+        class_scores: Feed the detector's class probabilities to the region encoder.
+        train_classifier: Let the detector's class layer learn.
+        use_global: Read the global feature if the data has one. Without it, the mean region serves.
+        use_grid: Read the grid or frame features if the data has them.
+        class_head: Add each region's class logits to the logits of the words of those classes.
+            Not in the paper.
+    """
+
+    width: int = 1024
+    embedding: int = 512
+    attention: int = 512
+    box_embedding: int = 300
+    dropout: float = 0.5
+    decoder: Literal["two_lstm", "one_lstm"] = "two_lstm"
+    class_scores: bool = True
+    train_classifier: bool = True
+    use_global: bool = True
+    use_grid: bool = True
+    class_head: bool = False
+
+    def __post_init__(self) -> None:
+        if (
+            min(self.width, self.embedding, self.attention, self.box_embedding) < 1
+            or self.width % 2
+        ):
+            raise ValueError("all sizes must be positive, and `width` even")
+        if not 0 <= self.dropout < 1:
+            raise ValueError("`dropout` must be at least 0 and less than 1")
+
+
+@dataclass(frozen=True)
+class DataSizes:
+    """The sizes that come from the data.
+
+    Attributes:
+        word_classes: The class of each word id, or NO_CLASS. The last id is the unknown word.
+        classes: Rows of the detector's classifier; 0 without one.
+    """
+
+    layout: FeatureLayout
+    word_classes: tuple[int, ...]
+    classes: int = 0
+
+    @property
+    def words(self) -> int:
+        return len(self.word_classes)
+
+    def require_classifier(self, option: str) -> None:
+        if not self.classes:
+            raise ValueError(
+                f"`{option}` needs the detector's classifier, and these features come without one"
+            )

@@ -1,0 +1,95 @@
+"""Scores of each word against the regions of its own picture."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from cvae_grounding.batch import Captions
+from cvae_grounding.model.regions import widen
+
+# How many of concat attention's words × regions × width activations exist at once: what fits a
+# CPU's cache, or what keeps a GPU busy.
+_CPU_BLOCK = 2**18
+_GPU_BLOCK = 2**27
+
+
+class ConcatScore(nn.Module):
+    """score(h, x_i) = w · tanh(W_h h + W_x x_i)."""
+
+    def __init__(self, width: int, attention: int) -> None:
+        super().__init__()
+        self.query = nn.Linear(width, attention)
+        self.key = nn.Linear(width, attention, bias=False)
+        self.weight = nn.Parameter(torch.empty(attention).uniform_(-1, 1) * attention**-0.5)
+
+    def keys(self, values: Tensor) -> Tensor:
+        """What `forward` needs of (B, M, H) values, worked out once for all words."""
+        return self.key(values)
+
+    def forward(self, states: Tensor, keys: Tensor, captions: Captions) -> Tensor:
+        """(K, H) states to (K, M) scores."""
+        queries = captions.by_picture(self.query(states))
+        weight = self.weight.to(keys.dtype)
+        return captions.by_word(_ConcatScores.apply(queries, keys, weight, captions.counts))
+
+
+class DotScore(nn.Module):
+    """score(h, x_i) = hᵀ W x_i, with W on the side of the words, which are the fewer."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.query = nn.Linear(width, width, bias=False)
+
+    def keys(self, values: Tensor) -> Tensor:
+        return values.mT
+
+    def forward(self, states: Tensor, keys: Tensor, captions: Captions) -> Tensor:
+        return captions.matmul(self.query(states), keys)
+
+
+class _ConcatScores(torch.autograd.Function):
+    """(B, Q, A) queries and (B, M, A) keys to (B, Q, M), without keeping (B, Q, M, A).
+
+    Both passes work through small blocks, and the backward pass computes the tanh again.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, queries: Tensor, keys: Tensor, weight: Tensor, counts: tuple[int, ...]
+    ) -> Tensor:
+        ctx.save_for_backward(queries, keys, weight)
+        ctx.counts = counts
+        scores = keys.new_zeros(*queries.shape[:2], keys.shape[1])
+        for pictures, words, hidden in _hidden_blocks(queries, keys, counts):
+            scores[pictures, words] = hidden @ weight
+        return scores
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+        queries, keys, weight = ctx.saved_tensors
+        to_queries, to_keys, to_weight = (widen(torch.zeros_like(t)) for t in ctx.saved_tensors)
+        for pictures, words, hidden in _hidden_blocks(queries, keys, ctx.counts):
+            upstream = grad[pictures, words]
+            to_weight += upstream.flatten() @ hidden.flatten(0, 2)
+            torch.ops.aten.tanh_backward(upstream[..., None], hidden, grad_input=hidden)
+            to_queries[pictures, words] = hidden.sum(2)
+            to_keys[pictures] += hidden.sum(1) if hidden.shape[1] > 1 else hidden[:, 0]
+        return to_queries.mul_(weight), to_keys.mul_(weight), to_weight, None
+
+
+def _hidden_blocks(
+    queries: Tensor, keys: Tensor, counts: tuple[int, ...]
+) -> Iterator[tuple[slice, slice, Tensor]]:
+    """tanh(query + key) for a few whole pictures, or a few words of one, at a time."""
+    budget = _CPU_BLOCK * torch.get_num_threads() if keys.is_cpu else _GPU_BLOCK
+    rows = max(1, budget // keys[0].numel())
+    together = max(1, rows // queries.shape[1])
+    for first in range(0, len(counts), together):
+        pictures = slice(first, first + together)
+        real = max(counts[pictures])
+        for start in range(0, real, rows):
+            words = slice(start, min(start + rows, real))
+            yield pictures, words, (queries[pictures, words, None] + keys[pictures, None]).tanh_()

@@ -1,0 +1,128 @@
+"""Writing captions."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from cvae_grounding.batch import END, Captions
+from cvae_grounding.model.encoder import Scene
+from cvae_grounding.model.network import Network
+from cvae_grounding.model.regions import IMPOSSIBLE
+from cvae_grounding.model.table import Mixture
+
+
+@dataclass(frozen=True)
+class Decoding:
+    """How captions are generated. The unknown word is never written. The defaults are the paper's.
+
+    Attributes:
+        method: The next word's distribution. `expected` feeds the head E_p[z]. `marginal` sums
+            p(y | z) over the prior exactly, and `monte_carlo` over samples from it.
+        samples: Regions drawn a word, for `monte_carlo`.
+        beam_size: Captions kept at each step; 1 is greedy.
+        length_penalty: Finished beams are ranked by log-probability / length ** this.
+        max_length: The most words in a caption.
+    """
+
+    method: Literal["expected", "marginal", "monte_carlo"] = "expected"
+    samples: int = 10
+    beam_size: int = 1
+    length_penalty: float = 0.0
+    max_length: int = 20
+
+    def __post_init__(self) -> None:
+        if min(self.samples, self.beam_size, self.max_length) < 1:
+            raise ValueError("`samples`, `beam_size` and `max_length` must be 1 or more")
+
+    @torch.no_grad()
+    def search(self, network: Network, scene: Scene) -> Captions:
+        """The best caption of each picture: N = 1."""
+        writer = _Writer(self, network, scene, self.beam_size)
+        pictures, beams = writer.finished.shape
+        scores = torch.full((pictures, beams), IMPOSSIBLE, device=writer.words.device)
+        scores[:, 0] = 0  # all beams start alike, so only one may branch
+        while writer.going_on:
+            candidates = scores[..., None] + writer.next_word()  # (B, N, V)
+            scores, best = candidates.flatten(1).topk(beams)
+            writer.follow(best // candidates.shape[-1])
+            writer.append(best % candidates.shape[-1])
+        lengths = (writer.words != END).sum(-1) + 1
+        winner = (scores / lengths**self.length_penalty).argmax(1)
+        return _captions(writer.words.take_along_dim(winner[:, None, None], 1), network)
+
+    @torch.no_grad()
+    def sample(self, network: Network, scene: Scene, count: int) -> Captions:
+        """`count` random captions of each picture."""
+        writer = _Writer(self, network, scene, count)
+        while writer.going_on:
+            writer.append(_draw(writer.next_word().exp(), 1)[..., 0])
+        return _captions(writer.words, network)
+
+
+class _Writer:
+    """N captions for each picture, growing a word at a time."""
+
+    def __init__(self, decoding: Decoding, network: Network, scene: Scene, count: int) -> None:
+        self.decoding = decoding
+        self.network = network
+        self.memory = network.language.start(scene)
+        self.values = network.head.values(scene)
+        if decoding.method != "expected":
+            self.mixture = Mixture(network.head.region_logits(self.values))
+        start = torch.full((len(scene.regions), count, 1), END, device=scene.regions.device)
+        self.layout = Captions.of(start, start, torch.ones(start.shape[:2], dtype=torch.long))
+        self.previous = start  # (B, N, 1)
+        self.words = start[..., :0]  # (B, N, words so far)
+        self.finished = torch.zeros_like(start[..., 0], dtype=torch.bool)
+
+    @property
+    def going_on(self) -> bool:
+        return self.words.shape[-1] < self.decoding.max_length and not self.finished.all()
+
+    def next_word(self) -> Tensor:
+        """(B, N, V) log-probabilities. A finished caption can only repeat END."""
+        network, layout = self.network, self.layout
+        states, prior, self.memory = network.language(
+            network.embed(self.previous), layout, self.memory
+        )
+        from_states, weights = network.head.state_logits(states), prior.exp()
+        if self.decoding.method == "expected":
+            logits = network.head.soft_logits(from_states, weights, self.values, layout)
+        else:
+            if self.decoding.method == "monte_carlo":
+                drawn = _draw(weights, self.decoding.samples)
+                weights = torch.zeros_like(weights).scatter_add(
+                    1, drawn, weights.new_ones(drawn.shape)
+                )
+            logits = self.mixture(from_states, weights, layout)
+        words = logits.log_softmax(-1).unflatten(0, self.finished.shape)
+        words[..., -1] = IMPOSSIBLE
+        words.masked_fill_(self.finished[..., None], IMPOSSIBLE)[..., END].masked_fill_(
+            self.finished, 0
+        )
+        return words
+
+    def follow(self, beams: Tensor) -> None:
+        """Replace each caption by the one of its picture that `beams` (B, N) names."""
+        self.words = self.words.take_along_dim(beams[..., None], 1)
+        first_rows = torch.arange(len(beams), device=beams.device)[:, None] * beams.shape[1]
+        self.memory = self.memory.follow((first_rows + beams).flatten())
+
+    def append(self, words: Tensor) -> None:
+        self.previous = words[..., None]
+        self.words = torch.cat([self.words, self.previous], -1)
+        self.finished = words == END
+
+
+def _draw(weights: Tensor, count: int) -> Tensor:
+    """`count` indices along the last axis. Inverting the CDF is much faster than `multinomial`."""
+    cumulative = weights.cumsum(-1)
+    uniform = 1 - torch.rand(*weights.shape[:-1], count, device=weights.device)  # in (0, 1]
+    return torch.searchsorted(cumulative, uniform * cumulative[..., -1:])
+
+
+def _captions(words: Tensor, network: Network) -> Captions:
+    words = torch.nn.functional.pad(words, (0, 1), value=END)
+    return Captions.of(words, network.word_classes[words], (words != END).sum(-1) + 1)

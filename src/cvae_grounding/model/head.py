@@ -1,0 +1,81 @@
+"""The word head p(y_t | z_t, y_<t) = softmax(W_s s_t + b + W_x Σ_i z_i x_i)."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from cvae_grounding.batch import NO_CLASS, Captions
+from cvae_grounding.model.architecture import Architecture, DataSizes
+from cvae_grounding.model.encoder import Scene
+from cvae_grounding.model.regions import widen
+
+
+class WordHead(nn.Module):
+    """One linear layer, kept as its two halves: A = W_s s + b for states, R = W_x x for regions.
+
+    With `class_head`, a region's class logits are part of what it shows the head, and each is added
+    to the logits of that class's words. The head stays linear in z.
+    """
+
+    class_words: Tensor
+    classes: Tensor
+
+    def __init__(self, shape: Architecture, sizes: DataSizes) -> None:
+        super().__init__()
+        self.dropout = nn.Dropout(shape.dropout)
+        self.state = nn.Linear(shape.width, sizes.words)
+        self.region = nn.Linear(shape.width, sizes.words, bias=False)
+        self.class_head = shape.class_head
+        if shape.class_head:
+            sizes.require_classifier("architecture.class_head")
+            classes = torch.tensor(sizes.word_classes)
+            words = (classes != NO_CLASS).nonzero()[:, 0]
+            self.register_buffer("class_words", words, persistent=False)
+            self.register_buffer("classes", classes[words], persistent=False)
+
+    def state_logits(self, states: Tensor) -> Tensor:
+        """A: (K, V)."""
+        return self.state(self.dropout(states))
+
+    def values(self, scene: Scene) -> Tensor:
+        """What each region shows the head: (B, M, ·)."""
+        if not self.class_head or scene.class_logits is None:
+            return scene.regions
+        # Relative to the region's mean logit, so that class words start level with the others.
+        centred = scene.class_logits - scene.class_logits.mean(-1, keepdim=True)
+        return torch.cat([scene.regions, centred], -1)
+
+    def region_logits(self, values: Tensor) -> Tensor:
+        """R: (..., V), for regions' values or any mixture of them."""
+        if not self.class_head:
+            return self.region(values)
+        width = self.region.in_features
+        rows = values.flatten(0, -2)
+        logits = self.region(rows[:, :width])
+        evidence = rows[:, width:].index_select(1, self.classes).to(logits.dtype)
+        return logits.index_add(1, self.class_words, evidence).unflatten(0, values.shape[:-1])
+
+    def soft_logits(
+        self, from_states: Tensor, z: Tensor, values: Tensor, captions: Captions
+    ) -> Tensor:
+        """The word logits (K, V) under one mixture z (K, M) a word."""
+        return widen(from_states + self.region_logits(captions.matmul(z, values)))
+
+    def sampled_log_likelihood(
+        self, from_states: Tensor, z: Tensor, values: Tensor, captions: Captions
+    ) -> Tensor:
+        """log p(y_t | z) for (K, S, M) soft samples: (K, S)."""
+        pictures, regions, width = values.shape
+        samples = z.shape[1]
+        mixtures = z.shape[0] * samples / pictures
+        # Few regions: project each once, and mix their logits. Many: mix first, then project.
+        project_first = regions < width * mixtures / (mixtures + width)
+        per_picture = self.region_logits(values) if project_first else values
+        parts = (tensor.split(captions.counts) for tensor in (from_states, z, captions.targets))
+        likelihoods = []
+        for own, own_states, own_z, words in zip(per_picture, *parts, strict=True):
+            logits = own_z @ own if project_first else self.region_logits(own_z @ own)
+            logits = widen(logits + own_states[:, None]).flatten(0, 1)
+            targets = words[:, None].expand(-1, samples).flatten()
+            likelihoods.append(-functional.cross_entropy(logits, targets, reduction="none"))
+        return torch.cat(likelihoods).view(-1, samples)

@@ -1,0 +1,71 @@
+"""The inference network q(z_t | Y)."""
+
+from abc import ABC, abstractmethod
+from typing import Literal
+
+from torch import Tensor, nn
+
+from cvae_grounding.batch import Captions
+from cvae_grounding.model.architecture import Architecture, DataSizes
+from cvae_grounding.model.attention import ConcatScore, DotScore
+from cvae_grounding.model.encoder import Scene, own_class_logit
+from cvae_grounding.model.recurrent import BothWays
+
+
+class Posterior(nn.Module, ABC):
+    """Scores the regions for each word, knowing the word.
+
+    A subclass keeps each argument of its constructor in an attribute of the same name, from which a
+    checkpoint records it, and makes its layers in `build`.
+    """
+
+    def build(self, shape: Architecture, sizes: DataSizes) -> None:
+        """Make the layers, now that the data has given its sizes."""
+
+    @abstractmethod
+    def forward(self, scene: Scene, captions: Captions, embedded: Tensor) -> Tensor:
+        """(K, M) scores from (B, N, T, E) word embeddings. The caller masks and normalises them."""
+
+
+class LSTMPosterior(Posterior):
+    """The paper's: q(z_t = i | Y) ∝ exp(score(h_t, x_i) + γ · o_i[class(y_t)]).
+
+    Args:
+        bidirectional: Let h_t read the whole caption, not only the words up to y_t.
+        score: `dot` is hᵀ W x, and `concat` is concat attention.
+        gamma: The weight of the detector's logit for the word's class.
+    """
+
+    def __init__(
+        self,
+        bidirectional: bool = True,
+        score: Literal["dot", "concat"] = "dot",
+        gamma: float = 1.0,
+    ) -> None:
+        super().__init__()
+        self.bidirectional = bidirectional
+        self.score = score
+        self.gamma = gamma
+
+    def build(self, shape: Architecture, sizes: DataSizes) -> None:
+        if self.gamma:
+            sizes.require_classifier("posterior.gamma")
+        inputs, width = shape.width + shape.embedding, shape.width
+        self.reader = (
+            BothWays(nn.LSTM, inputs, width)
+            if self.bidirectional
+            else nn.LSTM(inputs, width, batch_first=True)
+        )
+        self.match = DotScore(width) if self.score == "dot" else ConcatScore(width, shape.attention)
+
+    def forward(self, scene: Scene, captions: Captions, embedded: Tensor) -> Tensor:
+        inputs = scene.beside_words(embedded)
+        if self.bidirectional:
+            outputs = self.reader(inputs, captions.lengths.flatten())
+        else:
+            outputs, _ = self.reader(inputs)
+        states = captions.pack(outputs.unflatten(0, embedded.shape[:2]))
+        scores = self.match(states, self.match.keys(scene.regions), captions)
+        if self.gamma:
+            return scores + self.gamma * own_class_logit(scene.class_logits, captions)
+        return scores

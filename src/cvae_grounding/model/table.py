@@ -1,0 +1,84 @@
+"""The word table: every word's likelihood under every region, with no K × M × V tensor.
+
+The head's logits are A[t] + R[i], so the softmax's normaliser is one matrix product:
+
+    log p(y | z_t = i) = A[t, y] + R[i, y] − log (exp(A) · exp(R)ᵀ)[t, i]
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from cvae_grounding.batch import Captions
+from cvae_grounding.model.regions import widen
+
+# Shifted logits are raised to this before `exp`, which keeps denormal numbers out of the product.
+_FLOOR = -60.0
+_REPAIRS_AT_ONCE = 1024
+
+
+def word_table(from_states: Tensor, from_regions: Tensor, captions: Captions) -> Tensor:
+    """log p(y_t | z_t = i, y_<t) for the captions' own words: (K, V) and (B, M, V) to (K, M)."""
+    states, regions = _shifted(widen(from_states)), _shifted(widen(from_regions))
+    with _full_precision(states.device):
+        per_picture = states.clamp_min(_FLOOR).exp().split(captions.counts)
+        products = zip(per_picture, regions.clamp_min(_FLOOR).exp(), strict=True)
+        sums = torch.cat([own_states @ own_regions.T for own_states, own_regions in products])
+
+    # Where A and R peak on very different words, the floor is no longer negligible in the sum.
+    trusted = 1e7 * states.shape[1] * math.exp(_FLOOR)
+    normalisers = sums.clamp_min(trusted).log()
+    for pairs in (sums < trusted).nonzero().split(_REPAIRS_AT_ONCE):
+        if len(pairs):
+            word, region = pairs.T
+            arguments = (states, regions, word, captions.owner[word], region)
+            exact = checkpoint(_exact_normalisers, *arguments, use_reentrant=False)
+            normalisers = normalisers.index_put((word, region), exact)
+
+    targets = captions.targets
+    return states.gather(1, targets[:, None]) + regions[captions.owner, :, targets] - normalisers
+
+
+class Mixture:
+    """log Σ_i w_i · p(y | z_t = i) for every word y, as marginal decoding needs it.
+
+    It works in float64, where the product is exact until A and R disagree by 700.
+
+    Args:
+        from_regions: R, (B, M, V).
+    """
+
+    def __init__(self, from_regions: Tensor) -> None:
+        self.regions = _shifted(from_regions.double()).exp()
+
+    def __call__(self, from_states: Tensor, weights: Tensor, captions: Captions) -> Tensor:
+        """(K, V) and (K, M) to (K, V)."""
+        states = _shifted(from_states.double())
+        sums = captions.matmul(states.exp(), self.regions.mT).clamp_min(1e-300)
+        return (states + captions.matmul(weights / sums, self.regions).log()).float()
+
+
+def _shifted(logits: Tensor) -> Tensor:
+    return logits - logits.detach().amax(-1, keepdim=True)
+
+
+def _exact_normalisers(
+    states: Tensor, regions: Tensor, word: Tensor, picture: Tensor, region: Tensor
+) -> Tensor:
+    return (states[word] + regions[picture, region]).logsumexp(-1)
+
+
+@contextmanager
+def _full_precision(device: torch.device) -> Iterator[None]:
+    """Neither autocast nor TF32."""
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("highest")
+    try:
+        with torch.autocast(device.type, enabled=False):
+            yield
+    finally:
+        torch.set_float32_matmul_precision(before)
