@@ -1,0 +1,39 @@
+"""The files and the table that `test` leaves."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning import Callback, Trainer
+
+from cvae_grounding.files import write_json
+from cvae_grounding.metrics.table import format_scores
+
+log = logging.getLogger(__name__)
+
+
+class ResultWriter(Callback):
+    """Writes the official submission files and `metrics.json` into `folder`, once."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def on_test_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
+        """This runs before the module starts scoring, so a scorer that dies loses nothing."""
+        evaluation = pl_module.evaluation
+        evaluation.gather()
+        if trainer.is_global_zero:
+            predictions = evaluation.predictions
+            evaluation.scorer.write(self.folder, predictions["given"], predictions["generated"])
+
+    def on_test_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if not trainer.is_global_zero:
+            return
+        write_json(self.folder / "metrics.json", pl_module.scores, indent=2)
+        print(f"\n{format_scores(pl_module.scores)}\n")
+        if not pl_module.evaluation.scorer.has_boxes:
+            log.warning(
+                f"The {pl_module.data.test_split} split has no true boxes, so grounding cannot be "
+                "scored here. The submission files are written all the same."
+            )
+        print(f"Results are in {self.folder}")
