@@ -39,6 +39,11 @@ _OPTIONAL = {
     "detector/weight": "KH",
     "detector/bias": "K",
 }
+_GROUPS = {
+    "classifier": ("weight", "bias"),
+    "detector": ("weight", "bias", "fc7_weight", "fc7_bias"),
+}
+_FEATURES = ("regions", "global", "grid")
 _STREAMED = ("boxes", "regions", "scores", "global", "grid", "frames")
 _HELD = ("sizes", "counts", "frame_counts", "grid_counts", "positions")
 
@@ -61,7 +66,7 @@ class FeatureStore(FeatureSource):
             self._held = {name: file[name][()] for name in _HELD if name in file}
             self._scales = {
                 name: file[f"{name}_scale"][()].astype(np.float32)
-                for name in ("regions", "global", "grid")
+                for name in _FEATURES
                 if name in file and file[name].dtype == np.int8
             }
             self.layout = FeatureLayout(
@@ -80,7 +85,7 @@ class FeatureStore(FeatureSource):
         return self._rows.keys()
 
     def read(self, sample_id: str, frames: Sequence[int] | None = None) -> Features:
-        row = self._row(sample_id)
+        row, frame_count = self._row(sample_id), self.frame_count(sample_id)
         real = slice(0, int(self._held["counts"][row]))
         grid_counts, positions = self._held.get("grid_counts"), self._held.get("positions")
         with self._reading():
@@ -89,19 +94,24 @@ class FeatureStore(FeatureSource):
             region_frames = None
             if self.layout.video:
                 region_frames = datasets["frames"][row, real].astype(np.int64)
+                if ((region_frames < 0) | (region_frames >= frame_count)).any():
+                    raise self._malformed(
+                        f"the `frames` of {sample_id!r} must lie between 0 and {frame_count - 1}"
+                    )
                 if frames is not None and (wanted := np.isin(region_frames, frames)).any():
                     chosen = np.flatnonzero(wanted)
+            boxes, scores = datasets["boxes"], datasets.get("scores")
             features = Features(
                 size=(int(self._held["sizes"][row, 0]), int(self._held["sizes"][row, 1])),
-                boxes=datasets["boxes"][row, real][chosen].astype(np.float32, copy=False),
+                boxes=boxes[row, real][chosen].astype(np.float32, copy=False),
                 regions=self._feature("regions", row, chosen),
-                scores=datasets["scores"][row, real][chosen] if "scores" in datasets else None,
+                scores=None if scores is None else scores[row, real][chosen].astype(np.float32),
                 global_feature=self._feature("global", row, slice(None)),
                 grid=self._feature(
                     "grid", row, slice(None if grid_counts is None else int(grid_counts[row]))
                 ),
                 frames=None if region_frames is None else region_frames[chosen],
-                frame_count=self.frame_count(sample_id),
+                frame_count=frame_count,
                 position=None if positions is None else positions[row].astype(np.float32),
             )
         return require_finite(features, self.path, sample_id)
@@ -112,18 +122,21 @@ class FeatureStore(FeatureSource):
             return int(self._held["frame_counts"][row])
         if not self.layout.video:
             return 1
-        return int(self._datasets()["frames"][row, : int(self._held["counts"][row])].max()) + 1
+        with self._reading():
+            frames = self._datasets()["frames"][row, : int(self._held["counts"][row])]
+            return int(frames.max(initial=0)) + 1
 
     def classifier(self) -> Classifier | None:
         with self._reading(), h5py.File(self.path) as file:
-            group = file.get("classifier", file.get("detector"))
+            group = next((name for name in _GROUPS if name in file), None)
             if group is None:
                 return None
-            arrays = {name: group[name][()].astype(np.float32) for name in group if name != "names"}
-            if not all(np.isfinite(array).all() for array in arrays.values()):
-                raise self._malformed("the classifier holds NaN or infinity")
-            fc7 = (arrays["fc7_weight"], arrays["fc7_bias"]) if "fc7_weight" in arrays else None
-            return Classifier(_strings(group["names"]), arrays["weight"], arrays["bias"], fc7)
+            names = _strings(file[group]["names"])
+            arrays = [file[group][name][()].astype(np.float32) for name in _GROUPS[group]]
+        if not all(np.isfinite(array).all() for array in arrays):
+            raise self._malformed(f"`{group}` holds NaN or infinity")
+        weight, bias, *fc7 = arrays
+        return Classifier(names, weight, bias, (fc7[0], fc7[1]) if fc7 else None)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_opened": None}
@@ -158,7 +171,7 @@ class FeatureStore(FeatureSource):
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, KeyError, RuntimeError) as error:
+        except (OSError, KeyError, RuntimeError, ValueError) as error:
             raise InputError(
                 f"{self.path}: cannot be read as a feature store ({error}). "
                 "If the file is truncated or damaged, copy or extract it again."
@@ -171,18 +184,21 @@ class FeatureStore(FeatureSource):
         """Check names, types and shapes, and return the length of each axis."""
         if _text(file.attrs.get("format", "")) != FORMAT:
             raise self._malformed(f"not a feature store (its `format` attribute is not {FORMAT!r})")
-        if (version := file.attrs.get("version")) != VERSION:
+        if (version := file.attrs.get("version")) is None:
+            raise self._malformed("the attribute `version` is missing")
+        if _text(version) not in (str(VERSION), str(float(VERSION))):
             raise InputError(
                 f"{self.path}: feature store version {version}, but this release reads version "
                 f"{VERSION}. Upgrade cvae-grounding."
             )
         axes = {"2": 2, "4": 4}
         for name, letters in (_REQUIRED | _OPTIONAL).items():
-            if name not in file:
-                scaled = file.get(name.removesuffix("_scale"))
-                if name in _REQUIRED or (scaled is not None and scaled.dtype == np.int8):
+            if not isinstance(file.get(name), h5py.Dataset):
+                if name in file or _is_needed(name, file):
                     raise self._malformed(f"the dataset `{name}` is missing")
                 continue
+            if not _has_right_type(name, file[name].dtype):
+                raise self._malformed(f"`{name}` cannot be of type {file[name].dtype}")
             shape = file[name].shape
             wanted = tuple(axes.get(letter, letter) for letter in letters)
             axes = dict(zip(letters, shape, strict=False)) | axes
@@ -195,10 +211,25 @@ class FeatureStore(FeatureSource):
             raise self._malformed("some `ids` occur twice")
         for name, limit in (("counts", axes["M"]), ("grid_counts", axes.get("L", 0))):
             counts = self._held.get(name, np.zeros(1))
-            if ((counts < 0) | (counts > limit)).any():
+            if not ((counts >= 0) & (counts <= limit)).all():
                 raise self._malformed(f"`{name}` must lie between 0 and {limit}")
-        if not (self._held["sizes"] > 0).all():
-            raise self._malformed("`sizes` must be positive")
+        for name in ("sizes", "frame_counts"):
+            values = self._held.get(name, np.ones(1))
+            if not ((values >= 1) & np.isfinite(values)).all():
+                raise self._malformed(f"`{name}` must be 1 or more")
+
+
+def _is_needed(name: str, file: h5py.File) -> bool:
+    if name.endswith("_scale"):
+        scaled = file.get(name.removesuffix("_scale"))
+        return scaled is not None and scaled.dtype == np.int8
+    return name in _REQUIRED or ("/" in name and name.partition("/")[0] in file)
+
+
+def _has_right_type(name: str, dtype: np.dtype) -> bool:
+    if name in _FEATURES:
+        return dtype.kind == "f" or dtype == np.int8
+    return dtype.kind in ("OSiu" if name.endswith(("ids", "names")) else "fiu")
 
 
 def _text(value: object) -> str:

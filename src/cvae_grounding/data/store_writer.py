@@ -1,6 +1,9 @@
 """Writing a feature store, a sample at a time."""
 
-from contextlib import suppress
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
 from typing import Literal, Self
@@ -9,18 +12,20 @@ import h5py
 import numpy as np
 
 from cvae_grounding.data.features import Classifier, Features, require_finite
+from cvae_grounding.data.journal import JournaledFile
 from cvae_grounding.data.store import FORMAT, VERSION
 from cvae_grounding.errors import InputError
 
-_FLUSH_EVERY = 32
+_COMMIT_EVERY = 32
+_CHUNK_BYTES = 2**18
 _RAGGED = ("boxes", "regions", "scores", "frames", "grid")
 
 
 class StoreWriter:
     """Writes to `<path>.partial`, and renames that to `path` when the `with` block succeeds.
 
-    After an error or a kill, a writer with the same arguments carries on from the partial file.
-    `ids` tells what it already holds.
+    After an error or a kill, a writer with the same arguments carries on from the partial file,
+    having lost 32 samples at most. `ids` tells what it already holds.
 
     Args:
         path: The store to make.
@@ -53,63 +58,61 @@ class StoreWriter:
         self._datasets: dict[str, h5py.Dataset] = {}
 
     def __enter__(self) -> Self:
+        if self.path.is_dir():
+            raise InputError(f"{self.path}: this is a folder. Name a file, such as features.h5.")
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            if not self._continue():
-                self._file = h5py.File(self._partial, "w", rdcc_nbytes=0)
-                self._file.attrs.update(self._attributes)
-                self._flush()
+            self._disk = JournaledFile(self._partial)
+        except BlockingIOError:
+            raise InputError(
+                f"{self._partial}: another process is writing it. Wait for that one, or stop it."
+            ) from None
         except OSError as error:
             raise self._unwritable(error) from None
+        if not self._continue():
+            self._disk.clear()
+            self._file = h5py.File(self._disk, "w", rdcc_nbytes=0)
+            self._file.attrs.update(self._attributes)
+        self._whole = True
         return self
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        if error is not None:
-            with suppress(OSError, RuntimeError):  # the first error is the one to report
-                self._flush()
-            with suppress(OSError, RuntimeError):
-                self._file.close()
-            return
-        try:
-            for dataset in self._datasets.values():
-                dataset.resize(len(self.ids), axis=0)
-            del self._file.attrs["job"], self._file.attrs["rows_written"]
-            self._file.close()
-        except (OSError, RuntimeError) as failure:
-            raise self._unwritable(failure) from None
-        if not self.ids:
-            self._partial.unlink()
-            raise InputError(f"{self.path}: there was no sample to write. Check the source.")
-        self._partial.replace(self.path)
+        with self._disk, self._file:
+            if error is None and self._whole:
+                self._finish()
+            elif self._whole:
+                with suppress(InputError):  # the first error is the one to report
+                    self._commit()
+            elif error is None:
+                raise InputError(f"{self._partial}: a write failed. Run the same command again.")
 
     def add(self, sample_id: str, features: Features) -> None:
         """Append a sample. All samples must have the same parts and widths."""
         if sample_id in self.ids:
             raise InputError(f"{self.path}: the id {sample_id!r} occurs twice. Rename one of them.")
         values = self._values(sample_id, features)
-        try:
+        self._check_parts(sample_id, values)
+        with self._writing():
             if not self._datasets:
                 self._datasets = {name: self._create(name, value) for name, value in values.items()}
-            self._check_parts(sample_id, values)
             for name, value in values.items():
-                self._write(self._datasets[name], len(self.ids), value)
+                self._append(name, value)
             self.ids.add(sample_id)
-            if len(self.ids) % _FLUSH_EVERY == 0:
-                self._flush()
-        except (OSError, RuntimeError) as error:
-            raise self._unwritable(error) from None
+        if len(self.ids) % _COMMIT_EVERY == 0:
+            self._commit()
 
     def add_classifier(self, classifier: Classifier) -> None:
         """Store the detector's classifier, in place of any earlier one."""
-        for name in ("classifier", "detector"):
-            self._file.pop(name, None)
-        group = self._file.create_group("classifier" if classifier.fc7 is None else "detector")
-        group.create_dataset("names", data=list(classifier.names), dtype=h5py.string_dtype())
-        group["weight"], group["bias"] = classifier.weight, classifier.bias
-        if classifier.fc7 is not None:
-            group["fc7_weight"], group["fc7_bias"] = classifier.fc7
+        with self._writing():
+            for name in ("classifier", "detector"):
+                self._file.pop(name, None)
+            group = self._file.create_group("classifier" if classifier.fc7 is None else "detector")
+            group.create_dataset("names", data=list(classifier.names), dtype=h5py.string_dtype())
+            group["weight"], group["bias"] = classifier.weight, classifier.bias
+            if classifier.fc7 is not None:
+                group["fc7_weight"], group["fc7_bias"] = classifier.fc7
 
     def _values(self, sample_id: str, features: Features) -> dict[str, np.ndarray]:
         """One row of each dataset."""
@@ -118,12 +121,11 @@ class StoreWriter:
             return None if values is None else values.astype(self._dtype, copy=False)
 
         with np.errstate(over="ignore"):  # reported just below
-            stored = Features(
-                **vars(features)
-                | {
-                    name: narrow(vars(features)[name])
-                    for name in ("regions", "global_feature", "grid")
-                }
+            stored = replace(
+                features,
+                regions=features.regions.astype(self._dtype, copy=False),
+                global_feature=narrow(features.global_feature),
+                grid=narrow(features.grid),
             )
         require_finite(stored, self.path, sample_id)
         parts = {
@@ -150,7 +152,8 @@ class StoreWriter:
         """Ragged rows are cut into chunks, so that their padding is never written."""
         if name in _RAGGED:
             rest = value.shape[1:]
-            chunks = (1, min(max(len(value), 8), 256), *rest)
+            pieces = max(math.ceil(value.nbytes / _CHUNK_BYTES), 1)
+            chunks = (1, max(math.ceil(len(value) / pieces), 8), *rest)
             shape, limit = (0, 0, *rest), (None, None, *rest)
         else:
             chunks = (1 if name == "global" else 256, *value.shape)
@@ -159,63 +162,79 @@ class StoreWriter:
         return self._file.create_dataset(name, shape, dtype, maxshape=limit, chunks=chunks)
 
     def _check_parts(self, sample_id: str, values: dict[str, np.ndarray]) -> None:
+        for name in ("boxes", "scores", "frames"):
+            if name in values and len(values[name]) != values["counts"]:
+                raise InputError(
+                    f"{self.path}: {sample_id!r} has {values['counts']} regions but "
+                    f"{len(values[name])} {name}. Give one for each region."
+                )
         got = {name: value.shape[name in _RAGGED :] for name, value in values.items()}
         wanted = {
             name: data.shape[1 + (name in _RAGGED) :] for name, data in self._datasets.items()
         }
-        if got != wanted:
+        if wanted and got != wanted:
             name = min(name for name in got | wanted if got.get(name) != wanted.get(name))
             raise InputError(
                 f"{self.path}: `{name}` is {got.get(name, 'absent')} in {sample_id!r} but "
                 f"{wanted.get(name, 'absent')} in earlier samples. Extract them all alike."
             )
 
-    @staticmethod
-    def _write(dataset: h5py.Dataset, row: int, value: np.ndarray) -> None:
-        if len(dataset) <= row:
-            dataset.resize(row + _FLUSH_EVERY, axis=0)
-        if dataset.name[1:] not in _RAGGED:
-            dataset[row] = value[()]
-        elif len(value):
-            if dataset.shape[1] < len(value):
-                dataset.resize(len(value), axis=1)
+    def _append(self, name: str, value: np.ndarray) -> None:
+        dataset, row = self._datasets[name], len(self.ids)
+        if name in _RAGGED:
+            dataset.resize((row + 1, max(dataset.shape[1], len(value)), *value.shape[1:]))
             dataset[row, : len(value)] = value
+        else:
+            dataset.resize(row + 1, axis=0)
+            dataset[row] = value[()]
 
-    def _flush(self) -> None:
-        """The rows reach the disk before the count that vouches for them."""
-        self._file.flush()
-        self._file.attrs.modify("rows_written", len(self.ids))
-        self._file.flush()
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """A change that stops half way leaves the file not whole, and never to be committed."""
+        whole, self._whole = self._whole, False
+        try:
+            try:
+                yield
+            finally:
+                self._disk.check()
+        except OSError as error:
+            raise self._unwritable(error) from None
+        self._whole = whole
+
+    def _commit(self) -> None:
+        if self._whole:
+            with self._writing():
+                self._file.flush()
+                self._disk.commit()
+
+    def _finish(self) -> None:
+        if not self.ids:
+            self._file.close()
+            self._disk.clear()
+            self._partial.unlink()
+            raise InputError(f"{self.path}: there was no sample to write. Check the source.")
+        with self._writing():
+            del self._file.attrs["job"]
+            self._file.close()
+            self._disk.publish(self.path)
 
     def _continue(self) -> bool:
-        """Open the partial file if it is sound and belongs to the same job."""
+        """Open the partial file if it belongs to the same job."""
+        if not self._partial.stat().st_size:
+            return False
         try:
-            file = h5py.File(self._partial, "r+", rdcc_nbytes=0)
-        except BlockingIOError:
-            raise InputError(
-                f"{self._partial}: another process is writing it. Wait for that one, or stop it."
-            ) from None
+            file = h5py.File(self._disk, "r+", rdcc_nbytes=0)
         except OSError:
             return False
-        with suppress(OSError, KeyError, RuntimeError):
-            if all(file.attrs[name] == value for name, value in self._attributes.items()):
-                rows = int(file.attrs["rows_written"])
-                ids = set(file["ids"].asstr()[:rows])
-                datasets = {
-                    name: item for name, item in file.items() if isinstance(item, h5py.Dataset)
-                }
-                if (
-                    rows
-                    and len(ids) == rows
-                    and all(len(data) >= rows for data in datasets.values())
-                ):
-                    self._file, self.ids, self._datasets = file, ids, datasets
-                    return True
-        file.close()
-        return False
+        if "ids" not in file or dict(file.attrs) != self._attributes:
+            file.close()
+            return False
+        self._file, self.ids = file, set(file["ids"].asstr()[()])
+        self._datasets = {n: item for n, item in file.items() if isinstance(item, h5py.Dataset)}
+        return True
 
-    def _unwritable(self, error: Exception) -> InputError:
+    def _unwritable(self, error: OSError) -> InputError:
         return InputError(
-            f"{self._partial}: could not be written ({error}). Free some disk space or choose "
-            "another folder, then run the same command again."
+            f"{self._partial}: could not be written ({error.strerror or error}). Free some disk "
+            "space or choose another folder, then run the same command again."
         )
