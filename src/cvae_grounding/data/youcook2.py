@@ -1,0 +1,56 @@
+"""YouCook2-BB."""
+
+from pathlib import Path
+from typing import Any
+
+from cvae_grounding.annotations import Sample
+from cvae_grounding.data.base import GroundingDataModule
+from cvae_grounding.data.vocabulary import Vocabulary
+from cvae_grounding.formats import youcook2
+from cvae_grounding.metrics.youcook2 import YouCook2Scorer
+
+
+class YouCook2DataModule(GroundingDataModule):
+    """YouCook2-BB in NAFAE's layout, with a feature store. docs/youcook2.md lists the files.
+
+    Args:
+        root: NAFAE's checkout, its `data` folder, or `data/YouCookII`.
+        eval_batch_size: Segments for each process in validation and testing, which take all frames.
+        train_frames: Train on this many random frames of each segment; null takes all.
+    """
+
+    def __init__(
+        self,
+        root: str | Path,
+        eval_batch_size: int = 4,
+        train_frames: int | None = 5,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(root, eval_batch_size=eval_batch_size, train_frames=train_frames, **kwargs)
+
+    @property
+    def folder(self) -> Path:
+        """The dataset's own folder."""
+        nested = (self.root / "data" / "YouCookII", self.root / "YouCookII")
+        return next(filter(Path.is_dir, nested), self.root)
+
+    def read_split(self, split: str) -> list[Sample]:
+        if split == "val" and not (self.folder / "split" / "val_list.txt").exists():
+            return []
+        return youcook2.read_split(self.folder, split)
+
+    def build_vocabulary(self) -> Vocabulary:
+        # The words to ground in every split are fixed by its pickle, so all splits give lemmas.
+        lemmas: dict[str, str] = {}
+        for split in ("test", "val", "train"):
+            lemmas |= youcook2.read_lemmas(self.folder, split)
+        classes = youcook2.read_classes(self.folder)
+        return Vocabulary.from_samples(self.samples("train"), classes, self.min_count, lemmas)
+
+    def scorer(self, split: str) -> YouCook2Scorer:
+        return YouCook2Scorer.from_root(self.folder, split, self.samples(split))
+
+    @property
+    def store_path(self) -> Path:
+        in_root = super().store_path
+        return in_root if self.features or in_root.exists() else self.folder / in_root.name

@@ -1,0 +1,107 @@
+"""Flickr30k Entities as released: `Sentences/<id>.txt` and `Annotations/<id>.xml`.
+
+The benchmark grounds one word of each phrase, and the script that chose those words was never
+published. Here it is the phrase's last word, and its box encloses all the boxes of the phrase.
+"""
+
+from collections import Counter
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from xml.etree import ElementTree
+
+from cvae_grounding.annotations import Box, Mention, Sample, Sentence
+from cvae_grounding.english import singular
+from cvae_grounding.errors import InputError
+from cvae_grounding.files import expecting, read_lines, read_text
+
+_OPENER = "[/EN#"
+_CLASS_COUNT = 100
+
+
+def read_release(
+    folder: Path, classes: Sequence[str] | None = None
+) -> tuple[tuple[str, ...], dict[str, Sample]]:
+    """The classes, and the samples by id. Punctuation is dropped.
+
+    Args:
+        folder: Holds `Sentences` and `Annotations`.
+        classes: By default, the singulars of the words that end 100 or more boxed phrases.
+    """
+    samples = []
+    for path in sorted((folder / "Sentences").glob("[!.]*.txt")):
+        size, boxes = _read_boxes(folder / "Annotations" / f"{path.stem}.xml")
+        with expecting(path, "a Flickr30k Entities sentence file"):
+            sentences = tuple(_sentence(line, boxes) for line in read_lines(path))
+        samples.append(Sample(path.stem, sentences, size))
+    if classes is None:
+        classes = _common_classes(samples)
+    known = set(classes)
+    return tuple(classes), {
+        sample.id: replace(sample, sentences=tuple(_classify(s, known) for s in sample.sentences))
+        for sample in samples
+    }
+
+
+def _read_boxes(path: Path) -> tuple[tuple[int, int], dict[str, Box]]:
+    """The picture's size, and the enclosing box of each chain that has any."""
+    try:
+        annotation = ElementTree.fromstring(read_text(path))
+    except ElementTree.ParseError as error:
+        raise InputError(f"{path}: not valid XML ({error}). Unpack it again.") from None
+    boxes: dict[str, Box] = {}
+    with expecting(path, "a Flickr30k Entities annotation"):
+        for item in annotation.iter("object"):
+            if (drawn := item.find("bndbox")) is None:
+                continue
+            x1, y1, x2, y2 = (_number(drawn, tag) - 1 for tag in ("xmin", "ymin", "xmax", "ymax"))
+            for chain in (str(name.text) for name in item.findall("name")):
+                left, top, right, bottom = boxes.get(chain, (x1, y1, x2, y2))
+                boxes[chain] = min(left, x1), min(top, y1), max(right, x2), max(bottom, y2)
+        return (_number(annotation, "size/width"), _number(annotation, "size/height")), boxes
+
+
+def _number(element: ElementTree.Element, tag: str) -> int:
+    if (text := element.findtext(tag)) is None:
+        raise KeyError(tag)
+    return int(text)
+
+
+def _sentence(line: str, boxes: Mapping[str, Box]) -> Sentence:
+    """Every boxed phrase gets a mention, labelled for now with its last word."""
+    tokens: list[str] = []
+    mentions = []
+    chain, start = None, 0
+    for token in line.split():
+        if token.startswith(_OPENER):
+            chain, start = token.removeprefix(_OPENER).partition("/")[0], len(tokens)
+            continue
+        closes = chain is not None and token.endswith("]")
+        word = token.removesuffix("]") if closes else token
+        if any(map(str.isalnum, word)):
+            tokens.append(word)
+        if closes:
+            if chain != "0" and chain in boxes and len(tokens) > start:
+                mentions.append(Mention(len(tokens) - 1, tokens[-1].lower(), (boxes[chain],), (0,)))
+            chain = None
+    if chain is not None:
+        raise ValueError(f"a phrase is never closed in {line!r}")
+    return Sentence(tuple(tokens), tuple(mentions))
+
+
+def _common_classes(samples: Sequence[Sample]) -> list[str]:
+    words = [m.label for sample in samples for s in sample.sentences for m in s.mentions]
+    spellings = set(words)
+    counts = Counter(singular(word, spellings) for word in words)
+    return sorted(word for word, count in counts.items() if count >= _CLASS_COUNT)
+
+
+def _classify(sentence: Sentence, classes: Container[str]) -> Sentence:
+    """Keep the mentions whose word, or its singular, is a class."""
+    mentions = (
+        mention
+        if mention.label in classes
+        else replace(mention, label=singular(mention.label, classes))
+        for mention in sentence.mentions
+    )
+    return Sentence(sentence.tokens, tuple(m for m in mentions if m.label in classes))
