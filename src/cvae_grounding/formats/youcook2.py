@@ -24,26 +24,12 @@ class TrueObject:
     """One annotated object of a segment.
 
     Attributes:
-        name: Its label as the file spells it.
         label: Its class.
         boxes: Its box in each frame where it is visible. Empty where they are withheld.
     """
 
-    name: str
     label: str
     boxes: Mapping[int, Box]
-
-
-@dataclass(frozen=True, slots=True)
-class TrueSegment:
-    """The objects of an annotated segment, in the file's order.
-
-    Attributes:
-        release_size: `rwidth` and `rheight`, which only the dataset's own release states.
-    """
-
-    objects: tuple[TrueObject, ...]
-    release_size: tuple[int, int] | None = None
 
 
 def read_classes(root: Path) -> tuple[str, ...]:
@@ -113,13 +99,13 @@ def box_path(root: Path, split: str) -> Path:
 
 def read_boxes(
     root: Path, split: str, lemmas: Mapping[str, str] | None = None
-) -> dict[str, TrueSegment]:
-    """The listed videos' annotated segments by id, in either schema; empty without a box file."""
+) -> dict[str, list[TrueObject]]:
+    """The objects of each annotated segment, from either schema; empty without a box file."""
     path = box_path(root, split)
     if not path.exists():
         return {}
     videos, classes = set(_read_videos(root, split)), set(read_classes(root))
-    segments = {}
+    objects: dict[str, list[TrueObject]] = {}
     with expecting(path, "a YouCook2-BB box file"):
         for video, entry in read_json(path)["database"].items():
             if video not in videos:
@@ -130,24 +116,17 @@ def read_boxes(
             if min(width, height) <= 0:
                 raise ValueError(f"video {video} is {width} × {height} pixels")
             for index, segment in _numbered(entry["segments" if release else "annotations"]):
-                objects = tuple(
-                    TrueObject(
-                        item["label"],
-                        _lemma(item["label"], lemmas, classes),
-                        _visible(item.get("boxes", ()), width, height),
-                    )
-                    for _, item in _numbered(segment["objects"] if release else segment)
-                )
-                size = (width, height) if release else None
-                segments[segment_id(video, index)] = TrueSegment(objects, size)
-    for name, segment in segments.items():
-        for item in segment.objects:
-            if item.boxes and item.label not in classes:
-                raise InputError(
-                    f"{path}: the label {item.name!r} in {name} is no class of youcook_cls.txt. "
-                    "Add the class there, or give a lemma table that maps the label to one."
-                )
-    return segments
+                found = objects[segment_id(video, index)] = []
+                for _, item in _numbered(segment["objects"] if release else segment):
+                    label = _lemma(item["label"], lemmas, classes)
+                    boxes = _visible(item.get("boxes", ()), width, height)
+                    if boxes and label not in classes:
+                        raise InputError(
+                            f"{path}: the label {item['label']!r} in video {video} is no class. "
+                            "Add it to youcook_cls.txt, or map it to a class in a lemma table."
+                        )
+                    found.append(TrueObject(label, boxes))
+    return objects
 
 
 def _read_videos(root: Path, split: str) -> list[str]:

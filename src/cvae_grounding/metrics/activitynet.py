@@ -1,0 +1,87 @@
+"""Scoring video segments, by the rules of ActivityNet Entities."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from torchmetrics import Metric
+
+from cvae_grounding.annotations import Sample
+from cvae_grounding.formats.captions import (
+    TimedCaption,
+    TimedCaptions,
+    read_timed_references,
+    write_timed_results,
+)
+from cvae_grounding.metrics.captions import own_references, score_corpus, score_timed, texts_of
+from cvae_grounding.metrics.entities import EntitiesScorer
+from cvae_grounding.metrics.generation import Generation
+from cvae_grounding.metrics.metric import RuleMetric, caption_metric
+from cvae_grounding.metrics.submissions import video_and_index, write_segments
+from cvae_grounding.predictions import Predictions
+
+log = logging.getLogger(__name__)
+
+
+class ActivityNetScorer(EntitiesScorer):
+    """Scores any set of videos or segments, with any number of frames, with or without boxes.
+
+    Args:
+        samples: The whole split.
+        lemmas: Word to lemma, for F1_all. Other words are made singular by rule.
+        references: The split's ActivityNet Captions files, to which captions are matched by time.
+            Without them, captions are scored against the samples' own sentences, as one corpus.
+    """
+
+    def __init__(
+        self,
+        samples: Sequence[Sample],
+        lemmas: Mapping[str, str] | None = None,
+        references: Sequence[Path] = (),
+    ) -> None:
+        super().__init__(samples, lemmas)
+        self.references = [read_timed_references(Path(path)) for path in references]
+        if self.references and not all(sample.span for sample in samples):
+            log.warning(
+                "Some segments have no times, so captions cannot be matched to %s. They are scored "
+                "against the segments' own sentences, which is not the official protocol.",
+                references[0],
+            )
+            self.references = []
+
+    def generation(self, **kwargs: bool) -> Metric:
+        return RuleMetric(Generation(self.samples, self.lemmas, segments=True), **kwargs)
+
+    def captions(
+        self, official: bool = False, spice: bool = False, **kwargs: bool
+    ) -> Metric | None:
+        if self.references:
+            return caption_metric(self._score_timed, self.references, official, spice, **kwargs)
+        return caption_metric(score_corpus, own_references(self.samples), official, spice, **kwargs)
+
+    def write(self, folder: Path, given: Predictions, generated: Predictions) -> list[Path]:
+        paths = []
+        if any(given.values()):
+            paths.append(folder / "grounding-gt.json")
+            write_segments(paths[-1], "GT", given)
+        if generated:
+            paths.append(folder / "grounding-gen.json")
+            write_segments(paths[-1], "gen", generated)
+            paths.append(folder / "captions.json")
+            write_timed_results(paths[-1], self._timed(texts_of(generated)))
+        return paths
+
+    def _score_timed(
+        self, texts: Mapping[str, str], references: Sequence[TimedCaptions], **options: bool
+    ) -> dict[str, float]:
+        return score_timed(self._timed(texts), references, **options)
+
+    def _timed(self, texts: Mapping[str, str]) -> TimedCaptions:
+        """Each text with its segment's times, rounded as in GVD's result files."""
+        captions: dict[str, list[TimedCaption]] = {}
+        for name, sample in self.samples.items():
+            if name in texts:
+                start, end = (round(float(time), 2) for time in sample.span or (0, 0))
+                video, _ = video_and_index(name)
+                captions.setdefault(video, []).append(TimedCaption(texts[name], start, end))
+        return captions

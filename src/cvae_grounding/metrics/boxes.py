@@ -1,0 +1,56 @@
+"""When a predicted box hits a true one."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from cvae_grounding.annotations import Box, Mention
+from cvae_grounding.predictions import GroundedWord
+
+NO_BOX: Box = (0.0, 0.0, 0.0, 0.0)
+"""Stands for a frame without a prediction. Being one pixel, it hits no word."""
+
+
+def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Intersection over union of (..., 4) boxes with inclusive corners, in their own precision."""
+    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]) + 1
+    with np.errstate(all="ignore"):
+        overlap = sides.clip(min=0).prod(-1)
+        return np.nan_to_num(overlap / (_sides(a).prod(-1) + _sides(b).prod(-1) - overlap))
+
+
+def entity_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """IoU as Flickr30k and ActivityNet Entities have it: float32, and 0 for a one-pixel box."""
+    a, b = a.astype(np.float32), b.astype(np.float32)
+    return np.where((_sides(a) == 1).all(-1) | (_sides(b) == 1).all(-1), 0, iou(a, b))
+
+
+def track_of(word: GroundedWord) -> tuple[tuple[int, Box], ...]:
+    """A word's boxes with their frames, also in a picture."""
+    return word.track or ((word.frame, word.box),)
+
+
+def word_hits(pairs: Sequence[tuple[Mention, GroundedWord]]) -> list[bool]:
+    """For each pair, whether the word has IoU > 0.5 with any true box, on that box's frame."""
+    owners, true, predicted = [], [], []
+    for index, (mention, word) in enumerate(pairs):
+        track = dict(track_of(word))
+        for box, frame in zip(mention.boxes, mention.frames, strict=True):
+            owners.append(index)
+            true.append(box)
+            predicted.append(track.get(frame, NO_BOX))
+    hits = entity_iou(as_array(predicted), as_array(true)) > 0.5
+    return (np.bincount(np.array(owners, int)[hits], minlength=len(pairs)) > 0).tolist()
+
+
+def as_array(boxes: Sequence[Box]) -> np.ndarray:
+    return np.array(boxes, np.float64).reshape(-1, 4)
+
+
+def as_box(corners: Sequence[float] | np.ndarray) -> Box:
+    x1, y1, x2, y2 = corners
+    return float(x1), float(y1), float(x2), float(y2)
+
+
+def _sides(boxes: np.ndarray) -> np.ndarray:
+    return boxes[..., 2:] - boxes[..., :2] + 1

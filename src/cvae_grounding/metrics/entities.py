@@ -1,0 +1,30 @@
+"""What the scorers of Flickr30k Entities and ActivityNet Entities share."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from torchmetrics import Metric
+
+from cvae_grounding.annotations import Sample
+from cvae_grounding.metrics.localisation import Localisation, best_proposals
+from cvae_grounding.metrics.metric import RuleMetric
+from cvae_grounding.metrics.scorer import Scorer
+from cvae_grounding.predictions import GroundedSentence, Predictions
+
+
+class EntitiesScorer(Scorer):
+    def __init__(self, samples: Sequence[Sample], lemmas: Mapping[str, str] | None) -> None:
+        super().__init__(samples)
+        self.lemmas = lemmas
+
+    def localisation(self, **kwargs: bool) -> Metric:
+        return RuleMetric(Localisation(self.samples), **kwargs)
+
+    def best_proposals(
+        self, sample_id: str, boxes: np.ndarray, frames: np.ndarray
+    ) -> list[GroundedSentence]:
+        return best_proposals(self.samples[sample_id], boxes, frames)
+
+    def per_class(self, given: Predictions) -> dict[str, tuple[int, int]]:
+        rule = Localisation(self.samples)
+        return rule.per_class(rule.judge(given))["accuracy"]

@@ -1,0 +1,59 @@
+"""Scoring pictures, by the rules of Flickr30k Entities."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from torchmetrics import Metric
+
+from cvae_grounding.annotations import Sample
+from cvae_grounding.formats.captions import write_coco_results
+from cvae_grounding.metrics.captions import own_references, score_corpus, texts_of
+from cvae_grounding.metrics.entities import EntitiesScorer
+from cvae_grounding.metrics.generation import Generation
+from cvae_grounding.metrics.metric import RuleMetric, caption_metric
+from cvae_grounding.metrics.submissions import write_pictures
+from cvae_grounding.predictions import Predictions
+
+
+class Flickr30kScorer(EntitiesScorer):
+    """Scores any set of pictures, with any number of captions each, with or without boxes.
+
+    Args:
+        samples: The whole split.
+        lemmas: Word to lemma, for F1_all. Other words are made singular by rule.
+        references: Raw captions by id. A sample without any is scored against its own tokens.
+    """
+
+    def __init__(
+        self,
+        samples: Sequence[Sample],
+        lemmas: Mapping[str, str] | None = None,
+        references: Mapping[str, Sequence[str]] | None = None,
+    ) -> None:
+        super().__init__(samples, lemmas)
+        self.references = {
+            name: texts
+            for name, texts in (references or {}).items()
+            if texts and name in self.samples
+        }
+
+    def generation(self, **kwargs: bool) -> Metric:
+        return RuleMetric(Generation(self.samples, self.lemmas), **kwargs)
+
+    def captions(
+        self, official: bool = False, spice: bool = False, **kwargs: bool
+    ) -> Metric | None:
+        references = own_references(self.samples) | self.references
+        return caption_metric(score_corpus, references, official, spice, **kwargs)
+
+    def write(self, folder: Path, given: Predictions, generated: Predictions) -> list[Path]:
+        paths = []
+        if any(given.values()):
+            paths.append(folder / "grounding-gt.json")
+            write_pictures(paths[-1], "GT", given)
+        if generated:
+            paths.append(folder / "grounding-gen.json")
+            write_pictures(paths[-1], "gen", generated)
+            paths.append(folder / "captions.json")
+            write_coco_results(paths[-1], texts_of(generated))
+        return paths
