@@ -1,4 +1,4 @@
-"""The largest inputs accepted. Each is far beyond real use, and is checked before any heavy work."""
+"""The largest inputs accepted. Each is far beyond real use, and is checked before heavy work."""
 
 from collections.abc import Sized
 

@@ -28,8 +28,7 @@ class Detector:
     vectors. So a region's feature is `[e, shift] * scale` and a class's weight is `[t, 1]`.
 
     Attributes:
-        region_width: The width of a region's feature.
-        global_width: That of the global feature, the mean over all patches.
+        width: That of a region's feature, and of the global one: their mean over all patches.
     """
 
     def __init__(self, settings: Settings, runtime: Runtime) -> None:
@@ -46,23 +45,22 @@ class Detector:
         self._model.to(runtime.device)
         self._model.owlvit.vision_model.to(runtime.dtype)  # 16 bits would blur the heads' boxes
         self._weights: dict[str, Tensor] = {}
-        self.region_width: int = config.text_config.hidden_size + 1
-        self.global_width: int = config.vision_config.hidden_size
+        self.width: int = config.text_config.hidden_size + 1
 
     @torch.inference_mode()
     def detect(self, images: Sequence[Image.Image]) -> list[Features]:
         """The best boxes of each picture, best first."""
-        patches, regions, corners = self._all_regions(images)
+        regions, corners = self._all_regions(images)
         scores = (regions @ self._ranking.T).amax(-1).sigmoid()  # (B, P)
-        arrays = (tensor.cpu() for tensor in (patches.mean(1), regions, corners, scores))
+        arrays = (tensor.cpu() for tensor in (regions, corners, scores))
         return [self._best(image.size, *rest) for image, *rest in zip(images, *arrays, strict=True)]
 
     def classifier(self, names: Sequence[str]) -> Classifier:
         weight = self._class_weights(names).cpu().numpy()
         return Classifier(tuple(names), weight, np.zeros(len(names), np.float32))
 
-    def _all_regions(self, images: Sequence[Image.Image]) -> tuple[Tensor, Tensor, Tensor]:
-        """For each of P patches: (B, P, G) output, (B, P, D) feature, (B, P, 4) box in 0 to 1."""
+    def _all_regions(self, images: Sequence[Image.Image]) -> tuple[Tensor, Tensor]:
+        """For each of P patches: its (B, P, D) feature, and its (B, P, 4) box within 0 to 1."""
         model, side = self._model, self._settings.size
         pixels = self._runtime.pixels(images, (side, side), _MEAN, _STD)
         trunk, head = model.owlvit.vision_model, model.class_head
@@ -75,17 +73,18 @@ class Detector:
         grid = patches.unflatten(1, (side // trunk.config.patch_size, -1))
         centre, extent = model.box_predictor(patches, grid, True).split(2, -1)
         corners = torch.cat([centre - extent / 2, centre + extent / 2], -1).clamp(0, 1)
-        return patches, regions, corners
+        return regions, corners
 
     def _best(
-        self, size: tuple[int, int], whole: Tensor, regions: Tensor, corners: Tensor, scores: Tensor
+        self, size: tuple[int, int], regions: Tensor, corners: Tensor, scores: Tensor
     ) -> Features:
         keep = self._nms(corners, scores, _NMS_OVERLAP)[: self._settings.regions]
         edges = corners[keep].numpy() * np.float32(size * 2)
         first = np.minimum(edges[:, :2], np.float32(size) - 1)
         last = np.maximum(edges[:, 2:] - 1, first)  # a box includes its last pixel
         boxes = np.concatenate([first, last], 1)
-        return Features(size, boxes, regions[keep].numpy(), scores[keep].numpy(), whole.numpy())
+        whole = regions.mean(0).numpy()
+        return Features(size, boxes, regions[keep].numpy(), scores[keep].numpy(), whole)
 
     @cached_property
     def _ranking(self) -> Tensor:

@@ -17,6 +17,8 @@ from cvae_grounding.extraction.settings import Settings
 from cvae_grounding.extraction.videos import Video, frame_times
 from cvae_grounding.limits import check_regions
 
+_OVERRUN = 5.0  # seconds; a copy of a video is often a little shorter than its annotations say
+
 
 class Extractor:
     """Makes the features that a store holds. Boxes are in the pixels of the pictures given.
@@ -35,9 +37,9 @@ class Extractor:
         runtime = Runtime(device, settings.precision)
         self._detector = Detector(settings, runtime)
         self._cnn = Cnn(settings.cnn, runtime) if settings.cnn else None
-        width = self._cnn.width if self._cnn else self._detector.global_width
+        width = self._cnn.width if self._cnn else self._detector.width
         self.layout = FeatureLayout(
-            region_width=self._detector.region_width,
+            region_width=self._detector.width,
             global_width=width,
             grid_width=width if self._cnn or settings.video else 0,
             video=settings.video,
@@ -68,7 +70,7 @@ class Extractor:
 
     def frame_times(self, video: Video, span: tuple[float, float]) -> list[float]:
         """The seconds at which a segment's frames are taken."""
-        if not 0 <= span[0] <= span[1] or span[0] > video.duration:
+        if not 0 <= span[0] <= span[1] <= video.duration + _OVERRUN or span[0] > video.duration:
             raise InputError(
                 f"{video.path}: lasts {video.duration:g} s, so it has no segment from {span[0]:g} "
                 f"to {span[1]:g} s. Check the times, and that the video is whole."

@@ -1,5 +1,7 @@
 """Everyday things, by which boxes are ranked whatever the user's classes are."""
 
+# ruff: noqa: SIM905
+
 EVERYDAY_NOUNS = tuple(
     """
     person man woman boy girl child baby crowd face head hair beard hand arm leg foot

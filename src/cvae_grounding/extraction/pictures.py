@@ -11,7 +11,7 @@ from cvae_grounding.files import require_file
 from cvae_grounding.limits import MAX_PICTURE_PIXELS, check_picture
 
 PICTURE_SUFFIXES = frozenset(
-    ".avif .bmp .gif .heic .heif .jfif .jpe .jpeg .jpg .png .ppm .pgm .tif .tiff .webp".split()
+    ".avif .bmp .gif .heic .heif .jfif .jpe .jpeg .jpg .png .ppm .pgm .tif .tiff .webp".split()  # noqa: SIM905
 )
 """In lower case. HEIC is listed so that such files are reported rather than passed over."""
 

@@ -14,7 +14,7 @@ from cvae_grounding.files import require_file
 from cvae_grounding.limits import check_picture
 
 VIDEO_SUFFIXES = frozenset(
-    ".3gp .avi .flv .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .webm .wmv".split()
+    ".3gp .avi .flv .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .webm .wmv".split()  # noqa: SIM905
 )
 """In lower case."""
 

@@ -1,0 +1,205 @@
+"""Filling a feature store from files. One that cannot be read is listed and left out."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from PIL import Image
+from tqdm import tqdm
+
+from cvae_grounding.annotations import segment_id, split_segment_id
+from cvae_grounding.data.features import Classifier, Features
+from cvae_grounding.data.store import FeatureStore
+from cvae_grounding.data.store_writer import StoreWriter
+from cvae_grounding.errors import InputError
+from cvae_grounding.extraction.cnn import Cnn
+from cvae_grounding.extraction.extractor import Extractor
+from cvae_grounding.extraction.pictures import open_picture
+from cvae_grounding.extraction.runtime import batches
+from cvae_grounding.extraction.segments import Spans
+from cvae_grounding.extraction.videos import Video, middles
+
+log = logging.getLogger(__name__)
+
+
+class Job:
+    """One run that writes a store, or carries on with it.
+
+    Attributes:
+        written: The samples in the store, once it is finished.
+        failures: Why each file or segment was left out.
+    """
+
+    def __init__(self, output: Path, batch_size: int) -> None:
+        self._output, self._batch_size = output, batch_size
+        self.written = 0
+        self.failures: list[str] = []
+
+    def pictures(
+        self, extractor: Extractor, files: Mapping[str, Path], classifier: Classifier
+    ) -> None:
+        layout = extractor.layout
+        with self._writing(layout.provenance, layout.extractor, classifier, len(files), files):
+            for ids, images in self._opened(files):
+                for sample_id, features in zip(ids, extractor.pictures(images), strict=True):
+                    self._add(sample_id, features)
+
+    def videos(
+        self,
+        extractor: Extractor,
+        files: Mapping[str, Path],
+        segments: Mapping[str, Spans],
+        classifier: Classifier,
+    ) -> None:
+        """A video that is not in `segments` is one segment."""
+
+        def extract(video: Video, sample_id: str) -> Features:
+            name, index = split_segment_id(sample_id)
+            spans = segments.get(name) or {0: (0, video.duration)}
+            frames = video.frames(extractor.frame_times(video, spans[index]))
+            return extractor.frames(frames, (index, max(spans) + 1, *video.fractions(spans[index])))
+
+        ids = {
+            segment_id(name, index): path
+            for name, path in files.items()
+            for index in sorted(segments.get(name) or [0])
+        }
+        layout = extractor.layout
+        with self._writing(
+            layout.provenance, layout.extractor, classifier, len(ids), (ids, segments)
+        ):
+            self._each_segment(ids, extract)
+
+    def copy(self, store: FeatureStore, classifier: Classifier | None) -> None:
+        """The same samples with another classifier."""
+        layout, inputs = store.layout, _stamp(store.path)
+        with self._writing(
+            layout.provenance, layout.extractor, classifier, len(store.ids), inputs, _dtype(store)
+        ):
+            for sample_id in store.ids:
+                if sample_id not in self._writer.ids:
+                    self._add(sample_id, store.read(sample_id))
+
+    def add_cnn(
+        self,
+        store: FeatureStore,
+        cnn: Cnn,
+        files: Mapping[str, Path],
+        provenance: str,
+        extractor: str,
+        classifier: Classifier | None,
+    ) -> None:
+        """The samples named in `files`, with their grid and global features from `cnn`."""
+
+        def extract(video: Video, sample_id: str) -> Features:
+            features = store.read(sample_id)
+            start, end = np.asarray(features.position)[2:].astype(float) * video.duration
+            frames = video.frames(middles((start, end), features.frame_count))
+            grids = (cnn.grids(batch) for batch in batches(frames, self._batch_size))
+            grid = np.concatenate([cells.mean(1).numpy() for cells in grids])
+            return replace(features, grid=grid, global_feature=grid.mean(0))
+
+        inputs = (files, _stamp(store.path))
+        with self._writing(provenance, extractor, classifier, len(files), inputs, _dtype(store)):
+            if store.layout.video:
+                self._each_segment(files, extract)
+                return
+            for ids, images in self._opened(files):
+                stored = [store.read(sample_id) for sample_id in ids]
+                for sample_id, features in zip(ids, cnn.add_to(stored, images), strict=True):
+                    self._add(sample_id, features)
+
+    @contextmanager
+    def _writing(
+        self,
+        provenance: str,
+        extractor: str,
+        classifier: Classifier | None,
+        total: int,
+        inputs: object,
+        dtype: Literal["float16", "float32"] = "float16",
+    ) -> Iterator[None]:
+        """A partial store is continued only if it was made from the same `inputs`."""
+        job = hashlib.sha256(ascii(inputs).encode()).hexdigest()
+        with StoreWriter(self._output, provenance, dtype, extractor, job) as self._writer:
+            if done := len(self._writer.ids):
+                log.info(f"Continuing {self._output}: {done:,} of {total:,} are done.")
+            try:
+                with tqdm(desc="Extracting", total=total, initial=done, unit="") as self._progress:
+                    yield
+            finally:
+                for failure in self.failures:
+                    log.warning(f"Left out: {failure}")
+            if classifier is not None:
+                self._writer.add_classifier(classifier)
+            self.written = len(self._writer.ids)
+
+    def _add(self, sample_id: str, features: Features) -> None:
+        self._writer.add(sample_id, features)
+        self._progress.update()
+
+    def _leave_out(self, error: InputError, samples: int = 1) -> None:
+        self.failures.append(str(error))
+        self._progress.update(samples)
+
+    def _opened(self, files: Mapping[str, Path]) -> Iterator[tuple[list[str], list[Image.Image]]]:
+        """Batches of the pictures still to do. The next is decoded while one is in use."""
+        todo = [sample_id for sample_id in files if sample_id not in self._writer.ids]
+        with ThreadPoolExecutor(4) as pool:
+            started: Iterable[dict[str, Future[Image.Image]]] = (
+                {sample_id: pool.submit(open_picture, files[sample_id]) for sample_id in batch}
+                for batch in [*batches(todo, self._batch_size), []]
+            )
+            for batch, _ in pairwise(started):
+                images = {}
+                for sample_id, opening in batch.items():
+                    try:
+                        images[sample_id] = opening.result()
+                    except InputError as error:
+                        self._leave_out(error)
+                if images:
+                    yield list(images), list(images.values())
+
+    def _each_segment(
+        self, files: Mapping[str, Path], extract: Callable[[Video, str], Features]
+    ) -> None:
+        todo: dict[Path, list[str]] = {}
+        for sample_id, path in files.items():
+            if sample_id not in self._writer.ids:
+                todo.setdefault(path, []).append(sample_id)
+        for path, ids in todo.items():
+            try:
+                video = Video(path)
+            except InputError as error:
+                self._leave_out(error, len(ids))
+                continue
+            with video:
+                self._segments_of(video, ids, extract)
+
+    def _segments_of(
+        self, video: Video, ids: Sequence[str], extract: Callable[[Video, str], Features]
+    ) -> None:
+        for sample_id in ids:
+            try:
+                features = extract(video, sample_id)
+            except InputError as error:
+                self._leave_out(InputError(f"{sample_id}, of {error}"))
+            else:
+                self._add(sample_id, features)
+
+
+def _stamp(path: Path) -> tuple[Path, int]:
+    return path.resolve(), path.stat().st_mtime_ns
+
+
+def _dtype(store: FeatureStore) -> Literal["float16", "float32"]:
+    """One that loses nothing of the store's regions."""
+    first = store.read(next(iter(store.ids)))
+    return "float16" if first.regions.dtype == np.float16 else "float32"

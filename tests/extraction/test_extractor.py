@@ -1,0 +1,96 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from torchvision.ops import box_iou
+from transformers import AutoTokenizer, OwlViTForObjectDetection, OwlViTImageProcessorPil
+
+from cvae_grounding.errors import InputError
+from cvae_grounding.extraction import Extractor, Settings
+from tests.media import DETECTOR_SIZE, draw_picture, frame_number, write_video
+
+NAMES = ("dog", "traffic light", "ox")
+
+
+@pytest.fixture
+def settings(detector):
+    return Settings(detector=str(detector), size=DETECTOR_SIZE, regions=6, names=NAMES)
+
+
+def test_logits_boxes_and_ranking_are_the_models_own(detector, settings):
+    image, extractor = draw_picture(), Extractor(settings, "cpu")
+    (features,), classifier = extractor.pictures([image]), extractor.classifier(NAMES)
+
+    processor = OwlViTImageProcessorPil(size={"height": DETECTOR_SIZE, "width": DETECTOR_SIZE})
+    prompts = [f"a photo of a {name}" for name in NAMES]
+    with torch.no_grad():
+        own = OwlViTForObjectDetection.from_pretrained(detector)(
+            **AutoTokenizer.from_pretrained(detector)(prompts, padding=True, return_tensors="pt"),
+            **processor(image, return_tensors="pt"),
+            interpolate_pos_encoding=True,
+        )
+    logits, (centre, extent) = own.logits[0], own.pred_boxes[0].split(2, -1)
+    corners = torch.cat([centre - extent / 2, centre + extent / 2], -1).clamp(0, 1)
+    overlap, kept = box_iou(corners, corners), []
+    for box in logits.amax(1).argsort(descending=True).tolist():
+        if all(overlap[box, other] <= 0.7 for other in kept):
+            kept.append(box)
+    kept = kept[:6]
+
+    found = features.regions @ classifier.weight.T + classifier.bias
+    np.testing.assert_allclose(found, logits[kept], atol=1e-4)
+    np.testing.assert_allclose(features.scores, logits[kept].amax(1).sigmoid(), atol=1e-4)
+    expected = corners[kept].numpy() * [96, 64, 96, 64] - [0, 0, 1, 1]
+    np.testing.assert_allclose(features.boxes, expected, atol=1e-2)
+    assert features.size == (96, 64)
+
+
+def test_json_rebuilds_the_extractor_whatever_the_batch(settings, cnn):
+    images = [draw_picture(seed, (50 + 30 * seed, 70)) for seed in range(3)]
+    first = Extractor(replace(settings, cnn=str(cnn)), "cpu")
+    second = Extractor.from_json(first.layout.extractor, "cpu", batch_size=1)
+    assert second.layout == first.layout
+    assert (first.layout.region_width, first.layout.global_width) == (17, 8)
+    for a, b in zip(first.pictures(images), second.pictures(images), strict=True):
+        assert a.grid.shape == (4, first.layout.grid_width)
+        for name in ("boxes", "regions", "grid", "global_feature"):
+            np.testing.assert_allclose(getattr(a, name), getattr(b, name), atol=1e-3)
+
+
+def test_bf16_is_close_to_fp32(settings):
+    exact, quick = (
+        Extractor(replace(settings, precision=precision), "cpu").pictures([draw_picture()])[0]
+        for precision in ("fp32", "bf16")
+    )
+    assert 0 < abs(exact.global_feature - quick.global_feature).max() < 0.05
+
+
+def test_boxes_stay_inside_a_tiny_picture(settings):
+    (features,) = Extractor(settings, "cpu").pictures([Image.new("LA", (1, 2))])
+    assert (features.boxes >= 0).all()
+    assert (features.boxes[:, :2] <= features.boxes[:, 2:]).all()
+    assert (features.boxes[:, 2:] <= [0, 1]).all()
+
+
+def test_a_segment_is_its_frames_joined(settings, tmp_path):
+    extractor = Extractor(replace(settings, video=True, frames="youcook2"), "cpu", batch_size=2)
+    features, frames = extractor.segment(write_video(tmp_path / "a.mp4"), (1, 4))
+    assert list(map(frame_number, frames)) == [7, 12, 17]
+    assert features.frame_count == 3
+    np.testing.assert_allclose(features.position, [0, 1, 0.25, 1])
+    for index, alone in enumerate(extractor.pictures(frames)):
+        np.testing.assert_allclose(features.regions[features.frames == index], alone.regions, 1e-3)
+        np.testing.assert_allclose(features.grid[index], alone.grid[0], 1e-3)
+    np.testing.assert_allclose(features.global_feature, features.grid.mean(0))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("", "not made by"), (json.dumps({"version": 2}), "version 2"), ("{", "cannot be rebuilt")],
+)
+def test_an_unusable_record_is_explained(text, message):
+    with pytest.raises(InputError, match=message):
+        Settings.from_json(text)
