@@ -41,3 +41,29 @@ def arguments(case, **replaced):
 
 def scored(cli, *args):
     return json.loads(cli(*args, "--json").out)
+
+
+def release_copy(source, target, withhold=False):
+    """A copy of a YouCook2 case whose box file is in the schema of the dataset's own release."""
+    shutil.copytree(source, target)
+    path = target / "annotations" / "yc2_bb_val_annotations.json"
+
+    def listed(items):
+        return [items[key] for key in sorted(items, key=int)]
+
+    def objects(segment):
+        return [
+            {"label": item["label"], "boxes": [] if withhold else listed(item["boxes"])}
+            for item in listed(segment)
+        ]
+
+    database = {
+        video: {
+            "rwidth": entry["width"],
+            "rheight": entry["height"],
+            "segments": {key: {"objects": objects(s)} for key, s in entry["annotations"].items()},
+        }
+        for video, entry in load(path)["database"].items()
+    }
+    save(path, {"database": database})
+    return target

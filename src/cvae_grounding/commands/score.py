@@ -56,7 +56,7 @@ def _parser() -> argparse.ArgumentParser:
         add = benchmarks.add_parser(name, help=summary, description=summary).add_argument
         if name == "captions":
             add("--reference", type=Path, required=True, nargs="+", help="reference caption files")
-            add("--spice", action="store_true", help="add SPICE, which needs CoreNLP and Java 8")
+            add("--spice", action="store_true", help="add SPICE, which needs Java and CoreNLP")
         else:
             if name == "youcook2":
                 add("--root", type=Path, required=True, help="folder with annotations/ and split/")

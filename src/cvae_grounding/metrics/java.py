@@ -81,7 +81,7 @@ def require_spice() -> None:
     jars = ("stanford-corenlp-3.6.0.jar", "stanford-corenlp-3.6.0-models.jar")
     if not (shutil.which("java") and all((folder / jar).is_file() for jar in jars)):
         raise InputError(
-            f"{folder}: SPICE needs {' and '.join(jars)} here, and Java 8 on the PATH. "
+            f"{folder}: SPICE needs {' and '.join(jars)} here, and Java (preferably 8). "
             f"`{sys.executable} -m pycocoevalcap.spice.get_stanford_models` downloads the two "
             "files (about 400 MB) from Stanford."
         )
@@ -133,7 +133,7 @@ def _java(name: str, arguments: Sequence[object], captions: int) -> Iterator[sub
         try:
             yield process
         except (OSError, ValueError) as error:
-            if watchdog.finished.wait(0.1):
+            if watchdog.finished.wait(0.1):  # set just after the kill
                 raise JavaError(f"{name} did not finish within {limit:.0f} s") from None
             messages.seek(0)
             said = [line.strip() for line in messages if line.strip() and line[0] != "\t"]
