@@ -55,6 +55,14 @@ def entry(data):
     return next(sentence for found in sentences for sentence in found if sentence["clss"])
 
 
+def test_a_misspelt_class_is_reported(cli, tmp_path):
+    case = "flickr_gen/basic"
+    data = load(GOLDEN / case / "submission.json")
+    entry(data)["clss"][0] = "Dog"
+    path = save(tmp_path / "cased.json", data)
+    assert "such as 'Dog' (1 in all)" in cli(*arguments(case, submission=path)).err
+
+
 @pytest.mark.parametrize(
     ("case", "damage", "message"),
     [

@@ -76,10 +76,10 @@ def _read_entities(options: argparse.Namespace) -> tuple[Rule, Predictions]:
     lemmas = _read_lemmas(options.lemmas)
     segments = options.benchmark == "activitynet"
     if segments:
-        _, videos = activitynet.read_reference(options.reference)
+        classes, videos = activitynet.read_reference(options.reference)
         samples = {sample.id: sample for video in ids for sample in videos.get(video, ())}
     else:
-        _, images = flickr30k.read_reference(options.reference)
+        classes, images = flickr30k.read_reference(options.reference)
         samples = {name: images[name] for name in ids if name in images}
     if not samples:
         raise InputError(
@@ -94,8 +94,10 @@ def _read_entities(options: argparse.Namespace) -> tuple[Rule, Predictions]:
     else:
         mode, predictions = submissions.read_pictures(options.submission, samples)
     _state_coverage(options.submission, predictions, boxed, "annotated samples", "count as misses")
-    rule = Localisation(samples) if mode == "GT" else Generation(samples, lemmas, segments)
-    return rule, predictions
+    if mode == "GT":
+        return Localisation(samples), predictions
+    _state_unknown_classes(options.submission, predictions, classes)
+    return Generation(samples, lemmas, segments), predictions
 
 
 def _read_youcook2(options: argparse.Namespace) -> tuple[Rule, Predictions]:
@@ -106,6 +108,7 @@ def _read_youcook2(options: argparse.Namespace) -> tuple[Rule, Predictions]:
     boxed = [name for name, true in rule.true.items() if true]
     fate = "count as missed boxes, unless they come after the last detection"
     _state_coverage(options.submission, predictions, boxed, "annotated segments", fate)
+    _state_unknown_classes(options.submission, predictions, rule.classes)
     return rule, predictions
 
 
@@ -166,3 +169,15 @@ def _state_coverage(
         )
     if missing:
         log.warning("%s lacks %d of the %d %s; they %s.", path, missing, len(wanted), what, fate)
+
+
+def _state_unknown_classes(path: Path, predictions: Predictions, classes: Sequence[str]) -> None:
+    used = {word.label for found in predictions.values() for s in found for word in s.words}
+    if unknown := sorted(used.difference(classes)):
+        log.warning(
+            "%s names classes that the reference lacks, such as %s (%d in all). They cannot hit: "
+            "names must match exactly, in case too.",
+            path,
+            ", ".join(map(repr, unknown[:3])),
+            len(unknown),
+        )
