@@ -13,6 +13,7 @@ from cvae_grounding.batch import FeatureLayout
 from cvae_grounding.data.features import Classifier, Features, FeatureSource, require_finite
 from cvae_grounding.errors import InputError
 from cvae_grounding.files import require_file
+from cvae_grounding.limits import check_regions
 
 FORMAT = "cvae-grounding-features"
 VERSION = 1
@@ -217,6 +218,7 @@ class FeatureStore(FeatureSource):
             values = self._held.get(name, np.ones(1))
             if not ((values >= 1) & np.isfinite(values)).all():
                 raise self._malformed(f"`{name}` must be 1 or more")
+        check_regions(int(self._held["counts"].max(initial=0)), self.path)
 
 
 def _is_needed(name: str, file: h5py.File) -> bool:

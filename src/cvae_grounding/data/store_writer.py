@@ -1,8 +1,10 @@
 """Writing a feature store, a sample at a time."""
 
 import math
+import signal
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
@@ -56,37 +58,27 @@ class StoreWriter:
             "job": f"{dtype} {job}",
         }
         self._datasets: dict[str, h5py.Dataset] = {}
+        self._whole = True
 
     def __enter__(self) -> Self:
         if self.path.is_dir():
             raise InputError(f"{self.path}: this is a folder. Name a file, such as features.h5.")
-        try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            self._disk = JournaledFile(self._partial)
-        except BlockingIOError:
-            raise InputError(
-                f"{self._partial}: another process is writing it. Wait for that one, or stop it."
-            ) from None
-        except OSError as error:
-            raise self._unwritable(error) from None
-        if not self._continue():
-            self._disk.clear()
-            self._file = h5py.File(self._disk, "w", rdcc_nbytes=0)
-            self._file.attrs.update(self._attributes)
-        self._whole = True
+        with ExitStack() as opened:
+            with _uninterrupted():
+                self._disk = opened.enter_context(self._open_partial())
+                self._file = opened.enter_context(self._continue() or self._start())
+            self._opened = opened.pop_all()
         return self
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        with self._disk, self._file:
-            if error is None and self._whole:
+        with _uninterrupted(), self._opened:
+            if error is None:
                 self._finish()
-            elif self._whole:
+            else:
                 with suppress(InputError):  # the first error is the one to report
                     self._commit()
-            elif error is None:
-                raise InputError(f"{self._partial}: a write failed. Run the same command again.")
 
     def add(self, sample_id: str, features: Features) -> None:
         """Append a sample. All samples must have the same parts and widths."""
@@ -191,50 +183,82 @@ class StoreWriter:
     @contextmanager
     def _writing(self) -> Iterator[None]:
         """A change that stops half way leaves the file not whole, and never to be committed."""
-        whole, self._whole = self._whole, False
-        try:
+        if not self._whole:
+            raise InputError(f"{self._partial}: a write has failed. Run the same command again.")
+        with _uninterrupted():
+            self._whole = False
             try:
-                yield
-            finally:
-                self._disk.check()
-        except OSError as error:
-            raise self._unwritable(error) from None
-        self._whole = whole
+                try:
+                    yield
+                finally:
+                    self._disk.check()
+            except OSError as error:
+                raise self._unwritable(error) from None
+            self._whole = True
 
     def _commit(self) -> None:
-        if self._whole:
-            with self._writing():
-                self._file.flush()
-                self._disk.commit()
+        with self._writing():
+            self._file.flush()
+            self._disk.commit()
 
     def _finish(self) -> None:
-        if not self.ids:
-            self._file.close()
-            self._disk.clear()
-            self._partial.unlink()
-            raise InputError(f"{self.path}: there was no sample to write. Check the source.")
         with self._writing():
             del self._file.attrs["job"]
             self._file.close()
+            if not self.ids:
+                self._disk.clear()
+                self._partial.unlink()
+                raise InputError(f"{self.path}: there was no sample to write. Check the source.")
             self._disk.publish(self.path)
 
-    def _continue(self) -> bool:
+    def _open_partial(self) -> JournaledFile:
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            return JournaledFile(self._partial)
+        except BlockingIOError:
+            raise InputError(
+                f"{self._partial}: another process is writing it. Wait for that one, or stop it."
+            ) from None
+        except OSError as error:
+            raise self._unwritable(error) from None
+
+    def _continue(self) -> h5py.File | None:
         """Open the partial file if it belongs to the same job."""
-        if not self._partial.stat().st_size:
-            return False
         try:
             file = h5py.File(self._disk, "r+", rdcc_nbytes=0)
         except OSError:
-            return False
+            return None
         if "ids" not in file or dict(file.attrs) != self._attributes:
             file.close()
-            return False
-        self._file, self.ids = file, set(file["ids"].asstr()[()])
+            return None
+        self.ids = set(file["ids"].asstr()[()])
         self._datasets = {n: item for n, item in file.items() if isinstance(item, h5py.Dataset)}
-        return True
+        return file
+
+    def _start(self) -> h5py.File:
+        self._disk.clear()
+        file = h5py.File(self._disk, "w", rdcc_nbytes=0)
+        file.attrs.update(self._attributes)
+        return file
 
     def _unwritable(self, error: OSError) -> InputError:
         return InputError(
             f"{self._partial}: could not be written ({error.strerror or error}). Free some disk "
             "space or choose another folder, then run the same command again."
         )
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Put off Ctrl-C: HDF5 calls back into Python to write, and does not recover from it there."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pressed = []
+    handler = signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if pressed:
+            signal.raise_signal(signal.SIGINT)
