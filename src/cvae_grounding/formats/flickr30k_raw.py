@@ -5,7 +5,7 @@ published. Here it is the phrase's last word, and its box encloses all the boxes
 """
 
 from collections import Counter
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
@@ -34,11 +34,14 @@ def read_release(
         with expecting(path, "a Flickr30k Entities sentence file"):
             sentences = tuple(_sentence(line, boxes) for line in read_lines(path))
         samples.append(Sample(path.stem, sentences, size))
+    words = Counter(m.label for sample in samples for s in sample.sentences for m in s.mentions)
     if classes is None:
-        classes = _common_classes(samples)
+        classes = _common_singulars(words)
     known = set(classes)
+    forms = {word: word if word in known else singular(word, known) for word in words}
+    labels = {word: form for word, form in forms.items() if form in known}
     return tuple(classes), {
-        sample.id: replace(sample, sentences=tuple(_classify(s, known) for s in sample.sentences))
+        sample.id: replace(sample, sentences=tuple(_label(s, labels) for s in sample.sentences))
         for sample in samples
     }
 
@@ -89,19 +92,15 @@ def _sentence(line: str, boxes: Mapping[str, Box]) -> Sentence:
     return Sentence(tuple(tokens), tuple(mentions))
 
 
-def _common_classes(samples: Sequence[Sample]) -> list[str]:
-    words = [m.label for sample in samples for s in sample.sentences for m in s.mentions]
-    spellings = set(words)
-    counts = Counter(singular(word, spellings) for word in words)
+def _common_singulars(words: Mapping[str, int]) -> list[str]:
+    counts: Counter[str] = Counter()
+    for word, count in words.items():
+        counts[singular(word, words)] += count
     return sorted(word for word, count in counts.items() if count >= _CLASS_COUNT)
 
 
-def _classify(sentence: Sentence, classes: Container[str]) -> Sentence:
-    """Keep the mentions whose word, or its singular, is a class."""
-    mentions = (
-        mention
-        if mention.label in classes
-        else replace(mention, label=singular(mention.label, classes))
-        for mention in sentence.mentions
-    )
-    return Sentence(sentence.tokens, tuple(m for m in mentions if m.label in classes))
+def _label(sentence: Sentence, labels: Mapping[str, str]) -> Sentence:
+    """Keep the mentions whose word has a class, and give them that."""
+    kept = (mention for mention in sentence.mentions if mention.label in labels)
+    mentions = (Mention(m.position, labels[m.label], m.boxes, m.frames) for m in kept)
+    return Sentence(sentence.tokens, tuple(mentions))

@@ -1,0 +1,80 @@
+"""The data modules on the benchmarks' released files."""
+
+import shutil
+import tarfile
+
+import numpy as np
+import pytest
+
+from cvae_grounding.data.activitynet import ActivityNetDataModule
+from cvae_grounding.data.classes import match_classes
+from cvae_grounding.data.features import Classifier
+from cvae_grounding.data.flickr30k import Flickr30kDataModule
+from cvae_grounding.data.youcook2 import YouCook2DataModule
+from cvae_grounding.files import read_lines
+
+
+def unpack(archive, folder):
+    with tarfile.open(archive) as files:
+        files.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def released(real_data, tmp_path_factory):
+    archive = real_data / "real-files" / "benchmark-annotations.tar.xz"
+    return unpack(archive, tmp_path_factory.mktemp("released"))
+
+
+def test_activitynet_skeletons(released):
+    data = ActivityNetDataModule(released / "activitynet")
+    test, hidden = data.samples("test"), data.samples("hidden_test")
+    sentences = [sentence for sample in test for sentence in sample.sentences]
+    positions = np.array([m.position for sentence in sentences for m in sentence.mentions])
+    assert (len(test), len(hidden)) == (8731, 4955)
+    assert (len(positions), sum(positions >= 20), sum(positions >= 40)) == (22806, 1174, 34)
+    assert sum(not sentence.mentions for sentence in sentences) == 302
+    assert max(len(sentence.tokens) for sentence in sentences) == 91
+    assert all(sample.span and not sample.sentences for sample in hidden)
+
+
+def test_youcook2_segments_and_query_words(released):
+    data = YouCook2DataModule(released / "youcook2")
+    vocabulary = data.build_vocabulary()
+    assert len(vocabulary.classes) == 67
+    for split, segments, frames, longest in [
+        ("train", 10322, 202508, 264),
+        ("val", 3483, 68369, 199),
+        ("test", 1540, 30077, 184),
+    ]:
+        seconds = [sample.span[1] - sample.span[0] for sample in data.samples(split)]
+        assert (len(seconds), sum(seconds), max(seconds)) == (segments, frames, longest)
+        for sample in data.samples(split):
+            (sentence,) = sample.sentences
+            for mention in sentence.mentions:
+                index = vocabulary.class_of(sentence.tokens[mention.position])
+                assert vocabulary.classes[index] == mention.label
+
+
+def test_most_flickr30k_classes_are_visual_genome_names(released):
+    names = tuple(read_lines(released / "flickr30k-gvd" / "vg_object_vocab.txt"))
+    classes = read_lines(released / "flickr30k-gvd" / "flickr30k_class_name.txt")
+    assert (len(names), sum("," in name for name in names), len(classes)) == (1600, 24, 480)
+    matched = match_classes(Classifier(names, np.ones((1600, 1)), np.ones(1600)), classes)
+    synonyms = {synonym for name in names for synonym in name.split(",")}
+    assert matched.bias[[name in synonyms for name in classes]].all()
+    assert matched.bias.mean() > 0.5
+
+
+def test_the_raw_flickr30k_release_with_both_splits(real_data, released, tmp_path):
+    unpack(real_data / "real-files" / "flickr30k-entities-raw.tar.xz", tmp_path)
+    root, splits = tmp_path / "flickr30k_entities", ("train", "val", "test")
+    shutil.copy(released / "flickr30k-gvd" / "flickr30k_class_name.txt", root)
+    data = Flickr30kDataModule(root)
+    own = [data.read_split(split) for split in splits]
+    shutil.copy(released / "flickr30k-gvd" / "split_ids_flickr30k_entities.json", root)
+    gvd = [data.read_split(split) for split in splits]
+    assert list(map(len, own)) == [29783, 1000, 1000]
+    assert list(map(len, gvd)) == [29000, 1014, 1000]
+    assert len({sample.id for sample in own[2]} & {sample.id for sample in gvd[2]}) == 25
+    assert {len(sample.sentences) for samples in own for sample in samples} == {5}
