@@ -13,7 +13,7 @@ from cvae_grounding.model.posterior import Posterior
 
 
 def without_unused_features(schema: Schema, shape: Architecture) -> Schema:
-    """Drop the features that a network of this shape never reads, so that nobody has to give them."""
+    """Drop the features that a network of this shape never reads, so that data may lack them."""
     layout = schema.layout
     if not shape.use_global:
         layout = replace(layout, global_width=0, positions=False)

@@ -1,19 +1,17 @@
 """One pass over a split: predictions first, scores once they are all there."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 import torch.distributed
 from torchmetrics import Metric
 
-from cvae_grounding.annotations import Sentence
 from cvae_grounding.batch import Batch
 from cvae_grounding.data.schema import Schema
-from cvae_grounding.inference import place_words, with_class_words
+from cvae_grounding.inference import place_words, write_captions
 from cvae_grounding.metrics.scorer import Scorer
 from cvae_grounding.model.decoding import Decoding
 from cvae_grounding.model.grounding import Grounding
-from cvae_grounding.model.network import Network, Reading
+from cvae_grounding.model.network import Network
 from cvae_grounding.predictions import GroundedSentence, Predictions
 
 
@@ -48,23 +46,17 @@ class Evaluation:
     def update(self, batch: Batch) -> None:
         if batch.filler:
             return
-        scene, vocabulary = self.network.encoder(batch.visual), self.schema.vocabulary
+        visual, scene = batch.visual, self.network.encoder(batch.visual)
         reading = self.network.read(scene, batch.captions)
         given = [self.scorer.samples[sample_id].sentences for sample_id in batch.ids]
-        for kind, rule in self._rules.items() if any(given) else ():
-            self._ground(kind, rule, reading, given, batch)
-
-        written = self.decoding.search(self.network, scene)
-        generated = [
-            [with_class_words(vocabulary.decode(words), vocabulary)]
-            for words in written.words[:, 0].tolist()
-        ]
-        self._ground(
-            "generated", self.grounding, self.network.read(scene, written), generated, batch
-        )
+        rules = self._rules if any(given) else {}
+        placed = {kind: place_words(reading, given, rule, visual) for kind, rule in rules.items()}
+        written = write_captions(self.network, scene, self.decoding, self.schema.vocabulary)
+        placed["generated"] = place_words(*written, self.grounding, visual)
+        for kind, sentences in placed.items():
+            self.predictions[kind].update(zip(batch.ids, sentences, strict=True))
 
         if self._has_boxes:
-            visual = batch.visual
             parts = (tensor.cpu().numpy() for tensor in (visual.boxes, visual.frames, visual.mask))
             for sample_id, boxes, frames, real in zip(batch.ids, *parts, strict=True):
                 best = self.scorer.best_proposals(sample_id, boxes[real], frames[real])
@@ -94,18 +86,6 @@ class Evaluation:
             scores |= _score(scorer.generation(sync_on_compute=False), generated)
         scores |= _score(scorer.captions(official, spice, sync_on_compute=False), generated)
         return scores | {"coverage": len(generated) / len(scorer.samples)}
-
-    def _ground(
-        self,
-        kind: str,
-        rule: Grounding,
-        reading: Reading,
-        sentences: Sequence[Sequence[Sentence]],
-        batch: Batch,
-    ) -> None:
-        video = self.schema.layout.video
-        placed = place_words(rule(reading), sentences, reading.captions, batch.visual, video)
-        self.predictions[kind].update(zip(batch.ids, placed, strict=True))
 
 
 def _score(metric: Metric | None, predictions: Predictions) -> dict[str, float]:

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 
 import numpy as np
-from torch import Tensor
 
 from cvae_grounding.annotations import Box, Mention, Sentence
-from cvae_grounding.batch import NO_CLASS, Captions, Visual
+from cvae_grounding.batch import NO_CLASS, Visual
 from cvae_grounding.data.vocabulary import Vocabulary
+from cvae_grounding.model.decoding import Decoding
+from cvae_grounding.model.encoder import Scene
+from cvae_grounding.model.grounding import Grounding
+from cvae_grounding.model.network import Network, Reading
 from cvae_grounding.predictions import GroundedSentence, GroundedWord
 
 
@@ -18,18 +21,27 @@ def with_class_words(tokens: Sequence[str], vocabulary: Vocabulary) -> Sentence:
     return Sentence(tuple(tokens), tuple(mentions))
 
 
+def write_captions(
+    network: Network, scene: Scene, decoding: Decoding, vocabulary: Vocabulary
+) -> tuple[Reading, list[list[Sentence]]]:
+    """Generate a caption for each picture, ready for `place_words`."""
+    written = decoding.search(network, scene)
+    sentences = [
+        [with_class_words(vocabulary.decode(words), vocabulary)]
+        for words in written.words[:, 0].tolist()
+    ]
+    return network.read(scene, written), sentences
+
+
 def place_words(
-    alignment: Tensor,
-    sentences: Sequence[Sequence[Sentence]],
-    captions: Captions,
-    visual: Visual,
-    video: bool,
+    reading: Reading, sentences: Sequence[Sequence[Sentence]], rule: Grounding, visual: Visual
 ) -> list[list[GroundedSentence]]:
-    """Give each mention of each picture's sentences its box, by (K, M) log-probabilities.
+    """Give each mention of each picture's sentences its box.
 
     A mention past the point where its caption was cut gets none.
     """
-    scores = captions.unpack(alignment).float().cpu().numpy()  # (B, N, T, M)
+    captions, video = reading.captions, reading.network.encoder.layout.video
+    scores = captions.unpack(rule(reading)).float().cpu().numpy()  # (B, N, T, M)
     boxes, frames = visual.boxes.cpu().numpy(), visual.frames.cpu().numpy()
     counts, lengths = visual.mask.sum(1).tolist(), captions.lengths.tolist()
     pictures = []

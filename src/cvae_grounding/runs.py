@@ -40,7 +40,7 @@ def remember(run: Path) -> None:
 
 
 def latest_checkpoint(root: Path | None, name: str | None = None) -> Path | None:
-    """The most recently saved `last.ckpt` under `root`, among the runs of that name if one is given."""
+    """The newest `last.ckpt` under `root`; given a name, only among the runs of that name."""
     runs = [*(root or DEFAULT_ROOT).glob("*"), *([root] if root else [])]
     if root is None and _ELSEWHERE.is_file():
         runs.append(Path(_ELSEWHERE.read_text(encoding="utf-8")))

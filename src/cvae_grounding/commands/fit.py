@@ -75,7 +75,7 @@ class Fit(Command):
         parser.add_argument(
             "--resume",
             action="store_true",
-            help="Continue the latest run; with --config, the latest of that name, or else start one.",
+            help="Continue the latest run. With --config: the latest of that name, or a new one.",
         )
         parser.add_argument("--ckpt_path", type=str | None, help="Continue from this checkpoint.")
         parser.add_argument("--wandb", action="store_true", help="Log to Weights & Biases too.")

@@ -52,7 +52,8 @@ class DotScore(nn.Module):
 class _ConcatScores(torch.autograd.Function):
     """(B, Q, A) queries and (B, M, A) keys to (B, Q, M), without keeping (B, Q, M, A).
 
-    Both passes work through small blocks, and the backward pass computes the tanh again.
+    Both passes work through small blocks, and the backward pass computes them again. They use
+    tanh(x) = 2 · sigmoid(2x) − 1, because torch's sigmoid is several times faster on some CPUs.
     """
 
     @staticmethod
@@ -64,7 +65,7 @@ class _ConcatScores(torch.autograd.Function):
         scores = keys.new_zeros(*queries.shape[:2], keys.shape[1])
         for pictures, words, hidden in _hidden_blocks(queries, keys, counts):
             scores[pictures, words] = hidden @ weight
-        return scores
+        return 2 * scores - weight.sum()
 
     @staticmethod
     @torch.autograd.function.once_differentiable
@@ -74,22 +75,25 @@ class _ConcatScores(torch.autograd.Function):
         for pictures, words, hidden in _hidden_blocks(queries, keys, ctx.counts):
             upstream = grad[pictures, words]
             to_weight += upstream.flatten() @ hidden.flatten(0, 2)
-            torch.ops.aten.tanh_backward(upstream[..., None], hidden, grad_input=hidden)
+            torch.ops.aten.sigmoid_backward(upstream[..., None], hidden, grad_input=hidden)
             to_queries[pictures, words] = hidden.sum(2)
             to_keys[pictures] += hidden.sum(1) if hidden.shape[1] > 1 else hidden[:, 0]
-        return to_queries.mul_(weight), to_keys.mul_(weight), to_weight, None
+        to_weight = 2 * to_weight - widen(grad).sum()
+        return to_queries.mul_(4 * weight), to_keys.mul_(4 * weight), to_weight, None
 
 
 def _hidden_blocks(
     queries: Tensor, keys: Tensor, counts: tuple[int, ...]
 ) -> Iterator[tuple[slice, slice, Tensor]]:
-    """tanh(query + key) for a few whole pictures, or a few words of one, at a time."""
+    """sigmoid(2 · (query + key)) for a few pictures, or a few words of one, at a time."""
     budget = _CPU_BLOCK * torch.get_num_threads() if keys.is_cpu else _GPU_BLOCK
     rows = max(1, budget // keys[0].numel())
     together = max(1, rows // queries.shape[1])
+    queries = 2 * queries
     for first in range(0, len(counts), together):
         pictures = slice(first, first + together)
         real = max(counts[pictures])
         for start in range(0, real, rows):
             words = slice(start, min(start + rows, real))
-            yield pictures, words, (queries[pictures, words, None] + keys[pictures, None]).tanh_()
+            doubled = torch.add(queries[pictures, words, None], keys[pictures, None], alpha=2)
+            yield pictures, words, doubled.sigmoid_()

@@ -57,7 +57,7 @@ class LanguageModel(nn.Module):
     def forward(
         self, previous: Tensor, captions: Captions, memory: Memory
     ) -> tuple[Tensor, Tensor, Memory]:
-        """From (B, N, T, E) embeddings of the previous words: s (K, H), the prior and the memory."""
+        """s (K, H), the prior and the memory, from the previous words' (B, N, T, E) embeddings."""
         scene, rows = memory.scene, previous.shape[:2]
         outputs, first_cell = self.first(scene.beside_words(previous), memory.cells[0])
         states, second_cell = captions.pack(outputs.unflatten(0, rows)), None

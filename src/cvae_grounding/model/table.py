@@ -23,24 +23,23 @@ _REPAIRS_AT_ONCE = 1024
 
 def word_table(from_states: Tensor, from_regions: Tensor, captions: Captions) -> Tensor:
     """log p(y_t | z_t = i, y_<t) for the captions' own words: (K, V) and (B, M, V) to (K, M)."""
-    states, regions = _shifted(widen(from_states)), _shifted(widen(from_regions))
+    states, regions = widen(from_states), widen(from_regions)
+    (exp_states, state_peaks), (exp_regions, region_peaks) = map(_exp_below_peak, (states, regions))
     with _full_precision(states.device):
-        per_picture = states.clamp_min(_FLOOR).exp().split(captions.counts)
-        products = zip(per_picture, regions.clamp_min(_FLOOR).exp(), strict=True)
-        sums = torch.cat([own_states @ own_regions.T for own_states, own_regions in products])
+        pictures = zip(exp_states.split(captions.counts), exp_regions, strict=True)
+        sums = torch.cat([own_states @ own_regions.T for own_states, own_regions in pictures])
 
     # Where A and R peak on very different words, the floor is no longer negligible in the sum.
     trusted = 1e7 * states.shape[1] * math.exp(_FLOOR)
-    normalisers = sums.clamp_min(trusted).log()
+    owner, targets = captions.owner, captions.targets
+    normalisers = sums.clamp_min(trusted).log() + state_peaks[:, None] + region_peaks[owner]
     for pairs in (sums < trusted).nonzero().split(_REPAIRS_AT_ONCE):
         if len(pairs):
             word, region = pairs.T
-            arguments = (states, regions, word, captions.owner[word], region)
+            arguments = (states, regions, word, owner[word], region)
             exact = checkpoint(_exact_normalisers, *arguments, use_reentrant=False)
             normalisers = normalisers.index_put((word, region), exact)
-
-    targets = captions.targets
-    return states.gather(1, targets[:, None]) + regions[captions.owner, :, targets] - normalisers
+    return states.gather(1, targets[:, None]) + regions[owner, :, targets] - normalisers
 
 
 class Mixture:
@@ -53,17 +52,21 @@ class Mixture:
     """
 
     def __init__(self, from_regions: Tensor) -> None:
-        self.regions = _shifted(from_regions.double()).exp()
+        self.regions = from_regions.double().softmax(-1)
 
     def __call__(self, from_states: Tensor, weights: Tensor, captions: Captions) -> Tensor:
         """(K, V) and (K, M) to (K, V)."""
-        states = _shifted(from_states.double())
+        states = from_states.double().log_softmax(-1)
         sums = captions.matmul(states.exp(), self.regions.mT).clamp_min(1e-300)
         return (states + captions.matmul(weights / sums, self.regions).log()).float()
 
 
-def _shifted(logits: Tensor) -> Tensor:
-    return logits - logits.detach().amax(-1, keepdim=True)
+def _exp_below_peak(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """exp(logits − peak), and each row's peak."""
+    peaks = logits.detach().amax(-1)
+    shifted = logits - peaks[..., None]
+    shifted.detach().clamp_min_(_FLOOR)  # hidden from autograd: the gradient there is as good as 0
+    return shifted.exp_(), peaks
 
 
 def _exact_normalisers(

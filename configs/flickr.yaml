@@ -1,0 +1,32 @@
+# The paper's Flickr30k Entities model. Give --data.root; docs/flickr30k.md lists the files.
+model:
+  architecture:
+    width: 1024
+    embedding: 512
+    attention: 512
+    box_embedding: 300
+    dropout: 0.5
+    decoder: two_lstm
+    class_scores: true
+  posterior:
+    class_path: cvae_grounding.LSTMPosterior
+    init_args: {bidirectional: true, score: dot, gamma: 1.0}
+  objective:
+    class_path: cvae_grounding.HybridObjective
+    init_args: {weight: 0.5, warmup_epochs: 20, estimator: gumbel, samples: 10, temperature: 0.8}
+  beta:
+    class_path: cvae_grounding.PIBeta
+    init_args: {target: 0.06, kp: 0.01, ki: -0.0001}
+  optimisation: {learning_rate: 0.0002, decay: 0.8, decay_every: 3, clip_norm: 0.1}
+  grounding: {by: q}
+  decoding: {method: expected, beam_size: 1, max_length: 20}
+data:
+  class_path: cvae_grounding.Flickr30kDataModule
+  init_args:
+    batch_size: 40
+    num_workers: 2
+    min_score: 0.2
+    max_length: 20
+    eval_max_length: 40 # as GVD grounds given sentences; the paper states 20
+trainer:
+  max_epochs: 40

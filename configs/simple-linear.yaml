@@ -1,0 +1,10 @@
+# Overlay: the paper's simple ablation model, with the clipped linear β.
+# The paper does not give the ramp or the cap; these are ours, and untuned.
+model:
+  architecture: {decoder: one_lstm}
+  posterior:
+    class_path: cvae_grounding.LSTMPosterior
+    init_args: {bidirectional: false, gamma: 0.0}
+  beta:
+    class_path: cvae_grounding.LinearBeta
+    init_args: {ramp: 20000, cap: 0.5}

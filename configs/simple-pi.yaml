@@ -1,0 +1,8 @@
+# Overlay: the paper's simple ablation model, with β under the PI controller.
+model:
+  architecture: {decoder: one_lstm}
+  posterior:
+    class_path: cvae_grounding.LSTMPosterior
+    init_args: {bidirectional: false, gamma: 0.0}
+  beta:
+    class_path: cvae_grounding.PIBeta
