@@ -2,9 +2,17 @@
 
 import json
 
+import pytest
+
 from cvae_grounding.data.youcook2 import YouCook2DataModule
 from tests.datasets import write_youcook2
-from tests.media import write_video
+from tests.media import write_pictures, write_video
+
+SMALL = (
+    *(f"--model.architecture.{name}=8" for name in ("width", "embedding", "attention")),
+    *("--data.min_count=1", "--data.num_workers=0", "--data.batch_size=4"),
+    *("--trainer.max_epochs=1", "--trainer.accelerator=cpu"),
+)
 
 
 def extracted_youcook2(extract, root):
@@ -31,3 +39,31 @@ def test_videos_reach_a_youcook2_batch(extract, tmp_path):
     assert batch.visual.grid_mask.sum(1).tolist() == seconds
     assert (batch.visual.sizes == 224).all()
     assert data.schema.classifier.weight.any(1).all()
+
+
+def test_videos_train_the_youcook2_model(cli, extract, tmp_path):
+    root = extracted_youcook2(extract, tmp_path / "yc2")
+    cli("fit", "--config", "youcook2.yaml", "--data.root", root, *SMALL)
+    cli("test", "--java", "false", "--output_dir", "results")
+    assert json.loads((tmp_path / "results" / "metrics.json").read_text())
+
+
+@pytest.mark.parametrize("video", [False, True])
+def test_own_files_train_and_test_without_boxes(cli, extract, tmp_path, video):
+    root, names = tmp_path / "own", "abcde"
+    captions = root / "captions.csv"
+    if video:
+        for name in names:
+            write_video(root / "media" / f"{name}.mp4", seconds=2)
+        rows = [f"{name}.mp4,{n},{n + 1},A quokka is asleep" for name in names for n in (0, 1)]
+        captions.write_text("\n".join(["id,start,end,caption", *rows]))
+    else:
+        write_pictures(root / "media", [f"{name}.png" for name in names])
+        captions.write_text("id,caption\n" + "".join(f"{n},A quokka is asleep\n" for n in names))
+    segments = ("--segments", captions) if video else ()
+    extract(root / "media", "--captions", captions, *segments, output=root / "features.h5")
+    cli("fit", "--config", "own-data.yaml", "--data.root", root, *SMALL)
+    cli("test", "--java", "false", "--output_dir", "results")
+
+    (result,) = json.loads((tmp_path / "results/grounding-gt.json").read_text())["results"].values()
+    assert (result["1"] if video else result[0])["clss"] == ["quokka"]

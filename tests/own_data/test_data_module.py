@@ -71,7 +71,7 @@ def test_mentions_and_the_size_that_boxes_refer_to(tmp_path):
     boxes = [{"word": "dogs", "box": [0, 0, 19, 49]}]
     rows = [{"id": "a.jpg", "width": 40, "height": 100, "boxes": boxes}, {"id": "a"}]
     data = dataset(tmp_path, ["a"], rows, test_split="all")
-    annotated, plain = data.samples("all")[0].sentences
+    annotated, plain = data.scorer("all").samples["a"].sentences
     assert annotated.mentions == (Mention(1, "dog", ((0, 0, 19, 49),), (0,)),)
     assert plain.mentions == (Mention(1, "dog"), Mention(4, "quokka"))
     assert next(iter(data.test_dataloader())).visual.boxes.tolist() == [[[0, 0, 19, 49]]]

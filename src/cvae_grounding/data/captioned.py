@@ -61,16 +61,18 @@ class CaptionsDataModule(GroundingDataModule):
     def read_split(self, split: str) -> list[Sample]:
         if split not in ("train", "val", "test", "all"):
             raise InputError(f"data: there is no split {split!r}. Choose train, val, test or all.")
-        return [
-            replace(sample, sentences=tuple(map(self._labelled, sample.sentences)))
-            for sample in self._unlabelled(split)
-        ]
+        file = self._file
+        return [sample for sample in file.samples if split in ("all", file.splits[sample.id])]
 
     def build_vocabulary(self) -> Vocabulary:
-        return Vocabulary.from_samples(self._unlabelled("train"), self._classes(), self.min_count)
+        return Vocabulary.from_samples(self.samples("train"), self._classes(), self.min_count)
 
     def scorer(self, split: str) -> Scorer:
-        samples = self.samples(split)
+        # Words get their classes only now, as a checkpoint's arrive after the splits are read.
+        samples = [
+            replace(sample, sentences=tuple(map(self._labelled, sample.sentences)))
+            for sample in self.samples(split)
+        ]
         return ActivityNetScorer(samples) if self.source.layout.video else Flickr30kScorer(samples)
 
     def picture(self, sample_id: str, frame: int = 0) -> Path | None:
@@ -105,10 +107,6 @@ class CaptionsDataModule(GroundingDataModule):
         folders = (self.root / name for name in ([self.pictures] if self.pictures else _PICTURES))
         files = find_files(next(filter(Path.is_dir, folders), self.root), PICTURE_SUFFIXES)
         return files, IdMatcher(files)
-
-    def _unlabelled(self, split: str) -> list[Sample]:
-        file = self._file
-        return [sample for sample in file.samples if split in ("all", file.splits[sample.id])]
 
     def _classes(self) -> tuple[str, ...]:
         samples = self._file.samples

@@ -33,7 +33,7 @@ class Detector:
 
     def __init__(self, settings: Settings, runtime: Runtime) -> None:
         with needing_extra():
-            from torchvision.ops import nms
+            from torchvision.ops import nms  # type: ignore[import-untyped]
         self._nms, self._settings, self._runtime = nms, settings, runtime
         self._model, self._tokenizer = _load(settings.detector)
         config = self._model.config
@@ -79,8 +79,9 @@ class Detector:
         self, size: tuple[int, int], regions: Tensor, corners: Tensor, scores: Tensor
     ) -> Features:
         keep = self._nms(corners, scores, _NMS_OVERLAP)[: self._settings.regions]
-        edges = corners[keep].numpy() * np.float32(size * 2)
-        first = np.minimum(edges[:, :2], np.float32(size) - 1)
+        sides = np.array(size, np.float32)
+        edges = corners[keep].numpy() * np.tile(sides, 2)
+        first = np.minimum(edges[:, :2], sides - 1)
         last = np.maximum(edges[:, 2:] - 1, first)  # a box includes its last pixel
         boxes = np.concatenate([first, last], 1)
         whole = regions.mean(0).numpy()

@@ -25,7 +25,7 @@ def read_segments(path: Path) -> tuple[dict[str, Spans], FrameRule]:
         own = read_spans(path)
         return {video: dict(enumerate(spans)) for video, spans in own.items()}, "activitynet"
     with expecting(path, "a YouCook2 or ActivityNet annotation file with times"):
-        videos = data.get("database", data.get("annotations", data))
+        videos: Any = data.get("database", data.get("annotations", data))
         segments = {
             video: {index: (float(start), float(end)) for index, (start, end) in times}
             for video, entry in videos.items()
