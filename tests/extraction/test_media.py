@@ -78,6 +78,12 @@ def test_the_frame_on_show_is_found_by_seeking(tmp_path, name, codec):
             assert list(map(frame_number, video.frames(times))) == expected
 
 
+def test_an_mpeg_streams_length_is_measured(tmp_path):
+    with Video(write_video(tmp_path / "a.mpg", seconds=2, rate=25, codec="mpeg1video")) as video:
+        assert video.duration == pytest.approx(2, abs=0.1)
+        assert list(map(frame_number, video.frames([0.1, 1.1]))) == [2, 27]
+
+
 def test_a_phone_video_is_turned_upright(tmp_path):
     with Video(write_video(tmp_path / "a.mp4", rotation=-90)) as video:
         (frame,) = video.frames([2.3])

@@ -94,7 +94,8 @@ class Video:
         stream.thread_type = "AUTO"
         self._stream, self._origin = stream, stream.start_time or 0
         ticks = stream.duration
-        if not ticks and not self._container.duration:  # as in a browser's recordings
+        # A browser's recordings state no length, and of an MPEG stream's FFmpeg has only a guess.
+        if not (ticks or self._container.duration) or self._container.format.name == "mpeg":
             packets = (p for p in self._container.demux(stream) if p.pts is not None)
             ticks = max((p.pts + (p.duration or 0) - self._origin for p in packets), default=0)
         self.duration: float = (
