@@ -12,6 +12,8 @@ from cvae_grounding.data.features import Classifier
 from cvae_grounding.data.flickr30k import Flickr30kDataModule
 from cvae_grounding.data.youcook2 import YouCook2DataModule
 from cvae_grounding.files import read_lines
+from cvae_grounding.formats.captions import read_timed_references
+from cvae_grounding.formats.flickr30k import read_split_ids
 
 
 def unpack(archive, folder):
@@ -38,17 +40,30 @@ def test_activitynet_skeletons(released):
     assert all(sample.span and not sample.sentences for sample in hidden)
 
 
+def test_activitynet_splits_and_reference_captions(released):
+    folder = released / "activitynet"
+    splits = ("training", "validation", "testing", "hidden_test")
+    videos = [read_split_ids(folder / "split_ids_anet_entities.json", split) for split in splits]
+    first, second = (read_timed_references(folder / f"val_{n}.json") for n in (1, 2))
+    assert list(map(len, videos)) == [10009, 2460, 2457, 3129]
+    assert [sum(len(first[video]) for video in half) for half in videos[1:3]] == [8774, 8731]
+    assert sum(video in second for video in videos[1]) == 2441
+
+
 def test_youcook2_segments_and_query_words(released):
     data = YouCook2DataModule(released / "youcook2")
     vocabulary = data.build_vocabulary()
     assert len(vocabulary.classes) == 67
-    for split, segments, frames, longest in [
-        ("train", 10322, 202508, 264),
-        ("val", 3483, 68369, 199),
-        ("test", 1540, 30077, 184),
+    for split, segments, frames, longest, empty, repeating in [
+        ("train", 10322, 202508, 264, 1119, 572),
+        ("val", 3483, 68369, 199, 394, 202),
+        ("test", 1540, 30077, 184, 149, 91),
     ]:
         seconds = [sample.span[1] - sample.span[0] for sample in data.samples(split)]
         assert (len(seconds), sum(seconds), max(seconds)) == (segments, frames, longest)
+        queries = [[m.label for m in s.sentences[0].mentions] for s in data.samples(split)]
+        assert sum(not words for words in queries) == empty
+        assert sum(len(set(words)) < len(words) for words in queries) == repeating
         for sample in data.samples(split):
             (sentence,) = sample.sentences
             for mention in sentence.mentions:

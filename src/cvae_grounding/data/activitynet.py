@@ -97,7 +97,7 @@ class ActivityNetDataModule(GvdDataModule):
         durations = read_durations(path)
         if videos and not durations:
             durations = read_durations(path := self._times_path())
-        timings = {}
+        timings: dict[str, Timing] = {}
         with expecting(path, "the durations of ActivityNet's videos"):
             for video, samples in videos.items():
                 if not durations[video] > 0:

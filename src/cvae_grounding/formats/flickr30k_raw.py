@@ -79,11 +79,10 @@ def _sentence(line: str, boxes: Mapping[str, Box]) -> Sentence:
         if token.startswith(_OPENER):
             chain, start = token.removeprefix(_OPENER).partition("/")[0], len(tokens)
             continue
-        closes = chain is not None and token.endswith("]")
-        word = token.removesuffix("]") if closes else token
+        word = token if chain is None else token.removesuffix("]")
         if any(map(str.isalnum, word)):
             tokens.append(word)
-        if closes:
+        if chain is not None and word != token:
             if chain != "0" and chain in boxes and len(tokens) > start:
                 mentions.append(Mention(len(tokens) - 1, tokens[-1].lower(), (boxes[chain],), (0,)))
             chain = None

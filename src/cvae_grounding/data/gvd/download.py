@@ -28,7 +28,8 @@ class Download:
     def folder(self) -> Path:
         """The dataset's own folder."""
         nested = (self.root / "data" / self.name, self.root / self.name)
-        return Path(os.path.normpath(next(filter(Path.is_dir, nested), self.root)))
+        folder = next((path for path in nested if path.is_dir()), self.root)
+        return Path(os.path.normpath(folder))
 
     @property
     def dictionary_name(self) -> str:
