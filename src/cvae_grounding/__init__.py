@@ -1,43 +1,28 @@
 """Learn from captions alone which box each word refers to (GVD-CVAE).
 
-The names here are the public API. Each is imported on first use, so importing the package is quick.
+`__init__.pyi` lists the public names, where editors and type checkers see them too. Each is
+imported on first use, so importing the package is quick.
 """
 
+import ast
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 _HOMES = {
-    "ActivityNetDataModule": "data.activitynet",
-    "Architecture": "model.architecture",
-    "BetaSchedule": "callbacks.beta",
-    "CaptionsDataModule": "data.captioned",
-    "ConstantBeta": "callbacks.beta",
-    "Decoding": "model.decoding",
-    "DemoDataModule": "data.demo",
-    "Flickr30kDataModule": "data.flickr30k",
-    "Grounding": "model.grounding",
-    "GroundingModule": "module",
-    "HybridObjective": "model.objective",
-    "InputError": "errors",
-    "LSTMPosterior": "model.posterior",
-    "LastCheckpoint": "callbacks.checkpoint",
-    "LinearBeta": "callbacks.beta",
-    "Loss": "model.objective",
-    "Objective": "model.objective",
-    "Optimisation": "optimisation",
-    "PIBeta": "callbacks.beta",
-    "Posterior": "model.posterior",
-    "SelfCriticalObjective": "model.self_critical",
-    "YouCook2DataModule": "data.youcook2",
+    alias.name: node.module
+    for node in ast.parse(Path(__file__).with_suffix(".pyi").read_bytes()).body
+    if isinstance(node, ast.ImportFrom)
+    for alias in node.names
 }
 
-__all__ = list(_HOMES)
+__all__ = sorted(_HOMES)
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return getattr(import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:

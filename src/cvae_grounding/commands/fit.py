@@ -15,6 +15,7 @@ from pytorch_lightning.utilities import rank_zero_only
 
 from cvae_grounding import runs
 from cvae_grounding.callbacks.checkpoint import LastCheckpoint
+from cvae_grounding.callbacks.examples import ExampleTable
 from cvae_grounding.checkpoint import saved_config
 from cvae_grounding.commands.arguments import Arguments
 from cvae_grounding.commands.lightning import Command
@@ -95,7 +96,9 @@ class Fit(Command):
         if options.enable_checkpointing is not False:
             folder = self.run / runs.LAST.parent
             callbacks.append(LastCheckpoint(folder, self.config.checkpoint_minutes))
-        return self.make_trainer(callbacks, default_root_dir=self.run, logger=self._loggers())
+        loggers = self._loggers()
+        callbacks += [ExampleTable(logger) for logger in loggers if isinstance(logger, WandbLogger)]
+        return self.make_trainer(callbacks, default_root_dir=self.run, logger=loggers)
 
     def _run_folder(self, root: Path) -> Path:
         if self.checkpoint is not None and (run := runs.run_of(self.checkpoint)) is not None:

@@ -10,6 +10,7 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.cli import LightningArgumentParser
 
 from cvae_grounding import runs
+from cvae_grounding.callbacks.examples import ExampleWriter
 from cvae_grounding.callbacks.results import ResultWriter
 from cvae_grounding.checkpoint import saved_config
 from cvae_grounding.commands.arguments import Arguments
@@ -69,6 +70,9 @@ class Test(Command):
             help="Add PTB tokenising and METEOR if Java is there.",
         )
         parser.add_argument("--spice", action="store_true", help="Add SPICE; see docs/scoring.md.")
+        parser.add_argument(
+            "--report", action="store_true", help="Write report.html, with the misses first."
+        )
         # So that a run's own config.yaml can be given as --config.
         parser.add_argument("--wandb", action="store_true", help=SUPPRESS)
         parser.add_argument("--checkpoint_minutes", type=float, help=SUPPRESS)
@@ -79,7 +83,11 @@ class Test(Command):
             run / split if run else self.checkpoint.with_name(f"{self.checkpoint.stem}-{split}")
         )
         folder = Path(self.config.output_dir or beside)
-        callbacks = [ResultWriter(folder), _DieOnSigterm()]
+        callbacks = [
+            ResultWriter(folder),
+            ExampleWriter(folder, self.config.report),
+            _DieOnSigterm(),
+        ]
         return self.make_trainer(callbacks, logger=False, enable_checkpointing=False)
 
 

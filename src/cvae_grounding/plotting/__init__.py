@@ -1,0 +1,1 @@
+"""Pictures with boxes, and the HTML report. Drawing needs only Pillow."""

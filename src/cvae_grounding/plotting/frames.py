@@ -1,0 +1,77 @@
+"""The pictures behind a result, which are opened only when it is drawn."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import Image
+
+from cvae_grounding.errors import InputError
+from cvae_grounding.extraction.pictures import open_picture
+from cvae_grounding.extraction.videos import Video
+
+log = logging.getLogger(__name__)
+
+_KEPT = (1024, 1024)  # nothing is drawn larger
+_BLANK = "#e9e9ec"
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A frame of a video file."""
+
+    path: Path
+    seconds: float
+
+
+Still = Image.Image | Path | Moment | None
+
+
+class Frames:
+    """What each frame shows. One that is absent or unreadable is drawn blank."""
+
+    def __init__(self, stills: Sequence[Still] = ()) -> None:
+        self._stills = dict(enumerate(stills))
+        self._opened: dict[int, Image.Image | None] = {}
+
+    def __bool__(self) -> bool:
+        return any(still is not None for still in self._stills.values())
+
+    def seconds(self, frame: int) -> float | None:
+        """The frame's time, if it comes from a video file."""
+        still = self._stills.get(frame)
+        return still.seconds if isinstance(still, Moment) else None
+
+    def name(self, frame: int) -> str:
+        seconds = self.seconds(frame)
+        return f"frame {frame}" + ("" if seconds is None else f", {seconds:.1f} s")
+
+    def picture(self, frame: int, size: tuple[int, int]) -> Image.Image:
+        """A copy stretched to `size`, so that boxes fit whatever shape the file was saved in."""
+        if frame not in self._opened:
+            self._opened[frame] = _open(self._stills.get(frame))
+        if (picture := self._opened[frame]) is None:
+            return Image.new("RGB", size, _BLANK)
+        return picture.resize(size, Image.Resampling.BICUBIC)
+
+
+def fit(size: tuple[int, int], within: tuple[int, int]) -> tuple[int, int]:
+    """The largest size of the same shape that fits `within`."""
+    scale = min(within[0] / size[0], within[1] / size[1])
+    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+
+
+def _open(still: Still) -> Image.Image | None:
+    try:
+        if isinstance(still, Moment):
+            with Video(still.path) as video:
+                (still,) = video.frames([still.seconds])
+        elif isinstance(still, Path):
+            still = open_picture(still)
+    except InputError as error:
+        log.warning(f"{error} Its boxes are drawn on a blank.")
+        return None
+    if still is not None and max(still.size) > max(_KEPT):
+        return still.resize(fit(still.size, _KEPT), reducing_gap=3)
+    return still
