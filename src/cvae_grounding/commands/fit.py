@@ -2,8 +2,8 @@
 
 import hashlib
 import logging
+import shutil
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -44,8 +44,8 @@ def main(args: Sequence[str]) -> None:
             command.model, datamodule=command.datamodule, ckpt_path=checkpoint, weights_only=True
         )
     finally:
-        with suppress(OSError):
-            command.run.rmdir()  # if the run never started
+        if command.made_run and not (command.run / "config.yaml").exists():
+            shutil.rmtree(command.run, ignore_errors=True)  # it never started
     if command.trainer.is_global_zero and (command.run / runs.LAST).is_file():
         print(f"Saved {command.run / runs.LAST}. `cvae-ground test` scores it.")
 
@@ -70,6 +70,7 @@ class Fit(Command):
         self, arguments: Arguments, saved: dict[str, Any] | None, checkpoint: Path | None
     ) -> None:
         self.checkpoint = checkpoint
+        self.made_run = False
         super().__init__("fit", arguments, saved)
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
@@ -104,7 +105,8 @@ class Fit(Command):
         if self.checkpoint is not None and (run := runs.run_of(self.checkpoint)) is not None:
             return run
         name = self.arguments.name or "run"
-        return runs.new_run(root, name) if rank_zero_only.rank == 0 else root / name  # type: ignore[attr-defined]
+        self.made_run = rank_zero_only.rank == 0  # type: ignore[attr-defined]
+        return runs.new_run(root, name) if self.made_run else root / name  # others never write
 
     def _loggers(self) -> list[Logger]:
         chosen = self.config_init.trainer.logger

@@ -1,8 +1,8 @@
 """The LightningCLI that `fit` and `test` share."""
 
 import argparse
+import inspect
 import logging
-import re
 import warnings
 from typing import Any
 
@@ -14,8 +14,8 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
 from cvae_grounding.callbacks.progress import Progress
 from cvae_grounding.commands.arguments import Arguments
+from cvae_grounding.commands.complaints import bad_option
 from cvae_grounding.data.base import GroundingDataModule
-from cvae_grounding.errors import InputError
 from cvae_grounding.module import GroundingModule
 
 _NOISE = (
@@ -62,6 +62,7 @@ class Command(LightningCLI):
                     "prog": f"cvae-ground {verb}",
                     "description": type(self).__doc__,
                     "exit_on_error": False,
+                    "allow_abbrev": False,
                     "dump_header": None,
                 },
                 args=arguments.ordered(saved),
@@ -70,7 +71,9 @@ class Command(LightningCLI):
                 load_from_checkpoint_support=False,
             )
         except (argparse.ArgumentError, ValueError, MisconfigurationException) as error:
-            raise self._bad_option(verb, error) from None
+            known = [action.dest.rpartition(".")[2] for action in self.parser._actions]
+            known += inspect.signature(GroundingDataModule.__init__).parameters
+            raise bad_option(error, verb, arguments, known) from None
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         self.config = parser.parse_args(args)
@@ -84,9 +87,3 @@ class Command(LightningCLI):
         if shown and not any(isinstance(callback, ProgressBar) for callback in callbacks):
             callbacks.append(Progress(refresh_rate=options.log_every_n_steps))
         return super().instantiate_trainer(callbacks=callbacks, **overrides)
-
-    def _bad_option(self, verb: str, error: Exception) -> InputError:
-        cause = re.sub(r"\s+", " ", str(error)).strip(" .")
-        files = ", ".join(map(str, self.arguments.files))
-        where = f"{files} and the flags" if files and self.arguments.flags else files or "the flags"
-        return InputError(f"{where}: {cause}. `cvae-ground {verb} --help` lists the options.")
