@@ -89,3 +89,14 @@ class HybridObjective(Objective):
             cvae = terms["reconstruction"] + beta * terms["kl"]
             total = (1 - weight) * cross_entropy + weight * cvae
         return Loss(total, len(captions.owner), terms)
+
+
+class MarginalObjective(Objective):
+    """The exact likelihood −log Σ_i p(z_t = i) · p(y_t | z_t = i), which needs no bound and no β."""
+
+    def __call__(
+        self, network: Network, visual: Visual, captions: Captions, epoch: int, beta: float
+    ) -> Loss:
+        reading = network.read(network.encoder(visual), captions)
+        total = -reading.marginal_log_likelihood.mean()
+        return Loss(total, len(captions.owner), {"ce": total})

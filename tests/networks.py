@@ -1,0 +1,72 @@
+"""Tiny random networks and ragged batches, in float64 so that comparisons can be tight."""
+
+import torch
+
+from cvae_grounding.batch import END, NO_CLASS, Captions, FeatureLayout, Visual
+from cvae_grounding.model.architecture import Architecture, DataSizes
+from cvae_grounding.model.encoder import Detector
+from cvae_grounding.model.network import Network
+from cvae_grounding.model.posterior import LSTMPosterior
+
+PICTURES = FeatureLayout(region_width=7, global_width=5, grid_width=3)
+VIDEO = FeatureLayout(region_width=7, global_width=5, grid_width=3, video=True, positions=True)
+BARE = FeatureLayout(region_width=7)
+WORD_CLASSES = (NO_CLASS, 0, 1, 1, NO_CLASS, 2, NO_CLASS, NO_CLASS)
+
+
+def tiny_network(layout=PICTURES, posterior=None, fc7=True, words=WORD_CLASSES, seed=0, **shape):
+    torch.manual_seed(seed)
+    shape = {"width": 8, "embedding": 4, "attention": 6, "box_embedding": 3, "dropout": 0} | shape
+    hidden = (torch.randn(6, 7), torch.randn(6)) if fc7 else None
+    detector = Detector((torch.randn(3, 6 if fc7 else 7), torch.randn(3)), hidden)
+    sizes = DataSizes(layout, words, classes=3)
+    network = Network(Architecture(**shape), sizes, posterior or LSTMPosterior(), detector)
+    with torch.no_grad():  # far from uniform distributions, which would hide mistakes
+        for parameter in network.parameters():
+            if parameter.requires_grad:
+                parameter.add_(torch.randn_like(parameter) * 0.4)
+    return network.double()
+
+
+def tiny_visual(layout=PICTURES, counts=(5, 2, 4), seed=1):
+    torch.manual_seed(seed)
+    pictures, regions = len(counts), max(counts)
+    corners = torch.rand(pictures, regions, 2) * 50
+    return Visual(
+        regions=torch.randn(pictures, regions, 7),
+        mask=torch.arange(regions) < torch.tensor(counts)[:, None],
+        boxes=torch.cat([corners, corners + 1 + torch.rand_like(corners) * 40], -1),
+        sizes=torch.tensor([[100.0, 120.0]] * pictures),
+        frames=torch.randint(3 if layout.video else 1, (pictures, regions)),
+        frame_counts=torch.full((pictures,), 3 if layout.video else 1),
+        global_feature=torch.randn(pictures, 5) if layout.global_width else None,
+        grid=torch.randn(pictures, 4, 3) if layout.grid_width else None,
+        grid_mask=torch.arange(4) < torch.randint(1, 5, (pictures, 1))
+        if layout.grid_width
+        else None,
+        positions=torch.rand(pictures, 4) if layout.positions else None,
+    )
+
+
+def tiny_captions(lengths=((5, 3), (2, 0), (1, 4)), seed=2):
+    torch.manual_seed(seed)
+    lengths = torch.tensor(lengths)
+    words = torch.randint(1, len(WORD_CLASSES), (*lengths.shape, int(lengths.max())))
+    words[torch.arange(words.shape[-1]) >= lengths[..., None] - 1] = END
+    return captions_of(words, lengths)
+
+
+def captions_of(words, lengths):
+    return Captions.of(words, torch.tensor(WORD_CLASSES)[words], lengths)
+
+
+def read(network, visual, captions):
+    return network.read(network.encoder(visual), captions)
+
+
+def gradients(network, loss):
+    names, parameters = zip(
+        *((n, p) for n, p in network.named_parameters() if p.requires_grad), strict=True
+    )
+    found = torch.autograd.grad(loss, parameters, allow_unused=True, retain_graph=True)
+    return {name: value for name, value in zip(names, found, strict=True) if value is not None}
