@@ -28,5 +28,6 @@ data:
     min_score: 0.2
     max_length: 20
     eval_max_length: 40 # as GVD grounds given sentences; the paper states 20
+    test_split: val # the paper reports it, and the test boxes are withheld
 trainer:
   max_epochs: 30

@@ -21,7 +21,7 @@ def sentences(captions):
 
 
 def every_caption(network, visual, longest, likelihood):
-    """Each possible caption's log-probability by teacher forcing; the longest are cut before END."""
+    """Each caption's log-probability by teacher forcing; the longest are cut before END."""
     texts = [t for n in range(longest + 1) for t in itertools.product(range(1, UNKNOWN), repeat=n)]
     words = torch.tensor([[[*text, *[END] * (longest + 1 - len(text))] for text in texts]])
     captions = captions_of(words, (words != END).sum(-1) + 1)

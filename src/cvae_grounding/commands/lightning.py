@@ -6,7 +6,6 @@ import logging
 import warnings
 from typing import Any
 
-import torch
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
@@ -15,6 +14,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from cvae_grounding.callbacks.progress import Progress
 from cvae_grounding.commands.arguments import Arguments
 from cvae_grounding.commands.complaints import bad_option
+from cvae_grounding.cpu import tune_cpu
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.module import GroundingModule
 
@@ -42,7 +42,7 @@ class Command(LightningCLI):
         logging.getLogger("lightning_fabric").setLevel(logging.WARNING)
         for message in _NOISE:
             warnings.filterwarnings("ignore", message)
-        torch.set_flush_denormal(True)  # sharp attention makes many, and some CPUs crawl on them
+        tune_cpu()
         self.arguments = arguments
         try:
             super().__init__(

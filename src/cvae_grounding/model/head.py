@@ -75,7 +75,7 @@ class WordHead(nn.Module):
         likelihoods = []
         for own, own_states, own_z, words in zip(per_picture, *parts, strict=True):
             logits = own_z @ own if project_first else self.region_logits(own_z @ own)
-            logits = widen(logits + own_states[:, None]).flatten(0, 1)
+            logits = widen(logits.add_(own_states[:, None])).flatten(0, 1)
             targets = words[:, None].expand(-1, samples).flatten()
             likelihoods.append(-functional.cross_entropy(logits, targets, reduction="none"))
         return torch.cat(likelihoods).view(-1, samples)

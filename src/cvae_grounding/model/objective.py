@@ -92,7 +92,7 @@ class HybridObjective(Objective):
 
 
 class MarginalObjective(Objective):
-    """The exact likelihood −log Σ_i p(z_t = i) · p(y_t | z_t = i), which needs no bound and no β."""
+    """The exact likelihood −log Σ_i p(z_t = i) · p(y_t | z_t = i), with no bound and no β."""
 
     def __call__(
         self, network: Network, visual: Visual, captions: Captions, epoch: int, beta: float

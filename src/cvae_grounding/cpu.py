@@ -1,0 +1,17 @@
+"""Process-wide settings that speed up a CPU. `fit` and `test` apply them; importing never does."""
+
+import ctypes
+import platform
+
+import torch
+
+_TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # glibc's M_ constants
+
+
+def tune_cpu() -> None:
+    torch.set_flush_denormal(True)  # sharp attention makes many, and some CPUs crawl on them
+    if platform.libc_ver()[0] == "glibc":
+        # Keep freed tensors' memory. Otherwise each step faults all its pages in again.
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_MMAP_MAX, 0)
+        mallopt(_TRIM_THRESHOLD, 2**31 - 1)
