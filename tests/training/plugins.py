@@ -1,0 +1,62 @@
+"""What a user might plug in from YAML, and callbacks that bring about faults."""
+
+import os
+import signal
+from pathlib import Path
+
+import torch
+from pytorch_lightning import Callback
+
+from cvae_grounding import BetaSchedule, Loss, Objective, Posterior
+
+
+class WordPosterior(Posterior):
+    def __init__(self, scale: float = 1.0):
+        super().__init__()
+        self.scale = scale
+
+    def build(self, shape, sizes):
+        self.query = torch.nn.Linear(shape.embedding, shape.width)
+
+    def forward(self, scene, captions, embedded):
+        return self.scale * captions.matmul(self.query(captions.pack(embedded)), scene.regions.mT)
+
+
+class OnlyKL(Objective):
+    def __call__(self, network, visual, captions, epoch, beta):
+        reading = network.read(network.encoder(visual), captions)
+        kl = (reading.q.exp() * (reading.q - reading.prior)).sum(-1).mean()
+        return Loss(kl, len(captions.owner), {"kl": kl})
+
+
+class CountingBeta(BetaSchedule):
+    def next_value(self, kl):
+        return self.steps / 100
+
+
+class Saboteur(Callback):
+    """Does what FAULT says, such as `kill 4`, during that step and in the last process."""
+
+    def on_train_batch_start(self, trainer, *_):
+        if self._due(trainer, "kill"):
+            os.kill(os.getpid(), signal.SIGKILL)
+        if self._due(trainer, "terminate"):
+            os.kill(os.getpid(), signal.SIGTERM)
+        if self._due(trainer, "fill"):
+            Path(trainer.default_root_dir, "checkpoints/.last.ckpt.partial").symlink_to("/dev/full")
+        if self._due(trainer, "kill-saving"):
+            Path.write_bytes = _write_half_and_die
+
+    def on_validation_batch_start(self, trainer, *_):
+        if self._due(trainer, "terminate-validating"):
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    def _due(self, trainer, fault):
+        is_last = trainer.global_rank == trainer.world_size - 1
+        return is_last and os.environ.get("FAULT") == f"{fault} {trainer.global_step}"
+
+
+def _write_half_and_die(path, data):
+    with path.open("wb") as file:
+        file.write(data[: len(data) // 2])
+    os.kill(os.getpid(), signal.SIGKILL)

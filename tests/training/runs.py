@@ -1,0 +1,100 @@
+"""Tiny runs, and what they leave behind."""
+
+import csv
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+import yaml
+
+REPOSITORY = Path(__file__).parents[2]
+
+SMALL = [
+    *("--model.architecture.width=8", "--model.architecture.embedding=4"),
+    *("--model.architecture.attention=4", "--model.architecture.box_embedding=2"),
+    *("--model.decoding.max_length=4", "--data.min_count=1"),
+    *("--trainer.accelerator=cpu", "--trainer.enable_progress_bar=false"),
+]
+
+
+def write_config(path, root):
+    """Three epochs of three steps, with the λ switch after the first."""
+    config = {
+        "model": {
+            "architecture": {"width": 8, "embedding": 4, "attention": 4, "box_embedding": 2},
+            "posterior": {"class_path": "cvae_grounding.LSTMPosterior"},
+            "objective": {
+                "class_path": "cvae_grounding.HybridObjective",
+                "init_args": {"warmup_epochs": 1},
+            },
+            "beta": {"class_path": "cvae_grounding.PIBeta", "init_args": {"ki": -0.05}},
+            "optimisation": {"learning_rate": 0.01, "decay_every": 1},
+            "decoding": {"max_length": 4},
+        },
+        "data": {
+            "class_path": "cvae_grounding.Flickr30kDataModule",
+            "init_args": {"root": str(root), "batch_size": 5, "eval_batch_size": 1, "min_count": 1},
+        },
+        "trainer": {
+            "max_epochs": 3,
+            "accelerator": "cpu",
+            "enable_progress_bar": False,
+            "log_every_n_steps": 1,
+        },
+    }
+    path.write_text(yaml.safe_dump(config))
+    return path
+
+
+def start(*args, cwd, launcher=(), **environment):
+    """`cvae-ground ARGS` in a process of its own."""
+    return subprocess.Popen(
+        [sys.executable, *launcher, "-m", "cvae_grounding", *map(str, args)],
+        cwd=cwd,
+        env=os.environ | {"PYTHONPATH": str(REPOSITORY)} | environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def finish(process, status=0):
+    """The output. It ends only when every process that inherited it has."""
+    output = process.communicate(timeout=400)[0]
+    assert process.returncode == status, output
+    return output
+
+
+def last(folder):
+    (path,) = Path(folder).rglob("last.ckpt")
+    return path
+
+
+def load(folder):
+    return torch.load(last(folder), weights_only=True)
+
+
+def outcome(folder):
+    """All that decides how a run would go on."""
+    checkpoint = load(folder)
+    return {
+        "weights": checkpoint["state_dict"],
+        "adam": checkpoint["optimizer_states"][0]["state"],
+        "beta": checkpoint["callbacks"]["PIBeta"],
+        "step": checkpoint["global_step"],
+    }
+
+
+def logged(folder, name):
+    values = []
+    for path in sorted(Path(folder).rglob("metrics.csv")):
+        with path.open() as file:
+            values += [float(row[name]) for row in csv.DictReader(file) if row.get(name)]
+    return values
+
+
+def read_json(path):
+    return json.loads(Path(path).read_text())

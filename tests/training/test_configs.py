@@ -1,0 +1,81 @@
+"""Every shipped config trains and tests, and the demo learns."""
+
+from pathlib import Path
+
+import pytest
+
+from cvae_grounding.commands.arguments import SHIPPED
+from tests import datasets
+from tests.training.runs import SMALL, last, logged, read_json
+
+FLICKR = datasets.write_gvd_flickr30k
+# The configs, the data that they read, and a score that they must give.
+CASES = [
+    (["flickr"], FLICKR, "accuracy"),
+    (["flickr"], datasets.write_raw_flickr30k, "accuracy"),
+    (["activitynet"], datasets.write_gvd_activitynet, "f1_all_per_sentence"),
+    (["youcook2"], datasets.write_youcook2, "box_macro"),
+    (["flickr8k"], datasets.write_flickr30k_store, "accuracy"),
+    (["flickr", "soft-attention"], FLICKR, "accuracy"),
+    (["flickr", "soft-attention", "gvd-grd"], FLICKR, "accuracy"),
+    (["flickr", "simple-constant"], FLICKR, "accuracy"),
+    (["flickr", "simple-linear"], FLICKR, "accuracy"),
+    (["flickr", "simple-pi"], FLICKR, "accuracy"),
+    (["flickr", "no-classifier"], FLICKR, "accuracy"),
+]
+TESTED_BELOW = {"scst-start", "scst", "demo", "demo-video"}
+SHORT = [*SMALL, "--trainer.max_epochs=2", "--trainer.log_every_n_steps=1", "--data.num_workers=0"]
+VAL = ["--data.test_split=val", "--output_dir=.", "--java=false"]
+
+
+def configs(*names):
+    return [f"--config={name}.yaml" for name in names]
+
+
+def test_no_config_is_left_out():
+    tested = TESTED_BELOW.union(*(names for names, _, _ in CASES))
+    assert tested == {path.stem for path in SHIPPED.iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("names", "write", "score"), CASES, ids=["+".join(case[0]) for case in CASES]
+)
+def test_fit_and_test(cli, tmp_path, names, write, score):
+    root = write(tmp_path / "data")
+    cli("fit", *configs(*names), *SHORT, f"--data.root={root}", "--model.objective.warmup_epochs=1")
+    assert bool(logged(tmp_path, "train/kl")) == ("soft-attention" not in names)
+    cli("test", *VAL)
+    assert read_json("metrics.json")[score] == pytest.approx(logged(tmp_path, f"val/{score}")[-1])
+    cli("test", "--java=false", "--data.test_split=test")
+    assert len(list(tmp_path.glob("runs/*/test/grounding-gt.json"))) == 1
+
+
+def test_scst_continues_from_its_start(cli, tmp_path):
+    cli("fit", *configs("flickr", "scst-start"), *SHORT, f"--data.root={FLICKR(tmp_path / 'data')}")
+    cli("fit", *configs("scst"), *SHORT, "--model.init_from", last(tmp_path))
+    assert len(logged("runs/scst-001", "train/reward")) == 2
+    assert "scst-001" in cli("test", *VAL).out
+
+
+@pytest.mark.parametrize("overlays", [[], ["demo-video"]], ids=["pictures", "video"])
+def test_on_the_demo_q_learns_what_attention_cannot(cli, overlays):
+    def accuracy(*names):
+        cli(
+            "fit",
+            *configs("demo", *overlays, *names),
+            "--data.scenes=640",
+            "--trainer.limit_val_batches=0",
+        )
+        cli("test", *VAL)
+        return read_json("metrics.json")["accuracy"]
+
+    hybrid = accuracy()
+    assert Path("examples.png").is_file()
+    assert hybrid >= 0.9
+    assert hybrid - accuracy("soft-attention") >= 0.2
+
+
+def test_the_demo_overwrites_nobodys_files(cli):
+    Path("captions.jsonl").write_text("mine")
+    assert "holds other files" in cli("fit", *configs("demo"), "--data.root=.", status=2).err
+    assert Path("captions.jsonl").read_text() == "mine"

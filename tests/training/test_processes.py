@@ -1,0 +1,68 @@
+"""Several processes give what one does."""
+
+import json
+import shutil
+import socket
+from contextlib import chdir
+
+import pytest
+import yaml
+from torch.testing import assert_close
+
+from cvae_grounding.cli import main
+from tests.training.runs import finish, last, load, logged, outcome, read_json, start
+
+# Without dropout and sampling, the processes draw no random numbers.
+EXACT = ["--model.architecture.dropout=0", "--model.objective.estimator=exact"]
+CLOSE = {"rtol": 1e-3, "atol": 1e-4}
+
+
+@pytest.fixture(scope="module")
+def alone(config, tmp_path_factory):
+    with chdir(folder := tmp_path_factory.mktemp("alone")):
+        assert main(["fit", "-c", str(config), *EXACT]) == 0
+    return folder
+
+
+def test_four_processes_train_and_validate_like_one(tmp_path, config, alone):
+    finish(start("fit", "-c", config, *EXACT, "--trainer.devices", 4, cwd=tmp_path))
+    assert_close(outcome(tmp_path), outcome(alone), **CLOSE)
+    for name in ("train/loss", "train/kl", "train/beta", "val/accuracy", "val/f1_all", "val/cider"):
+        assert logged(tmp_path, name) == pytest.approx(logged(alone, name), abs=1e-4)
+    assert [run.name for run in (tmp_path / "runs").iterdir()] == ["tiny-001"]
+    # q's Adam state starts fresh at the switch.
+    assert {int(state["step"]) for state in outcome(tmp_path)["adam"].values()} == {6, 9}
+
+
+def test_four_processes_test_like_one_when_one_has_no_word_to_ground(cli, tmp_path, config, alone):
+    root = shutil.copytree(yaml.safe_load(config.read_text())["data"]["init_args"]["root"], "data")
+    reference = read_json(path := tmp_path / root / "flickr30k_cleaned_class.json")
+    second = read_json(tmp_path / root / "split_ids_flickr30k_entities.json")["test"][1]
+    (picture,) = (p for p in reference["annotations"] if str(p["image_id"]) == second)
+    for caption in picture["captions"]:
+        caption.update(process_clss=[], process_idx=[], process_bnd_box=[])
+    path.write_text(json.dumps(reference))
+
+    flags = ["test", "--ckpt_path", last(alone), "--data.root", root, "--java=false"]
+    cli(*flags, "--output_dir=one")
+    output = finish(start(*flags, "--output_dir=four", "--trainer.devices=4", cwd=tmp_path))
+    assert output.count("Results are in") == 1
+    for name in ("metrics.json", "grounding-gt.json", "grounding-gen.json", "captions.json"):
+        assert read_json(f"four/{name}") == read_json(f"one/{name}")
+
+
+def test_sigterm_to_one_process_ends_all_and_two_torchrun_nodes_resume(tmp_path, config, alone):
+    flags = [*EXACT, "--trainer.devices=2", "--trainer.callbacks+=tests.training.plugins.Saboteur"]
+    output = finish(start("fit", "-c", config, *flags, cwd=tmp_path, FAULT="terminate 3"), 143)
+    assert "holds step 4" in output
+    assert load(tmp_path)["global_step"] == 4
+
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    torchrun = ["-m", "torch.distributed.run", "--nnodes=2", "--nproc_per_node=1"]
+    torchrun += ["--master_addr=127.0.0.1", f"--master_port={port}"]
+    flags = ["fit", "--resume", "--trainer.devices=1", "--trainer.num_nodes=2"]
+    nodes = [start(*flags, cwd=tmp_path, launcher=[*torchrun, f"--node_rank={n}"]) for n in (0, 1)]
+    for node in nodes:
+        finish(node)
+    assert_close(outcome(tmp_path), outcome(alone), **CLOSE)
