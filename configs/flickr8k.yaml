@@ -17,7 +17,7 @@ model:
   beta:
     class_path: cvae_grounding.PIBeta
     init_args: {target: 0.06, ki: -0.003}
-  optimisation: {learning_rate: 0.002, decay: 0.6, decay_every: 3, clip_norm: 1.0}
+  optimisation: {learning_rate: 0.0035, decay: 0.6, decay_every: 1, clip_norm: 1.0}
 data:
   class_path: cvae_grounding.Flickr30kDataModule
   init_args: {batch_size: 16, min_count: 5}

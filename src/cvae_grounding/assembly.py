@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 
 from cvae_grounding.data.schema import Schema
+from cvae_grounding.english import ARTICLES, LINKS
 from cvae_grounding.errors import InputError
 from cvae_grounding.model.architecture import Architecture, DataSizes
 from cvae_grounding.model.encoder import Detector
@@ -28,7 +29,12 @@ def assemble(schema: Schema, shape: Architecture, posterior: Posterior) -> Netwo
         fc7 = classifier.fc7 and (torch.tensor(classifier.fc7[0]), torch.tensor(classifier.fc7[1]))
         detector = Detector((torch.tensor(classifier.weight), torch.tensor(classifier.bias)), fc7)
     word_classes = tuple(map(vocabulary.class_of, vocabulary.words))
-    sizes = DataSizes(schema.layout, word_classes, len(classifier.names) if classifier else 0)
+    classes, class_width = classifier.weight.shape if classifier else (0, 0)
+    articles, links = (
+        frozenset(index for index, word in enumerate(vocabulary.words) if word.lower() in kind)
+        for kind in (ARTICLES, LINKS)
+    )
+    sizes = DataSizes(schema.layout, word_classes, classes, class_width, articles, links)
     try:
         return Network(shape, sizes, posterior, detector)
     except ValueError as error:

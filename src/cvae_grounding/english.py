@@ -1,8 +1,8 @@
-"""The little English that grounding needs: tokens and noun numbers, by rule."""
+"""The little English that grounding needs: tokens, noun numbers and phrases, by rule."""
 
 import re
 import unicodedata
-from collections.abc import Container
+from collections.abc import Container, Sequence
 
 _TOKEN = re.compile(r"\d+(?:[.,]\d+)+|\w+?(?=n't\b)|n't\b|'(?:s|re|ve|ll|d|m)\b|\w+(?:-\w+)*")
 
@@ -35,6 +35,52 @@ _PLURAL_ENDINGS = (  # plural ending, singular ending; the likelier reading firs
     ("ves", "f"),
 )
 
+ARTICLES = frozenset({"a", "an", "the"})
+LINKS = frozenset(
+    """, . across are around as at behind by down for from has her his holding holds in into is its
+    near of off on out over some that their through to under up wearing wears while who with
+    """.split()  # noqa: SIM905
+)
+"""Like an article, each of these words is taken to end whatever phrase came before it."""
+
+_COLLECTIVES = {
+    "audience",
+    "band",
+    "class",
+    "couple",
+    "crew",
+    "crowd",
+    "family",
+    "group",
+    "people",
+    "team",
+}
+_ONE_THING = {
+    "glasses",
+    "goggles",
+    "graffiti",
+    "headphones",
+    "jeans",
+    "overalls",
+    "pajamas",
+    "pants",
+    "shorts",
+    "sunglasses",
+    "trunks",
+}
+_NUMERALS = {
+    "both": 2,
+    "pair": 2,
+    "two": 2,
+    "three": 3,
+    "four": 4,
+    "five": 5,
+    "2": 2,
+    "3": 3,
+    "4": 4,
+    "5": 5,
+}
+
 
 def tokenize(text: str) -> tuple[str, ...]:
     """Lower-case words without punctuation. Hyphenated words stay whole; `'s` is split off."""
@@ -54,3 +100,14 @@ def singular(word: str, known: Container[str] = ()) -> str:
         return word
     guess = word if word.endswith(_SINGULAR_ENDINGS) or len(spellings[0]) < 3 else spellings[0]
     return next((spelling for spelling in spellings if spelling in known), guess)
+
+
+def group_size(tokens: Sequence[str], position: int) -> int | None:
+    """How many things a noun names: 1, a numeral in its phrase, or None for an unstated several."""
+    noun = tokens[position].lower()
+    if noun not in _COLLECTIVES and (noun in _ONE_THING or singular(noun) == noun):
+        return 1
+    for word in map(str.lower, reversed(tokens[max(position - 4, 0) : position])):
+        if word in _NUMERALS or word in ARTICLES or word in LINKS:
+            return _NUMERALS.get(word)
+    return None

@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
-from cvae_grounding.annotations import Box, Mention, Sentence
+from cvae_grounding.annotations import Mention, Sentence
 from cvae_grounding.batch import NO_CLASS, Visual
 from cvae_grounding.data.vocabulary import Vocabulary
 from cvae_grounding.model.decoding import Decoding
 from cvae_grounding.model.encoder import Scene
 from cvae_grounding.model.grounding import Grounding
 from cvae_grounding.model.network import Network, Reading
-from cvae_grounding.predictions import GroundedSentence, GroundedWord
+from cvae_grounding.placing import Placer
+from cvae_grounding.predictions import GroundedSentence
 
 
 def with_class_words(tokens: Sequence[str], vocabulary: Vocabulary) -> Sentence:
@@ -46,34 +45,13 @@ def place_words(
     counts, lengths = visual.mask.sum(1).tolist(), captions.lengths.tolist()
     pictures = []
     for b, count in enumerate(counts):
-        regions = _Regions(boxes[b, :count], frames[b, :count], video)
+        place = Placer(boxes[b, :count], frames[b, :count], rule, video)
         grounded = []
         for n, sentence in enumerate(sentences[b]):
             mentions = (m for m in sentence.mentions if m.position < lengths[b][n] - 1)
-            words = tuple(regions.place(m, scores[b, n, m.position, :count]) for m in mentions)
+            words = tuple(
+                place(sentence.tokens, m, scores[b, n, m.position, :count]) for m in mentions
+            )
             grounded.append(GroundedSentence(sentence.tokens, words))
         pictures.append(grounded)
     return pictures
-
-
-class _Regions:
-    """One picture's or segment's regions."""
-
-    def __init__(self, boxes: np.ndarray, frames: np.ndarray, video: bool) -> None:
-        self.boxes: list[Box] = list(map(tuple, boxes.tolist()))
-        self.frames = frames
-        self.by_frame = {int(f): np.flatnonzero(frames == f) for f in np.unique(frames) if video}
-
-    def place(self, mention: Mention, scores: np.ndarray) -> GroundedWord:
-        best = scores.argmax()
-        return GroundedWord(
-            mention.position,
-            mention.label,
-            box=self.boxes[best],
-            frame=int(self.frames[best]),
-            probability=float(np.exp(scores[best])),
-            track=tuple(
-                (frame, self.boxes[own[scores[own].argmax()]])
-                for frame, own in self.by_frame.items()
-            ),
-        )

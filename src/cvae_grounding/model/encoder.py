@@ -25,6 +25,7 @@ class Scene:
     grid: Tensor | None  # (B, L, H)
     grid_mask: Tensor | None  # (B, L)
     class_logits: Tensor | None  # (B, M, C)
+    class_vectors: Tensor | None  # (C, ·), the rows of W_o
 
     def beside_words(self, embedded: Tensor) -> Tensor:
         """[v ; emb(y_t)] for (B, N, T, E) embeddings, as an LSTM's (B·N, T, H + E) input."""
@@ -107,6 +108,7 @@ class Encoder(nn.Module):
             grid=self._grid(visual),
             grid_mask=visual.grid_mask,
             class_logits=class_logits,
+            class_vectors=self.detector.classes.weight if self.detector else None,
         )
 
     @property

@@ -11,7 +11,7 @@ from cvae_grounding.model.regions import normalise
 
 @dataclass(frozen=True)
 class Grounding:
-    """How a word's regions are ranked. The defaults are the paper's.
+    """How a word's regions are ranked, and its box made from them. The defaults are the paper's.
 
     Attributes:
         by: The inference network `q`, the prior `p`, the true `posterior`, or the logit of the
@@ -19,16 +19,29 @@ class Grounding:
         class_weight: Add this much of the network's logit for the word's class. GVD-Grd is `p`
             with 1.
         prior_weight: Add this much of the prior's log-probability.
-        area_weight: Add this much of the log of the box's area.
+        area_weight: In choosing a single box, add this much of the log of its area.
+        vote_overlap: Average that box with those that overlap it by more than this IoU, weighted
+            by their probabilities. Null keeps the box as it is.
+        group_margin: Give a plural or collective noun the box around its members: as many
+            distinct regions as a numeral says, or else those within this margin of the best
+            log-probability. Null treats it like any other word.
     """
 
     by: Literal["q", "p", "posterior", "detector"] = "q"
     class_weight: float = 0.0
     prior_weight: float = 0.0
     area_weight: float = 0.0
+    vote_overlap: float | None = None
+    group_margin: float | None = None
+
+    def __post_init__(self) -> None:
+        if (self.group_margin or 0) < 0 or not 0 <= (self.vote_overlap or 0) <= 1:
+            raise ValueError(
+                "`group_margin` must not be negative, and `vote_overlap` lie in [0, 1]"
+            )
 
     def __call__(self, reading: Reading) -> Tensor:
-        """(K, M) log-probabilities."""
+        """(K, M) log-probabilities, to which the rules about boxes are then applied."""
         source = {
             "q": "q",
             "p": "prior",
@@ -40,8 +53,4 @@ class Grounding:
             scores = scores + self.class_weight * reading.class_logit
         if self.prior_weight:
             scores = scores + self.prior_weight * reading.prior
-        if self.area_weight:
-            boxes = reading.scene.boxes
-            areas = (boxes[..., 2:] - boxes[..., :2]).clamp_min(1e-3).prod(-1)
-            scores = scores + self.area_weight * areas.log()[reading.captions.owner]
         return normalise(scores, reading.mask)

@@ -92,11 +92,16 @@ class HybridObjective(Objective):
 
 
 class MarginalObjective(Objective):
-    """The exact likelihood −log Σ_i p(z_t = i) · p(y_t | z_t = i), with no bound and no β."""
+    """The exact −log Σ_i p(z_t = i) · p(y_t | z_t = i), plus the posterior's own loss if it has one.
+
+    Not in the paper. The word table makes the bound, and with it λ and β, unnecessary.
+    """
 
     def __call__(
         self, network: Network, visual: Visual, captions: Captions, epoch: int, beta: float
     ) -> Loss:
-        reading = network.read(network.encoder(visual), captions)
-        total = -reading.marginal_log_likelihood.mean()
-        return Loss(total, len(captions.owner), {"ce": total})
+        scene = network.encoder(visual)
+        terms = {"ce": -network.read(scene, captions).marginal_log_likelihood.mean()}
+        if (own := network.posterior.own_loss(scene, captions)) is not None:
+            terms["posterior"] = own
+        return Loss(terms["ce"] + terms.get("posterior", 0), len(captions.owner), terms)

@@ -26,6 +26,10 @@ class Posterior(nn.Module, ABC):
     def forward(self, scene: Scene, captions: Captions, embedded: Tensor) -> Tensor:
         """(K, M) scores from (B, N, T, E) word embeddings. The caller masks and normalises them."""
 
+    def own_loss(self, scene: Scene, captions: Captions) -> Tensor | None:
+        """What it learns from under `MarginalObjective`, whose likelihood does not involve q."""
+        return None
+
 
 class LSTMPosterior(Posterior):
     """The paper's: q(z_t = i | Y) ∝ exp(score(h_t, x_i) + γ · o_i[class(y_t)]).
