@@ -80,7 +80,7 @@ class PredictionJob:
                 with self._or_left_out():
                     result = self._predict(item, album)
                 if result is not None:
-                    self._add(item, result)
+                    self._add(item, result, shown=pictures is None or bool(result.pictures))
         finally:  # so that an interruption keeps what is done
             self._finish(album)
         if not self._lines:
@@ -111,13 +111,14 @@ class PredictionJob:
             return self._model.caption(source, picture)
         return self._model.ground(source, self._caption, picture)
 
-    def _add(self, item: _Input, result: Result) -> None:
+    def _add(self, item: _Input, result: Result, shown: bool) -> None:
         overlay = self._overlay_name(item.id) if result.pictures else None
         if overlay is not None:
             result.save(self._folder / overlay)
         line = {"id": item.id, "source": str(item.path), "overlay": overlay} | result.to_dict()
         self._lines.append(f"{json.dumps(line)}\n")
-        self._report.add(item.id if item.store else str(item.path), result)
+        if shown:
+            self._report.add(item.id if item.store else str(item.path), result)
 
     def _overlay_name(self, sample_id: str) -> str:
         """A plain name that no other input has, even on a file system that ignores case."""
@@ -131,7 +132,7 @@ class PredictionJob:
         if album.lacking:
             log.warning(
                 f"{album.folder}: has no picture of {len(album.lacking):,} samples, such as "
-                f"{album.lacking[0]!r}. They get boxes, but no overlay."
+                f"{album.lacking[0]!r}. They are only in predictions.jsonl."
             )
         notes = [f"Left out: {failure}" for failure in self.failures]
         for note in notes:

@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from cvae_grounding.result import Result
 
 _MOST_WORDS = 32
-_MOST_REGIONS = 5
-_LEAST_PROBABILITY = 0.02
+_MOST_REGIONS = 4
+_LEAST_PROBABILITY = 0.05
 _PICTURE = (480, 480)
 _PANELS = {"p": "p, before reading the word", "q": "q, knowing the word"}
 
@@ -105,7 +105,7 @@ class Card:
         for member, box in enumerate(boxes_on(word, frame)):
             kind = "member" if member else "lit" if alone else "plain"
             parts.append(self._box(box, kind, rank, "" if member else label))
-        if truth := self._truth.get(word.position):
+        if (truth := self._truth.get(word.position)) and (alone or word.position in self._missed):
             pairs = zip(truth.boxes, truth.frames, strict=True)
             parts += [self._box(box, "true", rank) for box, own in pairs if own == frame]
         return "".join(parts)

@@ -1,12 +1,14 @@
 """Pictures with their boxes, above a caption whose words have the boxes' colours."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PIL import Image, ImageDraw, ImageFont
 
+from cvae_grounding.annotations import Box
 from cvae_grounding.errors import InputError
 from cvae_grounding.files import replacing
 from cvae_grounding.plotting.frames import fit
@@ -62,15 +64,20 @@ def _panel(
     """A word is drawn on its own frame, or by its track on the first if that is not shown."""
     panel = result.pictures.picture(frame, size)
     pen, line, tags = ImageDraw.Draw(panel), max(4, text // 7), _Tags(panel, text * 5 // 6)
+    drawn: Counter[Box] = Counter()
     for rank, word in enumerate(result.words):
         if frame != (word.frame if word.frame in shown else shown[0]):
             continue
         for member, box in enumerate(boxes_on(word, frame)):
             x1, y1, x2, y2 = fractions(box, result.size)
-            edges = x1 * panel.width, y1 * panel.height, x2 * panel.width, y2 * panel.height
+            left, top, right, bottom = x1 * size[0], y1 * size[1], x2 * size[0], y2 * size[1]
+            # Words that share a box get one outline inside the other.
+            inset = min(drawn[box] * line, (right - left) // 3, (bottom - top) // 3)
+            drawn[box] += 1
+            edges = left + inset, top + inset, right - inset, bottom - inset
             pen.rectangle(edges, outline=colour(rank), width=line // 2 if member else line)
             if not member:
-                tags.add(result.tokens[word.position], edges[0], edges[1], colour(rank))
+                tags.add(result.tokens[word.position], left, top, colour(rank))
     if result.frames.any():
         tags.add(result.pictures.name(frame), size[0], 2 * size[1], _INK)
     tags.draw()

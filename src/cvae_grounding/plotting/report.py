@@ -55,7 +55,7 @@ class Report:
         """`total` counts the results that there are, and `notes` go above the cards."""
         notes = ["Point at a word, or reach it with the Tab key, to light its box.", *notes]
         if total > len(self._cards):
-            notes.append(f"Only the first {len(self._cards):,} of {total:,} captions are shown.")
+            notes.append(f"Only {len(self._cards):,} of the {total:,} captions are shown.")
         page = _PAGE.format(
             title=escape(self._title),
             stylesheet=stylesheet(),
