@@ -12,6 +12,7 @@ PICTURES = FeatureLayout(region_width=7, global_width=5, grid_width=3)
 VIDEO = FeatureLayout(region_width=7, global_width=5, grid_width=3, video=True, positions=True)
 BARE = FeatureLayout(region_width=7)
 WORD_CLASSES = (NO_CLASS, 0, 1, 1, NO_CLASS, 2, NO_CLASS, NO_CLASS)
+ARTICLE, LINK = 4, 6
 
 
 def tiny_network(layout=PICTURES, posterior=None, fc7=True, words=WORD_CLASSES, seed=0, **shape):
@@ -19,7 +20,7 @@ def tiny_network(layout=PICTURES, posterior=None, fc7=True, words=WORD_CLASSES, 
     shape = {"width": 8, "embedding": 4, "attention": 6, "box_embedding": 3, "dropout": 0} | shape
     hidden = (torch.randn(6, 7), torch.randn(6)) if fc7 else None
     detector = Detector((torch.randn(3, 6 if fc7 else 7), torch.randn(3)), hidden)
-    sizes = DataSizes(layout, words, classes=3)
+    sizes = DataSizes(layout, words, 3, 6 if fc7 else 7, frozenset([ARTICLE]), frozenset([LINK]))
     network = Network(Architecture(**shape), sizes, posterior or LSTMPosterior(), detector)
     with torch.no_grad():  # far from uniform distributions, which would hide mistakes
         for parameter in network.parameters():

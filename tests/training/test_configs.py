@@ -3,7 +3,9 @@
 from pathlib import Path
 
 import pytest
+import yaml
 
+from cvae_grounding import DemoDataModule
 from cvae_grounding.commands.arguments import SHIPPED
 from tests import datasets
 from tests.training.runs import SMALL, last, logged, read_json
@@ -16,6 +18,8 @@ CASES = [
     (["activitynet"], datasets.write_gvd_activitynet, "f1_all_per_sentence"),
     (["youcook2"], datasets.write_youcook2, "box_macro"),
     (["flickr8k"], datasets.write_flickr30k_store, "accuracy"),
+    (["flickr8k-best"], datasets.write_flickr30k_store, "accuracy"),
+    (["flickr8k-best", "no-classifier"], datasets.write_flickr30k_store, "accuracy"),
     (["flickr", "soft-attention"], FLICKR, "accuracy"),
     (["flickr", "soft-attention", "gvd-grd"], FLICKR, "accuracy"),
     (["flickr", "simple-constant"], FLICKR, "accuracy"),
@@ -23,7 +27,7 @@ CASES = [
     (["flickr", "simple-pi"], FLICKR, "accuracy"),
     (["flickr", "no-classifier"], FLICKR, "accuracy"),
 ]
-TESTED_BELOW = {"scst-start", "scst", "demo", "demo-video"}
+TESTED_BELOW = {"scst-start", "scst", "flickr8k-scst", "own-data", "demo", "demo-video"}
 SHORT = [*SMALL, "--trainer.max_epochs=2", "--trainer.log_every_n_steps=1", "--data.num_workers=0"]
 VAL = ["--data.test_split=val", "--output_dir=.", "--java=false"]
 
@@ -42,19 +46,22 @@ def test_no_config_is_left_out():
 )
 def test_fit_and_test(cli, tmp_path, names, write, score):
     root = write(tmp_path / "data")
-    cli("fit", *configs(*names), *SHORT, f"--data.root={root}", "--model.objective.warmup_epochs=1")
-    assert bool(logged(tmp_path, "train/kl")) == ("soft-attention" not in names)
+    hybrid = "flickr8k-best" not in names
+    warm_up = ["--model.objective.warmup_epochs=1"] if hybrid else []
+    cli("fit", *configs(*names), *SHORT, f"--data.root={root}", *warm_up)
+    assert bool(logged(tmp_path, "train/kl")) == (hybrid and "soft-attention" not in names)
     cli("test", *VAL)
     assert read_json("metrics.json")[score] == pytest.approx(logged(tmp_path, f"val/{score}")[-1])
     cli("test", "--java=false", "--data.test_split=test")
     assert len(list(tmp_path.glob("runs/*/test/grounding-gt.json"))) == 1
 
 
-def test_scst_continues_from_its_start(cli, tmp_path):
+@pytest.mark.parametrize("name", ["scst", "flickr8k-scst"])
+def test_scst_continues_from_its_start(cli, tmp_path, name):
     cli("fit", *configs("flickr", "scst-start"), *SHORT, f"--data.root={FLICKR(tmp_path / 'data')}")
-    cli("fit", *configs("scst"), *SHORT, "--model.init_from", last(tmp_path))
-    assert len(logged("runs/scst-001", "train/reward")) == 2
-    assert "scst-001" in cli("test", *VAL).out
+    cli("fit", *configs(name), *SHORT, "--model.init_from", last(tmp_path))
+    assert len(logged(f"runs/{name}-001", "train/reward")) == 2
+    assert f"{name}-001" in cli("test", *VAL).out
 
 
 @pytest.mark.parametrize("overlays", [[], ["demo-video"]], ids=["pictures", "video"])
@@ -79,3 +86,16 @@ def test_the_demo_overwrites_nobodys_files(cli):
     Path("captions.jsonl").write_text("mine")
     assert "holds other files" in cli("fit", *configs("demo"), "--data.root=.", status=2).err
     assert Path("captions.jsonl").read_text() == "mine"
+
+
+def test_own_data_gets_the_best_model_and_learns_without_a_classifier(cli):
+    own, best = (
+        yaml.safe_load((SHIPPED / f"{n}.yaml").read_text()) for n in ("own-data", "flickr8k-best")
+    )
+    assert own["model"] == best["model"]
+    DemoDataModule("data", scenes=400).prepare_data()
+    flags = ["--data.root=data", "--data.classes=classes.txt", "--trainer.limit_val_batches=0"]
+    assert "no-classifier.yaml" in cli("fit", *configs("own-data"), *flags, status=2).err
+    cli("fit", *configs("own-data", "no-classifier"), *SMALL, *flags, "--trainer.max_epochs=4")
+    cli("test", *VAL)
+    assert read_json("metrics.json")["q_accuracy"] >= 0.9

@@ -92,7 +92,7 @@ class HybridObjective(Objective):
 
 
 class MarginalObjective(Objective):
-    """The exact −log Σ_i p(z_t = i) · p(y_t | z_t = i), plus the posterior's own loss if it has one.
+    """The exact −log Σ_i p(z_t = i) · p(y_t | z_t = i), plus any loss of the posterior's own.
 
     Not in the paper. The word table makes the bound, and with it λ and β, unnecessary.
     """

@@ -1,0 +1,9 @@
+# SCST for a run of flickr8k.yaml:
+# cvae-ground fit --config flickr8k-scst.yaml --model.init_from RUN/checkpoints/last.ckpt
+model:
+  objective:
+    class_path: cvae_grounding.SelfCriticalObjective
+    init_args: {samples: 5}
+  optimisation: {learning_rate: 0.0003, decay: 0.5, decay_every: 1}
+trainer:
+  max_epochs: 2

@@ -1,0 +1,25 @@
+# For a feature store and a captions file of your own: the model of flickr8k-best.yaml.
+model:
+  architecture:
+    width: 256
+    embedding: 128
+    attention: 64
+    box_embedding: 32
+    dropout: 0.3
+    class_scores: true
+    train_classifier: false
+    use_grid: false
+    class_head: true
+  posterior:
+    class_path: cvae_grounding.PhrasePosterior
+    init_args: {weight: 0.5}
+  objective:
+    class_path: cvae_grounding.MarginalObjective
+  optimisation: {learning_rate: 0.0035, decay: 0.65, decay_every: 1, clip_norm: 1.0}
+  grounding: {by: q, area_weight: 0.3, vote_overlap: 0.4, group_margin: 1.3}
+  decoding: {method: marginal, beam_size: 3}
+data:
+  class_path: cvae_grounding.CaptionsDataModule
+  init_args: {batch_size: 16, min_count: 3}
+trainer:
+  max_epochs: 6
