@@ -76,7 +76,8 @@ def test_wandb_gets_config_curves_and_pictures(cli, wandb):
     tables = [json.loads(path.read_text()) for path in folder.rglob("examples*.table.json")]
     assert [[row[0] for row in table["data"]] for table in tables] == [["val-0000", "val-0001"]] * 2
     assert tables[0]["columns"] == ["id", "given caption", "generated caption"]
-    assert {cell["_type"] for cell in tables[0]["data"][0][1:]} == {"image-file"}
+    staged = (path.read_bytes() for path in Path("DATA").rglob("*") if path.is_file())
+    assert sum(data.startswith(b"\x89PNG") for data in staged) >= 4
 
 
 def test_wandb_gets_no_table_without_pictures(cli, wandb, demo):
