@@ -1,4 +1,4 @@
-"""`make results`: train whatever is missing, score it on val and test, and rewrite docs/results.md."""
+"""`make results`: train what is missing, score it on val and test, and rewrite docs/results.md."""
 
 import argparse
 import json

@@ -52,7 +52,7 @@ def latest_checkpoint(root: Path | None, name: str | None = None) -> Path | None
 
 def run_of(checkpoint: Path) -> Path | None:
     """The run folder in which a checkpoint lies."""
-    run = checkpoint.absolute().parent.parent
+    run = checkpoint.parent.parent
     return (
         run
         if checkpoint.parent.name == LAST.parent.name and (run / "config.yaml").is_file()

@@ -10,6 +10,7 @@ from transformers import AutoTokenizer, OwlViTForObjectDetection, OwlViTImagePro
 
 from cvae_grounding.errors import InputError
 from cvae_grounding.extraction import Extractor, Settings
+from cvae_grounding.extraction.videos import Video
 from tests.media import DETECTOR_SIZE, draw_picture, frame_number, write_video
 
 NAMES = ("dog", "traffic light", "ox")
@@ -77,7 +78,9 @@ def test_boxes_stay_inside_a_tiny_picture(settings):
 
 def test_a_segment_is_its_frames_joined(settings, tmp_path):
     extractor = Extractor(replace(settings, video=True, frames="youcook2"), "cpu", batch_size=2)
-    features, frames = extractor.segment(write_video(tmp_path / "a.mp4"), (1, 4))
+    with Video(write_video(tmp_path / "a.mp4")) as video:
+        frames = list(video.frames(extractor.frame_times(video, (1, 4))))
+        features = extractor.frames(frames, (0, 1, *video.fractions((1, 4))))
     assert list(map(frame_number, frames)) == [7, 12, 17]
     assert features.frame_count == 3
     np.testing.assert_allclose(features.position, [0, 1, 0.25, 1])

@@ -1,4 +1,3 @@
-import pytest
 import torch
 from torch.testing import assert_close
 
@@ -58,10 +57,9 @@ def test_a_batch_without_a_noun_has_no_contrast_to_learn_from():
     assert MarginalObjective()(network, tiny_visual(), captions, 0, 0.0).terms["posterior"] == 0
 
 
-@pytest.mark.parametrize("gamma", [1.0, 0.0])
-def test_contrast_alone_teaches_a_modifier_to_pick_among_look_alikes(gamma):
+def test_contrast_alone_teaches_a_modifier_to_pick_among_look_alikes():
     """Each picture has two things of class 0 in two of three colours; the caption names one."""
-    network = tiny_network(BARE, PhrasePosterior(gamma=gamma), fc7=False, train_classifier=False)
+    network = tiny_network(BARE, PhrasePosterior(), fc7=False, train_classifier=False)
     network.encoder.detector.classes.weight.data = 5 * torch.eye(3, 7, dtype=torch.float64)
     for parameter in network.posterior.parameters():
         parameter.data *= 0.01

@@ -1,7 +1,9 @@
 """A run that dies leaves a checkpoint, and resuming it ends where the unbroken run does."""
 
+import shutil
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 from torch.testing import assert_close
@@ -73,3 +75,15 @@ def test_the_last_checkpoint_is_the_last_beside_a_monitored_one(cli, tmp_path, c
     cli("fit", "-c", config, f"--trainer.callbacks+={best}")
     assert load(tmp_path)["global_step"] == 9
     assert [path.name for path in tmp_path.rglob("epoch*.ckpt")] == ["epoch=0-step=3.ckpt"]
+
+
+def test_resuming_an_earlier_checkpoint_or_into_another_root_leaves_the_run_alone(cli, config):
+    cli("fit", "-c", config, "--trainer.max_epochs=1")
+    first = Path(shutil.copy(last("runs"), last("runs").with_name("first.ckpt")))
+    cli("fit", "--resume", "--trainer.max_epochs=2")
+    cli(
+        "fit", "--ckpt_path", last("runs"), "--trainer.max_epochs=4", "--trainer.default_root_dir=b"
+    )
+    cli("fit", "--ckpt_path", first, "--trainer.max_epochs=3")
+    steps = [load(folder)["global_step"] for folder in ("runs/tiny-001", "runs/run-001", "b")]
+    assert steps == [6, 9, 12]

@@ -5,7 +5,7 @@ from typing import Any
 from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import TQDMProgressBar
 
-_TERMS = ("ce", "reconstruction", "kl", "beta", "lambda", "reward")
+_TERMS = ("ce", "posterior", "reconstruction", "kl", "beta", "lambda", "reward")
 _SCORES = ("accuracy", "accuracy_per_word", "box_macro", "f1_all", "f1_loc", "cider")
 
 

@@ -39,12 +39,17 @@ class Arguments:
         """The value of a path option such as `trainer.default_root_dir`."""
         parser = argparse.ArgumentParser("cvae-ground", add_help=False, allow_abbrev=False)
         parser.add_argument(f"--{key}", dest="value")
-        value = parser.parse_known_args(self.flags)[0].value
+        value = parser.parse_known_args(self.flags)[0].value or self.in_files(key)
+        return None if value in (None, "null") else Path(str(value))
+
+    def in_files(self, key: str) -> Any:
+        """The value in the last file that gives one."""
         for content in reversed(self._contents):
             for part in key.split("."):
                 content = content.get(part) if isinstance(content, dict) else None
-            value = value or content
-        return None if value in (None, "null") else Path(value)
+            if content is not None:
+                return content
+        return None
 
     def ordered(self, saved: dict[str, Any] | None) -> list[str]:
         """For the real parser, in rising precedence: a run's saved config, files, flags."""

@@ -52,7 +52,7 @@ def main(args: Sequence[str]) -> None:
 
 def _checkpoint_to_resume(arguments: Arguments) -> Path | None:
     checkpoint = arguments.path("ckpt_path")
-    if checkpoint is None and "--resume" in arguments.flags:
+    if checkpoint is None and ("--resume" in arguments.flags or arguments.in_files("resume")):
         root = arguments.path("trainer.default_root_dir")
         checkpoint = runs.latest_checkpoint(root, arguments.name)
         if checkpoint is None and not arguments.files:
@@ -102,8 +102,12 @@ class Fit(Command):
         return self.make_trainer(callbacks, default_root_dir=self.run, logger=loggers)
 
     def _run_folder(self, root: Path) -> Path:
+        """A resumed run goes on in its folder, unless that would overwrite later training."""
         if self.checkpoint is not None and (run := runs.run_of(self.checkpoint)) is not None:
-            return run
+            asked = self.arguments.path("trainer.default_root_dir")
+            stays = asked is None or run.resolve().is_relative_to(asked.resolve())
+            if stays and self.checkpoint.name == runs.LAST.name:
+                return run
         name = self.arguments.name or "run"
         self.made_run = rank_zero_only.rank == 0  # type: ignore[attr-defined]
         return runs.new_run(root, name) if self.made_run else root / name  # others never write

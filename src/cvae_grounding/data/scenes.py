@@ -16,6 +16,7 @@ from cvae_grounding.data.features import Features
 SIZE = (240, 160)
 _COLUMNS, _ROWS, _CELL = 3, 2, 80
 _THUMBNAIL = (8, 8)
+_SMOOTHING = 3  # shapes are drawn this much larger, then shrunk
 
 _COLOURS = {
     "red": (222, 60, 50),
@@ -94,11 +95,11 @@ def _draw_frame(
     centres = (np.stack([cells % _COLUMNS, cells // _COLUMNS], 1) + 0.5) * _CELL
     centres += generator.integers(-8, 9, centres.shape)
     radii = generator.integers(18, 29, (len(cells), 1))
-    picture = Image.new("RGB", SIZE, _BACKGROUND)
+    picture = Image.new("RGB", (SIZE[0] * _SMOOTHING, SIZE[1] * _SMOOTHING), _BACKGROUND)
     for shape, colour, centre, radius in zip(shapes, colours, centres, radii, strict=False):
-        outline = centre + radius * np.array(SHAPES[shape])
+        outline = _SMOOTHING * (centre + radius * np.array(SHAPES[shape]))
         ImageDraw.Draw(picture).polygon(outline.flatten().tolist(), fill=_COLOURS[colour])
-    return picture, np.concatenate([centres - radii, centres + radii], 1)
+    return picture.reduce(_SMOOTHING), np.concatenate([centres - radii, centres + radii], 1)
 
 
 def _features(frames: tuple[Image.Image, ...], proposals: list[np.ndarray]) -> Features:

@@ -1,7 +1,6 @@
 """Features of pictures and video segments."""
 
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -58,15 +57,6 @@ class Extractor:
         if self.settings.video:
             return [_join([picture], (0, 1, 0, 1)) for picture in features]
         return features
-
-    def segment(
-        self, path: str | Path, span: tuple[float, float] | None = None
-    ) -> tuple[Features, list[Image.Image]]:
-        """The features of a video, or of its part from and to the given seconds, and its frames."""
-        with Video(path) as video:
-            span = span or (0, video.duration)
-            frames = list(video.frames(self.frame_times(video, span)))
-            return self.frames(frames, (0, 1, *video.fractions(span))), frames
 
     def frame_times(self, video: Video, span: tuple[float, float]) -> list[float]:
         """The seconds at which a segment's frames are taken."""
