@@ -13,11 +13,12 @@ from cvae_grounding.checkpoint import saved_config
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 
-# Each model's configs and seeds. SCST starts from the paper's model of the same seed.
+# Each model's configs and seeds. `X+scst` starts from X.
 MODELS = {
     "soft": (("flickr8k", "soft-attention"), (0,)),
     "paper": (("flickr8k",), (0, 1, 2)),
-    "scst": (("flickr8k-scst",), (0,)),
+    "soft+scst": (("flickr8k-scst",), (0,)),
+    "paper+scst": (("flickr8k-scst",), (0,)),
     "best": (("flickr8k-best",), (0, 1, 2)),
 }
 COLUMNS = {
@@ -57,10 +58,10 @@ ROWS = (
     Row("GVD-Grd", "soft", _GVD_GRD),
     Row("Paper's model, p", "paper", Grounding("p")),
     Row("Paper's model, q", "paper"),
-    Row("Paper's model, q, after SCST", "scst"),
+    Row("Paper's model, q, after SCST", "paper+scst"),
     Row("Ours, q alone", "best", prefix="q_"),
     Row("Detector", "soft", Grounding("detector"), tuned=True, prefix=""),
-    Row("GVD-Grd, with our beam search", "soft", _GVD_GRD, tuned=True, flags=_BEAM),
+    Row("GVD-Grd, with our SCST and beam search", "soft+scst", _GVD_GRD, tuned=True, flags=_BEAM),
     Row("**Ours**", "best"),
 )
 
@@ -76,8 +77,9 @@ class Study:
         place = self.folder / f"{model}-seed{seed}"
         if not (place / "trained").exists():
             flags = [f"--config={name}" for name in MODELS[model][0]]
-            if model == "scst":
-                flags.append(f"--model.init_from={self.checkpoint('paper', seed)}")
+            if model.endswith("+scst"):
+                start = self.checkpoint(model.removesuffix("+scst"), seed)
+                flags.append(f"--model.init_from={start}")
             flags += [f"--seed_everything={seed}", f"--trainer.default_root_dir={place}"]
             self._run("fit", "--resume", "--trainer.limit_val_batches=0", *flags)
             (place / "trained").touch()

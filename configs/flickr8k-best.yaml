@@ -12,12 +12,13 @@ model:
     class_head: true
   posterior:
     class_path: cvae_grounding.PhrasePosterior
-    init_args: {weight: 0.5}
+    init_args: {weight: 0.4}
   objective:
     class_path: cvae_grounding.MarginalObjective
-  optimisation: {learning_rate: 0.0035, decay: 0.65, decay_every: 1, clip_norm: 1.0}
+    init_args: {self_critical_from: 5}
+  optimisation: {learning_rate: 0.0035, decay: 0.6, decay_every: 1, clip_norm: 1.0}
   grounding: {by: q, area_weight: 0.3, vote_overlap: 0.4, group_margin: 1.3}
-  decoding: {method: marginal, beam_size: 3}
+  decoding: {beam_size: 3, length_penalty: 0.7}
 data:
   class_path: cvae_grounding.Flickr30kDataModule
   init_args: {batch_size: 16, min_count: 5}

@@ -3,7 +3,7 @@
 model:
   objective:
     class_path: cvae_grounding.SelfCriticalObjective
-    init_args: {samples: 5}
-  optimisation: {learning_rate: 0.0003, decay: 0.5, decay_every: 1}
+    init_args: {samples: 5, baseline: mean, temperature: 0.5}
+  optimisation: {learning_rate: 0.0002}
 trainer:
-  max_epochs: 2
+  max_epochs: 1

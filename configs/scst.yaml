@@ -3,7 +3,7 @@
 model:
   objective:
     class_path: cvae_grounding.SelfCriticalObjective
-    init_args: {samples: 5}
+    init_args: {samples: 5, baseline: greedy, temperature: 1.0}
   optimisation: {learning_rate: 0.00005, decay: 1.0}
 data:
   init_args: {batch_size: 48}

@@ -30,5 +30,5 @@ from cvae_grounding.optimisation import Optimisation as Optimisation
 from cvae_grounding.result import Result as Result
 
 __all__: list[str]
-from cvae_grounding.model.objective import MarginalObjective as MarginalObjective
+from cvae_grounding.model.marginal import MarginalObjective as MarginalObjective
 from cvae_grounding.model.phrase import PhrasePosterior as PhrasePosterior

@@ -100,10 +100,11 @@ def test_the_reward_is_pycocoevalcaps_cider():
     assert found == pytest.approx(wanted.tolist())
 
 
-def test_self_critical_training_raises_the_reward_through_decoder_and_prior_only():
+@pytest.mark.parametrize("options", [{}, {"baseline": "mean", "temperature": 0.7}])
+def test_self_critical_training_raises_the_reward_through_decoder_and_prior_only(options):
     network, visual = tiny_network(dropout=0.3), tiny_visual()
     captions = tiny_captions(lengths=((4,), (5,), (3,)))
-    objective = SelfCriticalObjective(samples=16, max_length=5)
+    objective = SelfCriticalObjective(samples=16, max_length=5, **options)
     objective.prepare([[[*text, END]] for text in sentences(captions)])
     optimiser, rewards = torch.optim.Adam(network.parameters(), 0.03), []
     for _ in range(40):

@@ -2,7 +2,7 @@ import torch
 from torch.testing import assert_close
 
 from cvae_grounding.batch import END, NO_CLASS
-from cvae_grounding.model.objective import MarginalObjective
+from cvae_grounding.model.marginal import MarginalObjective
 from cvae_grounding.model.phrase import PhrasePosterior
 from tests.networks import (
     ARTICLE,

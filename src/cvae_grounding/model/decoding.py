@@ -53,11 +53,13 @@ class Decoding:
         return _captions(writer.words.take_along_dim(winner[:, None, None], 1), network)
 
     @torch.no_grad()
-    def sample(self, network: Network, scene: Scene, count: int) -> Captions:
+    def sample(
+        self, network: Network, scene: Scene, count: int, temperature: float = 1.0
+    ) -> Captions:
         """`count` random captions of each picture."""
         writer = _Writer(self, network, scene, count)
         while writer.going_on:
-            writer.append(_draw(writer.next_word().exp(), 1)[..., 0])
+            writer.append(_draw((writer.next_word() / temperature).softmax(-1), 1)[..., 0])
         return _captions(writer.words, network)
 
 

@@ -18,7 +18,6 @@ class Grounding:
             word's class in the untrained `detector`.
         class_weight: Add this much of the network's logit for the word's class. GVD-Grd is `p`
             with 1.
-        prior_weight: Add this much of the prior's log-probability.
         area_weight: In choosing a single box, add this much of the log of its area.
         vote_overlap: Average that box with those that overlap it by more than this IoU, weighted
             by their probabilities. Null keeps the box as it is.
@@ -29,7 +28,6 @@ class Grounding:
 
     by: Literal["q", "p", "posterior", "detector"] = "q"
     class_weight: float = 0.0
-    prior_weight: float = 0.0
     area_weight: float = 0.0
     vote_overlap: float | None = None
     group_margin: float | None = None
@@ -51,6 +49,4 @@ class Grounding:
         scores = getattr(reading, source[self.by])
         if self.class_weight:
             scores = scores + self.class_weight * reading.class_logit
-        if self.prior_weight:
-            scores = scores + self.prior_weight * reading.prior
         return normalise(scores, reading.mask)

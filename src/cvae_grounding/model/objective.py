@@ -89,19 +89,3 @@ class HybridObjective(Objective):
             cvae = terms["reconstruction"] + beta * terms["kl"]
             total = (1 - weight) * cross_entropy + weight * cvae
         return Loss(total, len(captions.owner), terms)
-
-
-class MarginalObjective(Objective):
-    """The exact −log Σ_i p(z_t = i) · p(y_t | z_t = i), plus any loss of the posterior's own.
-
-    Not in the paper. The word table makes the bound, and with it λ and β, unnecessary.
-    """
-
-    def __call__(
-        self, network: Network, visual: Visual, captions: Captions, epoch: int, beta: float
-    ) -> Loss:
-        scene = network.encoder(visual)
-        terms = {"ce": -network.read(scene, captions).marginal_log_likelihood.mean()}
-        if (own := network.posterior.own_loss(scene, captions)) is not None:
-            terms["posterior"] = own
-        return Loss(terms["ce"] + terms.get("posterior", 0), len(captions.owner), terms)

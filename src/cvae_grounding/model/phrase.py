@@ -36,7 +36,7 @@ class PhrasePosterior(Posterior):
     articles: Tensor
     links: Tensor
 
-    def __init__(self, weight: float = 0.5, gamma: float = 1.0) -> None:
+    def __init__(self, weight: float = 0.4, gamma: float = 1.0) -> None:
         super().__init__()
         self.weight = weight
         self.gamma = gamma

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -15,20 +16,34 @@ from cvae_grounding.model.objective import Loss, Objective
 
 
 class SelfCriticalObjective(Objective):
-    """Fine-tunes decoder and prior: −(CIDEr-D(sample) − CIDEr-D(greedy)) · log p(sample).
+    """Fine-tunes decoder and prior: −(CIDEr-D(sample) − baseline) · log p(sample).
 
     The encoder and the inference network stay as they are. END counts as a word in the reward,
     which keeps captions from trailing off in "with a".
 
     Args:
         samples: Captions drawn for each picture.
-        max_length: The most words in one.
+        baseline: The reward of the `greedy` caption, or the `mean` of the picture's other samples.
+        temperature: Below 1, samples stay nearer the greedy caption, and a short run gains more.
+        max_length: The most words in a caption.
     """
 
-    def __init__(self, samples: int = 5, max_length: int = 20) -> None:
+    def __init__(
+        self,
+        samples: int = 5,
+        baseline: Literal["greedy", "mean"] = "greedy",
+        temperature: float = 1.0,
+        max_length: int = 20,
+    ) -> None:
+        if samples < (2 if baseline == "mean" else 1) or temperature <= 0:
+            raise ValueError(
+                "`temperature` and `samples` must be positive; a `mean` needs 2 samples"
+            )
         self.samples = samples
+        self.baseline = baseline
+        self.temperature = temperature
         self.max_length = max_length
-        self._decoding = Decoding(samples=samples, max_length=max_length)
+        self._decoding = Decoding(max_length=max_length)
 
     def prepare(self, corpus: Iterable[Sequence[Sequence[int]]]) -> None:
         self._reward = CiderReward(corpus)
@@ -39,22 +54,25 @@ class SelfCriticalObjective(Objective):
         with _without_dropout(network):  # so that the policy that sampled is the one that learns
             with torch.no_grad():
                 scene = network.encoder(visual)
-            greedy = self._decoding.search(network, scene)
-            sampled = self._decoding.sample(network, scene, self.samples)
+            sampled = self._decoding.sample(network, scene, self.samples, self.temperature)
             logits = network.read(scene, sampled).soft_logits[:, :-1]  # never the unknown word
-        surprise = functional.cross_entropy(logits, sampled.targets, reduction="none")
+            reward = self._rewards(sampled, captions)
+            if self.baseline == "greedy":
+                baseline = self._rewards(self._decoding.search(network, scene), captions)
+            else:
+                baseline = (reward.sum(1, keepdim=True) - reward) / (self.samples - 1)
+        surprise = functional.cross_entropy(
+            logits / self.temperature, sampled.targets, reduction="none"
+        )
+        # The END after a caption that was cut off was not drawn.
         drawn = torch.arange(sampled.words.shape[-1], device=logits.device) < self.max_length
-        surprise = (sampled.unpack(surprise) * drawn).sum(-1)  # (B, N)
-
-        rewards = self._rewards(greedy, sampled, captions).to(surprise.device)
-        baseline, reward = rewards[:, :1], rewards[:, 1:]
-        total = ((reward - baseline) * surprise).mean()
+        total = ((reward - baseline) * (sampled.unpack(surprise) * drawn).sum(-1)).mean()
         return Loss(total, reward.numel(), {"reward": reward.mean(), "baseline": baseline.mean()})
 
-    def _rewards(self, greedy: Captions, sampled: Captions, references: Captions) -> Tensor:
-        """(B, 1 + N), the greedy caption's first."""
-        pictures = zip(*map(_as_lists, (greedy, sampled, references)), strict=True)
-        return torch.tensor([self._reward(best + drawn, true) for best, drawn, true in pictures])
+    def _rewards(self, written: Captions, references: Captions) -> Tensor:
+        """(B, N)."""
+        rewards = map(self._reward, _as_lists(written), _as_lists(references))
+        return torch.tensor(list(rewards), device=written.words.device)
 
 
 def _as_lists(captions: Captions) -> list[list[list[int]]]:

@@ -1,0 +1,108 @@
+"""The data loader's rate, and its start-up and memory as the data grows."""
+
+import json
+import time
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from benchmarks.steps import median_seconds, peak_megabytes
+from benchmarks.workloads import WORKLOADS
+from cvae_grounding.annotations import Sample, Sentence
+from cvae_grounding.cpu import tune_cpu
+from cvae_grounding.data.features import Features
+from cvae_grounding.data.loader import Loader
+from cvae_grounding.data.schema import Schema
+from cvae_grounding.data.split import SplitReader
+from cvae_grounding.data.store import FORMAT, VERSION, FeatureStore
+from cvae_grounding.data.store_writer import StoreWriter
+from cvae_grounding.data.vocabulary import Vocabulary
+
+_TOKENS = tuple("a dog in a red coat runs after a ball on grass".split())  # noqa: SIM905
+_STORE_BYTES = 2**29
+
+
+def loader_rate(dataset: str, folder: Path) -> dict[str, float]:
+    """MB/s of shuffled batches in one process, and of h5py reading the same cached file in order."""
+    tune_cpu()
+    workload, path = WORKLOADS[dataset], folder / f"{dataset}.h5"
+    visual = workload.batch(1).visual
+    row = {name: None if t is None else t[0].numpy() for name, t in visual._asdict().items()}
+    features = Features(
+        (500, 500),
+        row["boxes"],
+        row["regions"],
+        global_feature=row["global_feature"],
+        grid=row["grid"],
+        frames=row["frames"] if workload.layout.video else None,
+        frame_count=workload.frames,
+        position=row["positions"],
+    )
+    size = sum(row[name].nbytes for name in ("regions", "grid") if row[name] is not None)
+    samples = [
+        Sample(str(n), (Sentence(_TOKENS),) * workload.captions)
+        for n in range(_STORE_BYTES // size)
+    ]
+    with StoreWriter(path, "random") as writer:
+        for sample in samples:
+            writer.add(sample.id, features)
+
+    store, step = FeatureStore(path), workload.gpu_batch // 4  # one of four processes' share
+    schema = Schema(Vocabulary.from_samples(samples, (), 1), store.layout)
+    loader = Loader(SplitReader(samples, store, schema), len(samples), step, seed=0)
+
+    def sequential() -> None:
+        with h5py.File(path, rdcc_nbytes=0) as file:
+            for data in file.values():
+                for start in range(0, len(data), step):
+                    data[start : start + step]
+
+    megabytes = path.stat().st_size / 1e6
+    ours = megabytes / median_seconds(lambda: sum(1 for _ in loader), "cpu", 5)
+    plain = megabytes / median_seconds(sequential, "cpu", 5)
+    path.unlink()
+    return {"loader_mb_per_s": ours, "sequential_mb_per_s": plain, "loader_share": ours / plain}
+
+
+def write_pictures(root: Path, count: int) -> None:
+    """A dataset shaped like Flickr8k-Entities: 32 × 192 features and five boxed captions a picture."""
+    root.mkdir()
+    ids = [str(number) for number in range(count)]
+    with h5py.File(root / "features.h5", "w") as file:
+        file.attrs.update(format=FORMAT, version=VERSION, provenance="random")
+        file["ids"], file["sizes"], file["counts"] = ids, [(500, 500)] * count, [32] * count
+        file["boxes"] = np.ones((count, 32, 4), np.float16)
+        regions = file.create_dataset("regions", (count, 32, 192), np.float16)
+        for start in range(0, count, 500):
+            regions[start : start + 500] = np.ones((500, 32, 192), np.float16)
+    caption = {
+        "tokens": _TOKENS,
+        "process_clss": ["dog", "coat"],
+        "process_idx": [1, 5],
+        "process_bnd_box": [[1, 2, 300, 400]] * 2,
+    }
+    pictures = [{"image_id": n, "image_size": [500, 500], "captions": [caption] * 5} for n in ids]
+    reference = {"vocab": ["dog", "coat"], "annotations": pictures}
+    (root / "flickr30k_cleaned_class.json").write_text(json.dumps(reference))
+    (root / "split_ids_flickr30k_entities.json").write_text(json.dumps({"train": ids}))
+
+
+def start_up(root: Path) -> dict[str, float]:
+    """Seconds to the first batch, not counting imports, and memory then and after a whole epoch."""
+    from cvae_grounding import Flickr30kDataModule
+
+    baseline, start = peak_megabytes(), time.perf_counter()
+    data = Flickr30kDataModule(root)
+    data.setup("fit")
+    batches = iter(data.train_dataloader())
+    next(batches)
+    seconds, at_start = time.perf_counter() - start, peak_megabytes() - baseline
+    for _ in batches:
+        pass
+    return {
+        "store_megabytes": (root / "features.h5").stat().st_size / 2**20,
+        "seconds": seconds,
+        "megabytes_at_start": at_start,
+        "megabytes_after_epoch": peak_megabytes() - baseline,
+    }

@@ -1,0 +1,38 @@
+"""Training on the exact likelihood. Not in the paper."""
+
+from collections.abc import Iterable, Sequence
+
+from cvae_grounding.batch import Captions, Visual
+from cvae_grounding.model.network import Network
+from cvae_grounding.model.objective import Loss, Objective
+from cvae_grounding.model.self_critical import SelfCriticalObjective
+
+
+class MarginalObjective(Objective):
+    """−log Σ_i p(z_t = i) · p(y_t | z_t = i), plus any loss of the posterior's own.
+
+    The word table makes the bound unnecessary, and with it λ and β.
+
+    Args:
+        self_critical_from: From this 0-based epoch on, train only the captioner, by SCST with the
+            `mean` baseline at temperature 0.5.
+    """
+
+    def __init__(self, self_critical_from: int | None = None) -> None:
+        self.self_critical_from = self_critical_from
+        self._self_critical = SelfCriticalObjective(baseline="mean", temperature=0.5)
+
+    def prepare(self, corpus: Iterable[Sequence[Sequence[int]]]) -> None:
+        if self.self_critical_from is not None:
+            self._self_critical.prepare(corpus)
+
+    def __call__(
+        self, network: Network, visual: Visual, captions: Captions, epoch: int, beta: float
+    ) -> Loss:
+        if self.self_critical_from is not None and epoch >= self.self_critical_from:
+            return self._self_critical(network, visual, captions, epoch, beta)
+        scene = network.encoder(visual)
+        terms = {"ce": -network.read(scene, captions).marginal_log_likelihood.mean()}
+        if (own := network.posterior.own_loss(scene, captions)) is not None:
+            terms["posterior"] = own
+        return Loss(terms["ce"] + terms.get("posterior", 0), len(captions.owner), terms)
