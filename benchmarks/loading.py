@@ -1,13 +1,16 @@
 """The data loader's rate, and its start-up and memory as the data grows."""
 
 import json
+import os
+import statistics
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import h5py
 import numpy as np
 
-from benchmarks.steps import median_seconds, peak_megabytes
+from benchmarks.steps import peak_megabytes
 from benchmarks.workloads import WORKLOADS
 from cvae_grounding.annotations import Sample, Sentence
 from cvae_grounding.cpu import tune_cpu
@@ -23,8 +26,8 @@ _TOKENS = tuple("a dog in a red coat runs after a ball on grass".split())  # noq
 _STORE_BYTES = 2**29
 
 
-def loader_rate(dataset: str, folder: Path) -> dict[str, float]:
-    """MB/s of shuffled batches in one process, and of h5py reading the same cached file in order."""
+def loader_rate(dataset: str, folder: Path) -> dict[str, dict[str, float]]:
+    """MB/s of shuffled batches in one process, and of h5py reading the file in order."""
     tune_cpu()
     workload, path = WORKLOADS[dataset], folder / f"{dataset}.h5"
     visual = workload.batch(1).visual
@@ -58,15 +61,28 @@ def loader_rate(dataset: str, folder: Path) -> dict[str, float]:
                 for start in range(0, len(data), step):
                     data[start : start + step]
 
-    megabytes = path.stat().st_size / 1e6
-    ours = megabytes / median_seconds(lambda: sum(1 for _ in loader), "cpu", 5)
-    plain = megabytes / median_seconds(sequential, "cpu", 5)
+    def rate(read: Callable[[], object], cached: bool) -> float:
+        times = []
+        for _ in range(6):
+            if not cached:
+                with path.open("rb") as file:
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+            start = time.perf_counter()
+            read()
+            times.append(time.perf_counter() - start)
+        return path.stat().st_size / 1e6 / statistics.median(times[1:])
+
+    figures = {}
+    for place in ("cached", "from_disk") if hasattr(os, "posix_fadvise") else ("cached",):
+        ours = rate(lambda: sum(1 for _ in loader), place == "cached")
+        plain = rate(sequential, place == "cached")
+        figures[place] = {"mb_per_s": ours, "sequential_mb_per_s": plain, "share": ours / plain}
     path.unlink()
-    return {"loader_mb_per_s": ours, "sequential_mb_per_s": plain, "loader_share": ours / plain}
+    return figures
 
 
 def write_pictures(root: Path, count: int) -> None:
-    """A dataset shaped like Flickr8k-Entities: 32 × 192 features and five boxed captions a picture."""
+    """Like Flickr8k-Entities: 32 × 192 features and five boxed captions for each picture."""
     root.mkdir()
     ids = [str(number) for number in range(count)]
     with h5py.File(root / "features.h5", "w") as file:

@@ -50,7 +50,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         for dataset in options.datasets:
             figures = _compare(dataset, device, precision == "bf16", options.repeats)
-            results[dataset] = figures | _alone(loading.loader_rate, dataset, Path(scratch))
+            results[dataset] = figures | {
+                "loader": _alone(loading.loader_rate, dataset, Path(scratch))
+            }
             _print(dataset, results[dataset])
         results["start_up"] = {}
         print(
@@ -108,13 +110,12 @@ def _print(dataset: str, figures: dict[str, Any]) -> None:
         print(
             f"| {task} | {1000 * ours['seconds']:.1f} ({1000 * plain['seconds']:.1f}) "
             f"| {ours['speedup']:.1f} | {ours['gflop']:.1f} ({plain['gflop']:.1f}) "
-            f"| {ours['gflop_equivalents']:.1f} | {ours['megabytes']:.0f} ({plain['megabytes']:.0f}) |"
+            f"| {ours['gflop_equivalents']:.1f} "
+            f"| {ours['megabytes']:.0f} ({plain['megabytes']:.0f}) |"
         )
-    print(
-        "\nMatrix product: {matmul_gflop_per_s:.0f} GFLOP/s. Loader: {loader_mb_per_s:.0f} MB/s, "
-        "{loader_share:.0%} of a sequential read.".format_map(figures),
-        flush=True,
-    )
+    print(f"\nMatrix product: {figures['matmul_gflop_per_s']:.0f} GFLOP/s")
+    for place, rates in figures["loader"].items():
+        print(f"Loader, {place}: {rates['mb_per_s']:.0f} MB/s, {rates['share']:.0%} of sequential")
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from cvae_grounding.model.objective import HybridObjective
 def measure(
     dataset: str, task: str, plain: bool, device: str, bf16: bool, repeats: int
 ) -> dict[str, float]:
-    """Run this in a new process: the peak memory is the whole process's, less what it began with."""
+    """Run this in a new process: the peak memory is the process's, less what it began with."""
     tune_cpu()
     workload, baseline = WORKLOADS[dataset], peak_megabytes()
     size = workload.cpu_batch if device == "cpu" else workload.gpu_batch

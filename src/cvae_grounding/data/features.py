@@ -142,5 +142,6 @@ def require_finite(features: Features, path: Path, sample_id: str) -> Features:
 
 def _is_finite(values: np.ndarray) -> bool:
     if values.dtype == np.float16:  # NumPy's own test is many times slower for this type
-        return bool(values.view(np.int16).max() < 0x7C00 and values.view(np.uint16).max() < 0xFC00)
+        highest = values.view(np.uint16).max()  # a negative number's, if there is one
+        return bool(highest < 0x7C00 or (highest < 0xFC00 and values.view(np.int16).max() < 0x7C00))
     return bool(np.isfinite(values).all())

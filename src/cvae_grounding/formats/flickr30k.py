@@ -4,6 +4,7 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from sys import intern
 from typing import Any
 
 from cvae_grounding.annotations import Mention, Sample, Sentence
@@ -14,10 +15,14 @@ from cvae_grounding.files import expecting, read_json
 def read_reference(path: Path) -> tuple[tuple[str, ...], dict[str, Sample]]:
     """The classes, and the samples by id, of a file like `flickr30k_cleaned_class.json`."""
     with _collector_paused(), expecting(path, "a Flickr30k Entities reference"):
-        data = read_json(path)
-        if not isinstance(data["annotations"], list):
+        # Converting each image as it is parsed keeps the peak memory low.
+        data = read_json(
+            path,
+            lambda entry: _sample(entry) if {"image_id", "captions"} <= entry.keys() else entry,
+        )
+        samples = data["annotations"]
+        if not isinstance(samples, list) or not all(isinstance(s, Sample) for s in samples):
             raise ValueError("its annotations are not a list of images")
-        samples = [_sample(image) for image in data["annotations"]]
         return tuple(data["vocab"]), {sample.id: sample for sample in samples}
 
 
@@ -54,7 +59,7 @@ def _sample(image: dict[str, Any]) -> Sample:
 
 
 def _sentence(caption: dict[str, Any]) -> Sentence:
-    positions, labels = caption["process_idx"], caption["process_clss"]
+    positions, labels = caption["process_idx"], [*map(intern, caption["process_clss"])]
     boxes = caption["process_bnd_box"]
     if len(labels) != len(positions) or len(boxes) not in (0, len(positions)):
         raise ValueError("a caption's positions, classes and boxes differ in number")
@@ -69,4 +74,4 @@ def _sentence(caption: dict[str, Any]) -> Sentence:
         ]
     else:
         mentions = [Mention(*word) for word in sorted(zip(positions, labels, strict=True))]
-    return Sentence(tuple(caption["tokens"]), tuple(mentions))
+    return Sentence(tuple(map(intern, caption["tokens"])), tuple(mentions))
