@@ -78,7 +78,7 @@ class Evaluation:
     def scores(self, official: bool = False, spice: bool = False) -> dict[str, float]:
         """Fractions by name. `coverage` is the share of the split that was predicted."""
         scorer, generated = self.scorer, self.predictions["generated"]
-        scores = {}
+        scores: dict[str, float] = {}
         if self._has_boxes:
             for kind in (*self._rules, "upper_bound"):
                 own = _score(scorer.localisation(sync_on_compute=False), self.predictions[kind])

@@ -45,7 +45,7 @@ class LastCheckpoint(Checkpoint):
         self._saved_step, self._saved_time = trainer.global_step, time.monotonic()
         # The processes agree over gloo, which does not stall a GPU. That replaces Lightning's own
         # broadcasts, of which one stalls every step and one, in its handler, can deadlock.
-        self._group = dist.new_group(backend="gloo") if trainer.world_size > 1 else None
+        self._group: Any = dist.new_group(backend="gloo") if trainer.world_size > 1 else None
         trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = _do_nothing  # type: ignore[method-assign]
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, self._on_sigterm)  # Lightning restores the earlier one

@@ -160,7 +160,7 @@ class GroundingDataModule(LightningDataModule, ABC):
             self.usable("val")
 
     def train_dataloader(self) -> Loader:
-        seed = self.trainer.lightning_module.seed if self.trainer else 0
+        seed = getattr(self.trainer.lightning_module, "seed", 0) if self.trainer else 0
         loader = self._loader("train", self.batch_size, self.max_length, self.train_frames, seed)
         if trainer := self.trainer:
             progress = trainer.fit_loop.epoch_loop.batch_progress
