@@ -2,16 +2,19 @@
 
 import shutil
 import tarfile
+from collections import Counter
+from itertools import chain
 
 import numpy as np
 import pytest
 
+from cvae_grounding.annotations import split_segment_id
 from cvae_grounding.data.activitynet import ActivityNetDataModule
 from cvae_grounding.data.classes import match_classes
 from cvae_grounding.data.features import Classifier
 from cvae_grounding.data.flickr30k import Flickr30kDataModule
 from cvae_grounding.data.youcook2 import YouCook2DataModule
-from cvae_grounding.files import read_lines
+from cvae_grounding.files import read_json, read_lines
 from cvae_grounding.formats.captions import read_timed_references
 from cvae_grounding.formats.flickr30k import read_split_ids
 
@@ -37,6 +40,11 @@ def test_activitynet_skeletons(released):
     assert (len(positions), sum(positions >= 20), sum(positions >= 40)) == (22806, 1174, 34)
     assert sum(not sentence.mentions for sentence in sentences) == 302
     assert max(len(sentence.tokens) for sentence in sentences) == 91
+    # The skeleton has no boxes, but it lists a word once for each box that it would have.
+    skeleton = read_json(next((released / "activitynet").glob("*thresh50_test_skeleton.json")))
+    segments = [s for video in skeleton["annotations"].values() for s in video["segments"].values()]
+    listings = [Counter(chain.from_iterable(segment["process_idx"])) for segment in segments]
+    assert sum(count > 1 for listed in listings for count in listed.values()) == 2317
     assert all(sample.span and not sample.sentences for sample in hidden)
 
 
@@ -54,11 +62,12 @@ def test_youcook2_segments_and_query_words(released):
     data = YouCook2DataModule(released / "youcook2")
     vocabulary = data.build_vocabulary()
     assert len(vocabulary.classes) == 67
-    for split, segments, frames, longest, empty, repeating in [
-        ("train", 10322, 202508, 264, 1119, 572),
-        ("val", 3483, 68369, 199, 394, 202),
-        ("test", 1540, 30077, 184, 149, 91),
+    for split, videos, segments, frames, longest, empty, repeating in [
+        ("train", 1331, 10322, 202508, 264, 1119, 572),
+        ("val", 455, 3483, 68369, 199, 394, 202),
+        ("test", 205, 1540, 30077, 184, 149, 91),
     ]:
+        assert len({split_segment_id(sample.id)[0] for sample in data.samples(split)}) == videos
         seconds = [sample.span[1] - sample.span[0] for sample in data.samples(split)]
         assert (len(seconds), sum(seconds), max(seconds)) == (segments, frames, longest)
         queries = [[m.label for m in s.sentences[0].mentions] for s in data.samples(split)]

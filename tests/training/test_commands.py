@@ -45,6 +45,9 @@ def test_each_run_has_its_folder_and_bare_test_takes_the_latest(cli, config):
     scores = read_json("runs/tiny-002/test/metrics.json")
     assert f"{100 * scores['accuracy']:.2f}" in output
     assert scores["coverage"] == 1
+    rows = Path("runs/tiny-002/test/per-class.txt").read_text().splitlines()[1:]
+    by_class = [float(row.split()[1]) / 100 for row in rows]
+    assert np.mean(by_class) == pytest.approx(scores["accuracy"], abs=1e-4)
     assert scores["accuracy"] == scores["q_accuracy"] <= scores["upper_bound_accuracy"] <= 1
 
     cli("fit", "-c", "runs/tiny-001/config.yaml", "--trainer.default_root_dir=far/away")

@@ -6,14 +6,14 @@ from typing import Any
 
 from pytorch_lightning import Callback, Trainer
 
-from cvae_grounding.files import write_json
-from cvae_grounding.metrics.table import format_scores
+from cvae_grounding.files import write_json, write_text
+from cvae_grounding.metrics.table import format_per_class, format_scores
 
 log = logging.getLogger(__name__)
 
 
 class ResultWriter(Callback):
-    """Writes the official submission files and `metrics.json` into `folder`, once."""
+    """Writes the official submission files, `metrics.json` and `per-class.txt` into `folder`, once."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -31,7 +31,11 @@ class ResultWriter(Callback):
             return
         write_json(self.folder / "metrics.json", pl_module.scores, indent=2)
         print(f"\n{format_scores(pl_module.scores)}\n")
-        if not pl_module.evaluation.scorer.has_boxes:
+        scorer = pl_module.evaluation.scorer
+        if scorer.has_boxes:
+            counts = scorer.per_class(pl_module.evaluation.predictions["given"])
+            write_text(self.folder / "per-class.txt", format_per_class({"accuracy": counts}) + "\n")
+        else:
             log.warning(
                 f"The {pl_module.data.test_split} split has no true boxes, so grounding cannot be "
                 "scored here. The submission files are written all the same."
