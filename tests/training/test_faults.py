@@ -48,6 +48,19 @@ def test_resuming_from_any_step(cli, tmp_path, config, trained, step):
     assert logged(tmp_path, "train/loss") == logged(trained, "train/loss")
 
 
+@pytest.mark.parametrize(
+    "stops",
+    [
+        [f"--trainer.max_steps={step}" for step in range(1, 10)],
+        [f"--trainer.max_epochs={epochs}" for epochs in (1, 2, 3)],
+    ],
+)
+def test_resuming_again_and_again(cli, tmp_path, config, trained, stops):
+    for stop in stops:
+        cli("fit", "-c", config, "--resume", stop)
+    assert_close(outcome(tmp_path), outcome(trained), rtol=0, atol=0)
+
+
 def test_resuming_with_random_frames_and_accumulated_gradients(cli, tmp_path):
     root = write_youcook2(tmp_path / "data")
     flags = ["-c", "youcook2", *SMALL, f"--data.root={root}", "--data.num_workers=0"]

@@ -43,6 +43,11 @@ class LastCheckpoint(Checkpoint):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._saved_step, self._saved_time = trainer.global_step, time.monotonic()
+        # Resuming from an epoch's last step, Lightning would not count the next epoch as started.
+        # It would skip that epoch's hooks, and a second resumption would repeat an epoch.
+        epochs = trainer.fit_loop.epoch_progress.total
+        if trainer.fit_loop.restarted_mid_epoch and epochs.completed == epochs.ready:
+            trainer.fit_loop.reset_restart_stage()
         # The processes agree over gloo, which does not stall a GPU. That replaces Lightning's own
         # broadcasts, of which one stalls every step and one, in its handler, can deadlock.
         self._group: Any = dist.new_group(backend="gloo") if trainer.world_size > 1 else None
