@@ -19,9 +19,11 @@ from cvae_grounding.grounder import load as load
 from cvae_grounding.model.architecture import Architecture as Architecture
 from cvae_grounding.model.decoding import Decoding as Decoding
 from cvae_grounding.model.grounding import Grounding as Grounding
+from cvae_grounding.model.marginal import MarginalObjective as MarginalObjective
 from cvae_grounding.model.objective import HybridObjective as HybridObjective
 from cvae_grounding.model.objective import Loss as Loss
 from cvae_grounding.model.objective import Objective as Objective
+from cvae_grounding.model.phrase import PhrasePosterior as PhrasePosterior
 from cvae_grounding.model.posterior import LSTMPosterior as LSTMPosterior
 from cvae_grounding.model.posterior import Posterior as Posterior
 from cvae_grounding.model.self_critical import SelfCriticalObjective as SelfCriticalObjective
@@ -30,5 +32,3 @@ from cvae_grounding.optimisation import Optimisation as Optimisation
 from cvae_grounding.result import Result as Result
 
 __all__: list[str]
-from cvae_grounding.model.marginal import MarginalObjective as MarginalObjective
-from cvae_grounding.model.phrase import PhrasePosterior as PhrasePosterior

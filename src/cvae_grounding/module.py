@@ -125,6 +125,11 @@ class GroundingModule(LightningModule):
     # Making the network
 
     def setup(self, stage: str) -> None:
+        if self.trainer.precision not in ("32-true", "bf16-mixed", "16-mixed"):
+            raise InputError(
+                f"trainer.precision: {self.trainer.precision} is not supported, as weights and "
+                "boxes must stay in float32. Choose 32, bf16-mixed or 16-mixed."
+            )
         if stage == "fit":
             self.config()  # whatever cannot be recorded should fail now, not at the first save
             self.seed = self.trainer.strategy.broadcast(torch.initial_seed())
@@ -155,6 +160,12 @@ class GroundingModule(LightningModule):
         self.seed = checkpoint[checkpoints.KEY]["seed"]
 
     def _build(self, schema: Schema) -> None:
+        rule = self.grounding
+        if schema.classifier is None and (rule.by == "detector" or rule.class_weight):
+            raise InputError(
+                f"features {schema.layout.provenance!r}: come without the detector's classifier, "
+                "which this `grounding` needs. Ground by q or p, with `class_weight` 0."
+            )
         self.schema = schema
         self.network = assemble(schema, self.architecture, self.posterior)  # type: ignore[arg-type]
 

@@ -22,6 +22,8 @@ class Optimisation:
     def __post_init__(self) -> None:
         if self.learning_rate <= 0 or self.decay <= 0 or self.decay_every < 1:
             raise ValueError("`learning_rate`, `decay` and `decay_every` must be positive")
+        if self.clip_norm is not None and self.clip_norm <= 0:
+            raise ValueError("`clip_norm` must be positive, or null for no clipping")
 
     def rate(self, epoch: int) -> float:
         return self.learning_rate * self.decay ** (epoch // self.decay_every)

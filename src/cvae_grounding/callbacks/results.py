@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 class ResultWriter(Callback):
-    """Writes the official submission files, `metrics.json` and `per-class.txt` into `folder`, once."""
+    """Writes the official files, `metrics.json` and `per-class.txt` into `folder`, once."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder

@@ -82,8 +82,8 @@ class Command(LightningCLI):
         """The configured trainer, with the verb's own callbacks after the user's."""
         options = self.config_init.trainer
         own = options.callbacks or []
-        callbacks = [*(own if isinstance(own, list) else [own]), *callbacks]
+        first = [*own] if isinstance(own, list) else [own]
         shown = options.enable_progress_bar is not False
-        if shown and not any(isinstance(callback, ProgressBar) for callback in callbacks):
-            callbacks.append(Progress(refresh_rate=options.log_every_n_steps))
-        return super().instantiate_trainer(callbacks=callbacks, **overrides)
+        if shown and not any(isinstance(callback, ProgressBar) for callback in first):
+            first.append(Progress(refresh_rate=options.log_every_n_steps))
+        return super().instantiate_trainer(callbacks=[*first, *callbacks], **overrides)

@@ -11,7 +11,8 @@ from cvae_grounding.model.self_critical import SelfCriticalObjective
 class MarginalObjective(Objective):
     """−log Σ_i p(z_t = i) · p(y_t | z_t = i), plus any loss of the posterior's own.
 
-    The word table makes the bound unnecessary, and with it λ and β.
+    The word table makes the bound unnecessary, and with it λ and β. The likelihood does not
+    involve q, so with a posterior that has no loss of its own, ground by `p` or `posterior`.
 
     Args:
         self_critical_from: From this 0-based epoch on, train only the captioner, by SCST with the
