@@ -8,6 +8,7 @@ from cvae_grounding.callbacks.checkpoint import LastCheckpoint as LastCheckpoint
 from cvae_grounding.data.activitynet import ActivityNetDataModule as ActivityNetDataModule
 from cvae_grounding.data.captioned import CaptionsDataModule as CaptionsDataModule
 from cvae_grounding.data.demo import DemoDataModule as DemoDataModule
+from cvae_grounding.data.features import Classifier as Classifier
 from cvae_grounding.data.features import Features as Features
 from cvae_grounding.data.flickr30k import Flickr30kDataModule as Flickr30kDataModule
 from cvae_grounding.data.store import FeatureStore as FeatureStore

@@ -14,8 +14,9 @@ from tqdm import tqdm
 from cvae_grounding.data.features import Features
 from cvae_grounding.data.store import FeatureStore
 from cvae_grounding.errors import InputError
-from cvae_grounding.extraction import PICTURE_SUFFIXES, VIDEO_SUFFIXES
+from cvae_grounding.extraction.pictures import PICTURE_SUFFIXES
 from cvae_grounding.extraction.sources import find_files
+from cvae_grounding.extraction.videos import VIDEO_SUFFIXES
 from cvae_grounding.files import write_text
 from cvae_grounding.formats.own_captions import video_of
 from cvae_grounding.formats.own_captions_ids import IdMatcher, without_suffix

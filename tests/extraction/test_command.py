@@ -8,7 +8,7 @@ import pytest
 from cvae_grounding.data.features import Classifier, Features
 from cvae_grounding.data.store import FeatureStore
 from cvae_grounding.data.store_writer import StoreWriter
-from cvae_grounding.extraction import Extractor
+from cvae_grounding.extraction.extractor import Extractor
 from cvae_grounding.extraction.pictures import open_picture
 from tests.media import write_pictures, write_video
 

@@ -9,7 +9,8 @@ from torchvision.ops import box_iou
 from transformers import AutoTokenizer, OwlViTForObjectDetection, OwlViTImageProcessorPil
 
 from cvae_grounding.errors import InputError
-from cvae_grounding.extraction import Extractor, Settings
+from cvae_grounding.extraction.extractor import Extractor
+from cvae_grounding.extraction.settings import Settings
 from cvae_grounding.extraction.videos import Video
 from tests.media import DETECTOR_SIZE, draw_picture, frame_number, write_video
 

@@ -7,8 +7,7 @@ import pytest
 from PIL import Image
 
 from cvae_grounding.errors import InputError
-from cvae_grounding.extraction import PICTURE_SUFFIXES
-from cvae_grounding.extraction.pictures import open_picture
+from cvae_grounding.extraction.pictures import PICTURE_SUFFIXES, open_picture
 from cvae_grounding.extraction.segments import read_segments
 from cvae_grounding.extraction.sources import find_files
 from cvae_grounding.extraction.videos import Video, frame_times

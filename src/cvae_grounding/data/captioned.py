@@ -16,7 +16,7 @@ from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.vocabulary import Vocabulary
 from cvae_grounding.english import singular
 from cvae_grounding.errors import InputError
-from cvae_grounding.extraction import PICTURE_SUFFIXES
+from cvae_grounding.extraction.pictures import PICTURE_SUFFIXES
 from cvae_grounding.extraction.sources import find_files
 from cvae_grounding.formats.own_captions import CaptionsFile, read_captions, video_of
 from cvae_grounding.formats.own_captions_classes import frequent_nouns, read_classes

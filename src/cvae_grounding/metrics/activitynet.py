@@ -13,11 +13,11 @@ from cvae_grounding.formats.captions import (
     read_timed_references,
     write_timed_results,
 )
-from cvae_grounding.metrics.captions import own_references, score_corpus, score_timed, texts_of
+from cvae_grounding.metrics.captions import own_references, score_corpus, score_timed
 from cvae_grounding.metrics.entities import EntitiesScorer
 from cvae_grounding.metrics.generation import Generation
 from cvae_grounding.metrics.metric import RuleMetric, caption_metric
-from cvae_grounding.metrics.submissions import video_and_index, write_segments
+from cvae_grounding.metrics.submissions import Mode, video_and_index, write_segments
 from cvae_grounding.predictions import Predictions
 
 log = logging.getLogger(__name__)
@@ -59,17 +59,11 @@ class ActivityNetScorer(EntitiesScorer):
             return caption_metric(self._score_timed, self.references, official, spice, **kwargs)
         return caption_metric(score_corpus, own_references(self.samples), official, spice, **kwargs)
 
-    def write(self, folder: Path, given: Predictions, generated: Predictions) -> list[Path]:
-        paths = []
-        if any(given.values()):
-            paths.append(folder / "grounding-gt.json")
-            write_segments(paths[-1], "GT", given)
-        if generated:
-            paths.append(folder / "grounding-gen.json")
-            write_segments(paths[-1], "gen", generated)
-            paths.append(folder / "captions.json")
-            write_timed_results(paths[-1], self._timed(texts_of(generated)))
-        return paths
+    def _write_boxes(self, path: Path, mode: Mode, predictions: Predictions) -> None:
+        write_segments(path, mode, predictions)
+
+    def _write_captions(self, path: Path, texts: Mapping[str, str]) -> None:
+        write_timed_results(path, self._timed(texts))
 
     def _score_timed(
         self, texts: Mapping[str, str], references: Sequence[TimedCaptions], **options: bool

@@ -1,14 +1,18 @@
 """What the scorers of Flickr30k Entities and ActivityNet Entities share."""
 
+from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 import numpy as np
 from torchmetrics import Metric
 
 from cvae_grounding.annotations import Sample
+from cvae_grounding.metrics.captions import texts_of
 from cvae_grounding.metrics.localisation import Localisation, best_proposals
 from cvae_grounding.metrics.metric import RuleMetric
 from cvae_grounding.metrics.scorer import Scorer
+from cvae_grounding.metrics.submissions import Mode
 from cvae_grounding.predictions import GroundedSentence, Predictions
 
 
@@ -28,3 +32,21 @@ class EntitiesScorer(Scorer):
     def per_class(self, given: Predictions) -> dict[str, tuple[int, int]]:
         rule = Localisation(self.samples)
         return rule.per_class(rule.judge(given))["accuracy"]
+
+    def write(self, folder: Path, given: Predictions, generated: Predictions) -> list[Path]:
+        paths = []
+        if any(given.values()):
+            paths.append(folder / "grounding-gt.json")
+            self._write_boxes(paths[-1], "GT", given)
+        if generated:
+            paths.append(folder / "grounding-gen.json")
+            self._write_boxes(paths[-1], "gen", generated)
+            paths.append(folder / "captions.json")
+            self._write_captions(paths[-1], texts_of(generated))
+        return paths
+
+    @abstractmethod
+    def _write_boxes(self, path: Path, mode: Mode, predictions: Predictions) -> None: ...
+
+    @abstractmethod
+    def _write_captions(self, path: Path, texts: Mapping[str, str]) -> None: ...

@@ -7,11 +7,11 @@ from torchmetrics import Metric
 
 from cvae_grounding.annotations import Sample
 from cvae_grounding.formats.captions import write_coco_results
-from cvae_grounding.metrics.captions import own_references, score_corpus, texts_of
+from cvae_grounding.metrics.captions import own_references, score_corpus
 from cvae_grounding.metrics.entities import EntitiesScorer
 from cvae_grounding.metrics.generation import Generation
 from cvae_grounding.metrics.metric import RuleMetric, caption_metric
-from cvae_grounding.metrics.submissions import write_pictures
+from cvae_grounding.metrics.submissions import Mode, write_pictures
 from cvae_grounding.predictions import Predictions
 
 
@@ -46,14 +46,8 @@ class Flickr30kScorer(EntitiesScorer):
         references = own_references(self.samples) | self.references
         return caption_metric(score_corpus, references, official, spice, **kwargs)
 
-    def write(self, folder: Path, given: Predictions, generated: Predictions) -> list[Path]:
-        paths = []
-        if any(given.values()):
-            paths.append(folder / "grounding-gt.json")
-            write_pictures(paths[-1], "GT", given)
-        if generated:
-            paths.append(folder / "grounding-gen.json")
-            write_pictures(paths[-1], "gen", generated)
-            paths.append(folder / "captions.json")
-            write_coco_results(paths[-1], texts_of(generated))
-        return paths
+    def _write_boxes(self, path: Path, mode: Mode, predictions: Predictions) -> None:
+        write_pictures(path, mode, predictions)
+
+    def _write_captions(self, path: Path, texts: Mapping[str, str]) -> None:
+        write_coco_results(path, texts)
