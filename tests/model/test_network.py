@@ -5,6 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from benchmarks.transcription import hybrid_loss, quantities
+from cvae_grounding.batch import Batch
 from cvae_grounding.model import attention
 from cvae_grounding.model.grounding import Grounding
 from cvae_grounding.model.objective import HybridObjective
@@ -177,3 +178,13 @@ def test_gvd_grd_is_attention_times_the_exponentiated_class_logit():
     logits = reading.scene.class_logits[reading.captions.owner[word], :, 2]
     expected = reading.prior[word].exp() * logits.exp()
     assert_close(Grounding("p", class_weight=1.0)(reading)[word].exp(), expected / expected.sum())
+
+
+@pytest.mark.parametrize("weight", [0.0, 0.5])
+def test_the_papers_step_reads_no_value_on_the_host(weight):
+    """Meta tensors have no values, so whatever would make the host wait for a GPU fails on them."""
+    meta = torch.device("meta")
+    network = tiny_network(VIDEO).float().to(meta)
+    batch = Batch((), tiny_visual(VIDEO), tiny_captions()).to(meta)
+    HybridObjective(weight)(network, batch.visual, batch.captions, 0, 0.5).total.backward()
+    assert network.head.state.weight.grad.is_meta
