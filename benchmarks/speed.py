@@ -5,6 +5,7 @@ import json
 import multiprocessing
 import os
 import platform
+import statistics
 import tempfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -33,7 +34,7 @@ def main() -> None:
         "--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu"
     )
     parser.add_argument("--precision", choices=["32", "bf16"], help="bf16 on a GPU, 32 on a CPU")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--output", type=Path, default=Path("bench.json"))
     options = parser.parse_args()
     device = options.device
@@ -68,8 +69,7 @@ def main() -> None:
 
 
 def _compare(dataset: str, device: str, bf16: bool, repeats: int) -> dict[str, Any]:
-    rate = _alone(steps.matmul_rate, device)
-    figures: dict[str, Any] = {"matmul_gflop_per_s": rate}
+    figures: dict[str, Any] = {}
     plain = {}
     for task, beside in TASKS.items():
         if beside not in plain:
@@ -77,12 +77,13 @@ def _compare(dataset: str, device: str, bf16: bool, repeats: int) -> dict[str, A
         ours = _alone(steps.measure, dataset, task, False, device, bf16, repeats)
         figures[task] = ours | {
             "per_second": 1 / ours["seconds"],
-            "gflop_equivalents": ours["seconds"] * rate,
+            "gflop_equivalents": ours["seconds"] * ours["matmul_gflop_per_s"],
             "speedup": plain[beside]["seconds"] / ours["seconds"],
             "transcription": plain[beside],
         }
     hybrids = figures["gumbel"], figures["exact"]
     return figures | {
+        "matmul_gflop_per_s": statistics.median(figures[t]["matmul_gflop_per_s"] for t in TASKS),
         "hybrid_speedup": min(row["speedup"] for row in hybrids),
         "hybrid_gflop_equivalents": max(row["gflop_equivalents"] for row in hybrids),
         "hybrid_memory_share": max(row["megabytes"] for row in hybrids)

@@ -36,11 +36,13 @@ def measure(
         if device == "cpu"
         else torch.cuda.max_memory_allocated() / 2**20
     )
+    rate = matmul_rate(device)  # just now, as a shared machine's speed drifts
     with FlopCounterMode(display=False, custom_mapping=_FUSED_LSTM_FLOPS) as counter:
         operation()
     return {
         "seconds": seconds / size,
         "megabytes": peak,
+        "matmul_gflop_per_s": rate,
         "gflop": counter.get_total_flops() / size / 1e9,
     }
 

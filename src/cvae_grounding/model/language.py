@@ -9,9 +9,8 @@ from cvae_grounding.batch import Captions
 from cvae_grounding.model.architecture import Architecture
 from cvae_grounding.model.attention import ConcatScore
 from cvae_grounding.model.encoder import Scene
+from cvae_grounding.model.recurrent import Cell, advance
 from cvae_grounding.model.regions import normalise
-
-_Cell = tuple[Tensor, ...]
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,7 @@ class Memory:
 
     scene: Scene
     keys: dict[str, Tensor]  # for each attention
-    cells: tuple[_Cell | None, _Cell | None] = (None, None)  # of each LSTM, (1, B·N, H)
+    cells: tuple[Cell | None, Cell | None] = (None, None)  # of each LSTM, (1, B·N, H)
 
     def follow(self, rows: Tensor) -> "Memory":
         """Let each caption continue from the caption that `rows` names."""
@@ -59,12 +58,12 @@ class LanguageModel(nn.Module):
     ) -> tuple[Tensor, Tensor, Memory]:
         """s (K, H), the prior and the memory, from the previous words' (B, N, T, E) embeddings."""
         scene, rows = memory.scene, previous.shape[:2]
-        outputs, first_cell = self.first(scene.beside_words(previous), memory.cells[0])
+        outputs, first_cell = advance(self.first, scene.beside_words(previous), memory.cells[0])
         states, second_cell = captions.pack(outputs.unflatten(0, rows)), None
         if self.contexts:
             attended = [self._attend(name, states, captions, memory) for name in self.contexts]
             inputs = captions.unpack(torch.cat([*attended, states], -1)).flatten(0, 1)
-            outputs, second_cell = self.second(inputs, memory.cells[1])
+            outputs, second_cell = advance(self.second, inputs, memory.cells[1])
             states = captions.pack(outputs.unflatten(0, rows))
         scores = self.prior(states, memory.keys["prior"], captions)
         prior = normalise(scores, scene.mask[captions.owner])

@@ -1,7 +1,20 @@
-"""A recurrent layer that reads padded sequences both ways."""
+"""Recurrent layers over padded sequences."""
 
 import torch
 from torch import Tensor, nn
+
+Cell = tuple[Tensor, ...]
+"""An LSTM's h and c, each (1, rows, width)."""
+
+
+def advance(lstm: nn.LSTM, inputs: Tensor, cell: Cell | None) -> tuple[Tensor, Cell]:
+    """`lstm(inputs, cell)`, for (rows, T, ·) inputs."""
+    if inputs.shape[1] > 1 or not inputs.is_cpu:
+        return lstm(inputs, cell)
+    # The CPU's fused kernel repacks the weights on each call, which costs more than one word does.
+    cell = cell or (inputs.new_zeros(1, len(inputs), lstm.hidden_size),) * 2
+    h, c = torch.lstm_cell(inputs[:, 0], [part[0] for part in cell], *lstm.all_weights[0])
+    return h[:, None], (h[None], c[None])
 
 
 class BothWays(nn.Module):
