@@ -5,6 +5,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -18,51 +19,51 @@ from cvae_grounding.model.decoding import Decoding
 from cvae_grounding.model.network import Network
 from cvae_grounding.model.objective import HybridObjective
 
+_WARM_UP = 2
+
 
 def measure(
     dataset: str, task: str, plain: bool, device: str, bf16: bool, repeats: int
 ) -> dict[str, float]:
     """Run this in a new process: the peak memory is the process's, less what it began with."""
     tune_cpu()
+    matrix, product = torch.rand(2, 2048, 2048, device=device)
     workload, baseline = WORKLOADS[dataset], peak_megabytes()
     size = workload.cpu_batch if device == "cpu" else workload.gpu_batch
     network, batch = workload.network().to(device), workload.batch(size).to(torch.device(device))
     autocast = torch.autocast(device, torch.bfloat16, enabled=bf16)
     make = _inference if task in ("grounding", "captioning") else _training
     operation = make(network, batch, task, plain, autocast)
-    seconds = median_seconds(operation, device, repeats)
+    # In turns with the product that gives the machine's rate, as a shared machine's speed drifts.
+    multiply = partial(torch.mm, matrix, matrix, out=product)
+    seconds, *products = median_seconds([operation, *[multiply] * 3], device, repeats)
     peak = (
         peak_megabytes() - baseline
         if device == "cpu"
         else torch.cuda.max_memory_allocated() / 2**20
     )
-    rate = matmul_rate(device)  # just now, as a shared machine's speed drifts
     with FlopCounterMode(display=False, custom_mapping=_FUSED_LSTM_FLOPS) as counter:
         operation()
     return {
         "seconds": seconds / size,
         "megabytes": peak,
-        "matmul_gflop_per_s": rate,
+        "matmul_gflop_per_s": 2 * len(matrix) ** 3 / statistics.median(products) / 1e9,
         "gflop": counter.get_total_flops() / size / 1e9,
     }
 
 
-def matmul_rate(device: str) -> float:
-    """GFLOP/s of a 2048² float32 product."""
-    matrix = torch.rand(2048, 2048, device=device)
-    return 2 * 2048**3 / median_seconds(lambda: matrix @ matrix, device, 15) / 1e9
+def median_seconds(operations: list[Callable[[], object]], device: str, rounds: int) -> list[float]:
+    """Of each operation, after the rounds in which the heap still grows."""
 
-
-def median_seconds(operation: Callable[[], object], device: str, repeats: int) -> float:
-    """After one run to warm up."""
-    times = []
-    for _ in range(repeats + 1):
+    def seconds(operation: Callable[[], object]) -> float:
         start = time.perf_counter()
         operation()
         if device == "cuda":
             torch.cuda.synchronize()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
+        return time.perf_counter() - start
+
+    times = [list(map(seconds, operations)) for _ in range(_WARM_UP + rounds)]
+    return list(map(statistics.median, zip(*times[_WARM_UP:], strict=True)))
 
 
 def peak_megabytes() -> float:

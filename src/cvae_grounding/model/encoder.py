@@ -27,11 +27,6 @@ class Scene:
     class_logits: Tensor | None  # (B, M, C)
     class_vectors: Tensor | None  # (C, ·), the rows of W_o
 
-    def beside_words(self, embedded: Tensor) -> Tensor:
-        """[v ; emb(y_t)] for (B, N, T, E) embeddings, as an LSTM's (B·N, T, H + E) input."""
-        repeated = self.global_feature[:, None, None].expand(*embedded.shape[:3], -1)
-        return torch.cat([repeated, embedded], -1).flatten(0, 1)
-
 
 def own_class_logit(class_logits: Tensor | None, captions: Captions) -> Tensor:
     """o_i[class(y_t)] from (B, M, C) logits: (K, M), and 0 for a word without a class."""

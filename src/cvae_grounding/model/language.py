@@ -58,7 +58,9 @@ class LanguageModel(nn.Module):
     ) -> tuple[Tensor, Tensor, Memory]:
         """s (K, H), the prior and the memory, from the previous words' (B, N, T, E) embeddings."""
         scene, rows = memory.scene, previous.shape[:2]
-        outputs, first_cell = advance(self.first, scene.beside_words(previous), memory.cells[0])
+        outputs, first_cell = advance(
+            self.first, previous.flatten(0, 1), memory.cells[0], scene.global_feature
+        )
         states, second_cell = captions.pack(outputs.unflatten(0, rows)), None
         if self.contexts:
             attended = [self._attend(name, states, captions, memory) for name in self.contexts]

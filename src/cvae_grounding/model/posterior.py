@@ -9,7 +9,7 @@ from cvae_grounding.batch import Captions
 from cvae_grounding.model.architecture import Architecture, DataSizes
 from cvae_grounding.model.attention import ConcatScore, DotScore
 from cvae_grounding.model.encoder import Scene, own_class_logit
-from cvae_grounding.model.recurrent import BothWays
+from cvae_grounding.model.recurrent import BothWays, advance
 
 
 class Posterior(nn.Module, ABC):
@@ -63,11 +63,11 @@ class LSTMPosterior(Posterior):
         self.match = DotScore(width) if self.score == "dot" else ConcatScore(width, shape.attention)
 
     def forward(self, scene: Scene, captions: Captions, embedded: Tensor) -> Tensor:
-        inputs = scene.beside_words(embedded)
-        if self.bidirectional:
-            outputs = self.reader(inputs, captions.lengths.flatten())
+        words = embedded.flatten(0, 1)
+        if isinstance(self.reader, BothWays):
+            outputs = self.reader(words, captions.lengths.flatten(), scene.global_feature)
         else:
-            outputs, _ = self.reader(inputs)
+            outputs, _ = advance(self.reader, words, shared=scene.global_feature)
         states = captions.pack(outputs.unflatten(0, embedded.shape[:2]))
         scores = self.match(states, self.match.keys(scene.regions), captions)
         if self.gamma:

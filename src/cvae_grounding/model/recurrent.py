@@ -7,14 +7,38 @@ Cell = tuple[Tensor, ...]
 """An LSTM's h and c, each (1, rows, width)."""
 
 
-def advance(lstm: nn.LSTM, inputs: Tensor, cell: Cell | None) -> tuple[Tensor, Cell]:
-    """`lstm(inputs, cell)`, for (rows, T, ·) inputs."""
-    if inputs.shape[1] > 1 or not inputs.is_cpu:
+def advance(
+    lstm: nn.LSTM, inputs: Tensor, cell: Cell | None = None, shared: Tensor | None = None
+) -> tuple[Tensor, Cell]:
+    """`lstm([shared ; inputs], cell)`, for (B·N, T, ·) inputs and one `shared` row a picture."""
+    rows, steps, width = inputs.shape
+    w_ih, *others = lstm.all_weights[0]
+    if shared is not None:
+        if inputs.is_cpu and steps > 1 and len(shared) < shared.shape[1]:
+            # Project each picture's row once, and let a one-hot input pick the result.
+            of_shared, of_inputs = w_ih.split([shared.shape[1], width], 1)
+            w_ih = torch.cat([of_shared @ shared.T, of_inputs], 1)
+            shared = torch.eye(len(shared), dtype=inputs.dtype)
+        beside = shared.repeat_interleave(rows // len(shared), 0)[:, None].expand(-1, steps, -1)
+        inputs = torch.cat([beside, inputs], -1)
+    if not inputs.is_cpu:
         return lstm(inputs, cell)
-    # The CPU's fused kernel repacks the weights on each call, which costs more than one word does.
-    cell = cell or (inputs.new_zeros(1, len(inputs), lstm.hidden_size),) * 2
-    h, c = torch.lstm_cell(inputs[:, 0], [part[0] for part in cell], *lstm.all_weights[0])
-    return h[:, None], (h[None], c[None])
+    cell = cell or (inputs.new_zeros(1, rows, lstm.hidden_size),) * 2
+    if steps == 1:  # the fused kernel repacks the weights, which costs more than one word does
+        h, c = torch.lstm_cell(inputs[:, 0], [part[0] for part in cell], w_ih, *others)
+        return h[:, None], (h[None], c[None])
+    outputs, h, c = torch.lstm(
+        inputs,
+        cell,
+        [w_ih, *others],
+        has_biases=True,
+        num_layers=1,
+        dropout=0.0,
+        train=lstm.training,
+        bidirectional=False,
+        batch_first=True,
+    )
+    return outputs, (h, c)
 
 
 class BothWays(nn.Module):
@@ -29,8 +53,8 @@ class BothWays(nn.Module):
         self.onward = kind(inputs, width // 2, batch_first=True)
         self.backward = kind(inputs, width // 2, batch_first=True)
 
-    def forward(self, inputs: Tensor, lengths: Tensor) -> Tensor:
-        """(rows, T, inputs) and (rows,) to (rows, T, width)."""
+    def forward(self, inputs: Tensor, lengths: Tensor, shared: Tensor | None = None) -> Tensor:
+        """(rows, T, ·) and (rows,) to (rows, T, width). Only an LSTM takes `shared`."""
         steps = torch.arange(inputs.shape[1], device=inputs.device)
         mirror = torch.where(steps < lengths[:, None], lengths[:, None] - 1 - steps, steps)
         starts = torch.arange(len(inputs), device=inputs.device)[:, None] * len(steps)
@@ -39,5 +63,10 @@ class BothWays(nn.Module):
         def mirrored(sequences: Tensor) -> Tensor:
             return sequences.flatten(0, 1).index_select(0, order).view(sequences.shape)
 
-        backward = mirrored(self.backward(mirrored(inputs))[0])
-        return torch.cat([self.onward(inputs)[0], backward], -1)
+        def read(layer: nn.RNNBase, sequences: Tensor) -> Tensor:
+            if isinstance(layer, nn.LSTM):
+                return advance(layer, sequences, shared=shared)[0]
+            return layer(sequences)[0]
+
+        backward = mirrored(read(self.backward, mirrored(inputs)))
+        return torch.cat([read(self.onward, inputs), backward], -1)
