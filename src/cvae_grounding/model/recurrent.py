@@ -12,6 +12,7 @@ def advance(
 ) -> tuple[Tensor, Cell]:
     """`lstm([shared ; inputs], cell)`, for (B·N, T, ·) inputs and one `shared` row a picture."""
     rows, steps, width = inputs.shape
+    w_ih: Tensor
     w_ih, *others = lstm.all_weights[0]
     if shared is not None:
         if inputs.is_cpu and steps > 1 and len(shared) < shared.shape[1]:
