@@ -14,14 +14,15 @@ model:
     init_args: {gamma: 0.0}
   objective:
     class_path: cvae_grounding.HybridObjective
-    init_args: {weight: 0.5, warmup_epochs: 1, estimator: exact}
+    init_args: {weight: 0.5, estimator: exact}
   beta:
     class_path: cvae_grounding.PIBeta
-    init_args: {target: 0.3, ki: -0.02}
-  optimisation: {learning_rate: 0.005, decay: 0.5, decay_every: 3, clip_norm: 1.0}
+    # β starts near 1, with no warm-up. Otherwise some seeds tie a word to the wrong shape for good.
+    init_args: {target: 0.3, kp: 2.0, ki: -0.02}
+  optimisation: {learning_rate: 0.005, decay: 0.5, decay_every: 5, clip_norm: 1.0}
   decoding: {method: marginal}
 data:
   class_path: cvae_grounding.DemoDataModule
   init_args: {root: data/demo, batch_size: 16}
 trainer:
-  max_epochs: 5
+  max_epochs: 10

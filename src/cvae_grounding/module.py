@@ -17,6 +17,7 @@ from cvae_grounding.batch import END, Batch
 from cvae_grounding.callbacks.beta import BetaSchedule, PIBeta
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.schema import Schema
+from cvae_grounding.data.vocabulary import END_WORD, UNKNOWN_WORD
 from cvae_grounding.errors import InputError
 from cvae_grounding.evaluation import Evaluation
 from cvae_grounding.model.architecture import Architecture
@@ -139,7 +140,7 @@ class GroundingModule(LightningModule):
             if self.schema is None and self.init_from is not None:
                 self._load_weights(checkpoints.read_checkpoint(self.init_from), self.init_from)
             elif self.schema is None:
-                self._build(without_unused_features(self.data.schema, self.architecture))
+                self._build_for(self.data)
         if self.schema is not None:
             self.data.schema = self.schema
 
@@ -158,6 +159,14 @@ class GroundingModule(LightningModule):
         assert self.schema is not None
         self.data.schema = self.schema
         self.seed = checkpoint[checkpoints.KEY]["seed"]
+
+    def _build_for(self, data: GroundingDataModule) -> None:
+        if data.schema.vocabulary.words == (END_WORD, UNKNOWN_WORD):
+            raise InputError(
+                f"{data.root}: no word occurs {data.min_count} times in the training captions. "
+                "Add captions, or lower --data.min_count."
+            )
+        self._build(without_unused_features(data.schema, self.architecture))
 
     def _build(self, schema: Schema) -> None:
         rule = self.grounding

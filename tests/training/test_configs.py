@@ -67,12 +67,7 @@ def test_scst_continues_from_its_start(cli, tmp_path, name):
 @pytest.mark.parametrize("overlays", [[], ["demo-video"]], ids=["pictures", "video"])
 def test_on_the_demo_q_learns_what_attention_cannot(cli, overlays):
     def accuracy(*names):
-        cli(
-            "fit",
-            *configs("demo", *overlays, *names),
-            "--data.scenes=640",
-            "--trainer.limit_val_batches=0",
-        )
+        cli("fit", *configs("demo", *overlays, *names), "--trainer.limit_val_batches=0")
         cli("test", *VAL)
         return read_json("metrics.json")["accuracy"]
 

@@ -16,7 +16,7 @@ from cvae_grounding.data.loader import Loader
 from cvae_grounding.data.schema import Schema
 from cvae_grounding.data.split import SplitReader
 from cvae_grounding.data.store import FeatureStore
-from cvae_grounding.data.vocabulary import END_WORD, UNKNOWN_WORD, Vocabulary
+from cvae_grounding.data.vocabulary import Vocabulary
 from cvae_grounding.errors import InputError
 from cvae_grounding.metrics.scorer import Scorer
 
@@ -122,11 +122,6 @@ class GroundingDataModule(LightningDataModule, ABC):
         """The model's schema once it has given one; until then, the one that this data suggests."""
         if self._schema is None:
             vocabulary, classifier = self.build_vocabulary(), self.source.classifier()
-            if vocabulary.words == (END_WORD, UNKNOWN_WORD):
-                raise InputError(
-                    f"{self.root}: no word occurs {self.min_count} times in the training captions. "
-                    "Add captions, or lower --data.min_count."
-                )
             if classifier is not None:
                 classifier = match_classes(classifier, vocabulary.classes, self.word_vectors)
             self._schema = Schema(vocabulary, self.source.layout, classifier)
