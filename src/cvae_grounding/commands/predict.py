@@ -49,5 +49,6 @@ def main(args: Sequence[str]) -> None:
     print(f"Predicting with {checkpoint}")
     job.run(options.inputs, options.pictures)
     left_out = f" Left out: {len(job.failures):,}, listed above." if job.failures else ""
-    print(f"Wrote {job.written:,} predictions to {options.output_dir}.{left_out}")
+    noun = "prediction" if job.written == 1 else "predictions"
+    print(f"Wrote {job.written:,} {noun} to {options.output_dir}.{left_out}")
     print(f"The report is {options.output_dir / 'report.html'}")
