@@ -24,6 +24,10 @@ def advance(
         inputs = torch.cat([beside, inputs], -1)
     if not inputs.is_cpu:
         return lstm(inputs, cell)
+    if torch.is_autocast_enabled("cpu"):
+        # torch picks the fused kernel by the inputs' type, before autocast narrows them. Narrowed
+        # here, they get the plain kernel on a CPU whose fused one has no 16-bit form.
+        inputs = inputs.to(torch.get_autocast_dtype("cpu"))
     cell = cell or (inputs.new_zeros(1, rows, lstm.hidden_size),) * 2
     if steps == 1:  # the fused kernel repacks the weights, which costs more than one word does
         h, c = torch.lstm_cell(inputs[:, 0], [part[0] for part in cell], w_ih, *others)
