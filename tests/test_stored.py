@@ -9,7 +9,7 @@ import cvae_grounding as cg
 from cvae_grounding.extraction.settings import Settings
 from tests.training.runs import load, read_json
 
-CHECKPOINTS = sorted((Path(__file__).parent / "stored").glob("*/*.ckpt"))
+CHECKPOINTS = sorted((Path(__file__).parent / "stored").glob("version-*/*.ckpt"))
 each_checkpoint = pytest.mark.parametrize(
     "path", CHECKPOINTS, ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
