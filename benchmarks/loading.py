@@ -12,15 +12,15 @@ import numpy as np
 
 from benchmarks.steps import peak_megabytes
 from benchmarks.workloads import WORKLOADS
-from cvae_grounding.annotations import Sample, Sentence
-from cvae_grounding.cpu import tune_cpu
-from cvae_grounding.data.features import Features
+from cvae_grounding.core.samples import Sample, Sentence
 from cvae_grounding.data.loader import Loader
 from cvae_grounding.data.schema import Schema
 from cvae_grounding.data.split import SplitReader
-from cvae_grounding.data.store import FORMAT, VERSION, FeatureStore
-from cvae_grounding.data.store_writer import StoreWriter
 from cvae_grounding.data.vocabulary import Vocabulary
+from cvae_grounding.features.sample import Features
+from cvae_grounding.features.store import FORMAT, VERSION, FeatureStore
+from cvae_grounding.features.store_writer import StoreWriter
+from cvae_grounding.training.cpu import tune_cpu
 
 _TOKENS = tuple("a dog in a red coat runs after a ball on grass".split())  # noqa: SIM905
 _STORE_BYTES = 2**29

@@ -8,8 +8,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from benchmarks.tuning import CHOICES, tune
-from cvae_grounding import Grounding, cli, runs
-from cvae_grounding.checkpoint import saved_config
+from cvae_grounding import Grounding, cli
+from cvae_grounding.training import runs
+from cvae_grounding.training.checkpoint import saved_config
 
 PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 

@@ -13,11 +13,11 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks import transcription
 from benchmarks.workloads import MAX_LENGTH, WORKLOADS
-from cvae_grounding.batch import END, Batch
-from cvae_grounding.cpu import tune_cpu
+from cvae_grounding.core.batch import END, Batch
 from cvae_grounding.model.decoding import Decoding
 from cvae_grounding.model.network import Network
 from cvae_grounding.model.objective import HybridObjective
+from cvae_grounding.training.cpu import tune_cpu
 
 _WARM_UP = 2
 
@@ -112,7 +112,7 @@ def _inference(
             if plain:
                 model = transcription.Transcription(network, visual, captions.words.shape[1])
                 return [q.argmax(-1) for q in model.q(captions)]
-            return network.read(network.encoder(visual), captions).q.argmax(-1)
+            return network(network.encoder(visual), captions).q.argmax(-1)
 
     return run
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from cvae_grounding.batch import END, NO_CLASS, Captions, Visual
+from cvae_grounding.core.batch import END, NO_CLASS, Captions, Visual
 
 _PADDING = -1e9
 

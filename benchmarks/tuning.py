@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from cvae_grounding import Flickr30kDataModule, Grounding, GroundingModule
-from cvae_grounding.inference import place_words
+from cvae_grounding.placing.sentences import place_words
 
 START = {"area_weight": 0.3, "vote_overlap": 0.4, "group_margin": 1.3}
 CHOICES = {
@@ -25,16 +25,14 @@ def tune(checkpoint: Path, root: Path, rule: Grounding) -> Grounding:
         Flickr30kDataModule(root),
     )
     data.schema, network, scorer = module.schema, module.network, data.scorer("val")
-    batches = [
-        (b, network.read(network.encoder(b.visual), b.captions)) for b in data.val_dataloader()
-    ]
+    batches = [(b, network(network.encoder(b.visual), b.captions)) for b in data.val_dataloader()]
 
     @cache
     def merit(rule: Grounding) -> float:
         metric = scorer.localisation()
-        for batch, reading in batches:
+        for batch, alignments in batches:
             sentences = [scorer.samples[name].sentences for name in batch.ids]
-            placed = place_words(reading, sentences, rule, batch.visual)
+            placed = place_words(alignments, sentences, rule, batch.visual)
             metric.update(dict(zip(batch.ids, placed, strict=True)))
         return sum(metric.compute().values())
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 
 import torch
 
-from cvae_grounding.batch import END, NO_CLASS, Batch, Captions, FeatureLayout, Visual
+from cvae_grounding.core.batch import END, NO_CLASS, Batch, Captions, Visual
+from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.model.architecture import Architecture, DataSizes
 from cvae_grounding.model.encoder import Detector
 from cvae_grounding.model.network import Network

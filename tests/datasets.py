@@ -13,9 +13,9 @@ import h5py
 import numpy as np
 from PIL import Image
 
-from cvae_grounding.annotations import segment_id
-from cvae_grounding.data.features import Classifier, Features
-from cvae_grounding.data.store_writer import StoreWriter
+from cvae_grounding.core.segments import segment_id
+from cvae_grounding.features.sample import Classifier, Features
+from cvae_grounding.features.store_writer import StoreWriter
 
 PAPER = {
     "flickr30k": {"width": 2048, "regions": 100, "classes": 480, "words": 8639},

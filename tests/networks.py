@@ -2,7 +2,8 @@
 
 import torch
 
-from cvae_grounding.batch import END, NO_CLASS, Captions, FeatureLayout, Visual
+from cvae_grounding.core.batch import END, NO_CLASS, Captions, Visual
+from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.model.architecture import Architecture, DataSizes
 from cvae_grounding.model.encoder import Detector
 from cvae_grounding.model.network import Network
@@ -62,7 +63,7 @@ def captions_of(words, lengths):
 
 
 def read(network, visual, captions):
-    return network.read(network.encoder(visual), captions)
+    return network(network.encoder(visual), captions)
 
 
 def gradients(network, loss):

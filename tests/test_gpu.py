@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from cvae_grounding.batch import Batch
+from cvae_grounding.core.batch import Batch
 from cvae_grounding.model.decoding import Decoding
 from cvae_grounding.model.objective import HybridObjective
 from tests.networks import VIDEO, gradients, tiny_captions, tiny_network, tiny_visual

@@ -21,7 +21,7 @@ def test_the_demo_runs_from_a_wheel(tmp_path):
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--target=site", wheel)
 
     site = {"PYTHONPATH": str(tmp_path / "site")}
-    where = "from cvae_grounding.commands.arguments import SHIPPED; print(SHIPPED)"
+    where = "from cvae_grounding.cli.arguments import SHIPPED; print(SHIPPED)"
     assert Path(run(sys.executable, "-c", where, **site).strip()).is_relative_to(tmp_path)
     command = tmp_path / "site" / "bin" / "cvae-ground"
     run(

@@ -5,8 +5,8 @@ import h5py
 import numpy as np
 import pytest
 
+from cvae_grounding.core.errors import InputError
 from cvae_grounding.data.activitynet import ActivityNetDataModule
-from cvae_grounding.errors import InputError
 from tests.datasets import ANET_REFERENCES, write_gvd_activitynet
 
 PROPOSALS = "anet_detection_vg_fc6_feat_100rois.h5"

@@ -3,9 +3,9 @@ from functools import partial
 import numpy as np
 import pytest
 
+from cvae_grounding.core.errors import InputError
 from cvae_grounding.data.classes import match_classes
-from cvae_grounding.data.features import BACKGROUND, Classifier
-from cvae_grounding.errors import InputError
+from cvae_grounding.features.sample import BACKGROUND, Classifier
 
 
 def detector(*names):

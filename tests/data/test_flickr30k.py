@@ -6,9 +6,9 @@ import h5py
 import numpy as np
 import pytest
 
-from cvae_grounding.data.features import BACKGROUND
+from cvae_grounding.core.errors import InputError
 from cvae_grounding.data.flickr30k import Flickr30kDataModule
-from cvae_grounding.errors import InputError
+from cvae_grounding.features.sample import BACKGROUND
 from tests.datasets import (
     FLICKR_PREFIX,
     write_flickr30k_store,

@@ -8,15 +8,15 @@ from itertools import chain
 import numpy as np
 import pytest
 
-from cvae_grounding.annotations import split_segment_id
+from cvae_grounding.core.segments import split_segment_id
 from cvae_grounding.data.activitynet import ActivityNetDataModule
 from cvae_grounding.data.classes import match_classes
-from cvae_grounding.data.features import Classifier
 from cvae_grounding.data.flickr30k import Flickr30kDataModule
 from cvae_grounding.data.youcook2 import YouCook2DataModule
-from cvae_grounding.files import read_json, read_lines
+from cvae_grounding.features.sample import Classifier
 from cvae_grounding.formats.captions import read_timed_references
 from cvae_grounding.formats.flickr30k import read_split_ids
+from cvae_grounding.io.files import read_json, read_lines
 
 
 def unpack(archive, folder):

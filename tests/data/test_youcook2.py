@@ -4,8 +4,8 @@ import h5py
 import numpy as np
 import pytest
 
+from cvae_grounding.core.errors import InputError
 from cvae_grounding.data.youcook2 import YouCook2DataModule
-from cvae_grounding.errors import InputError
 from tests.datasets import write_youcook2
 
 

@@ -5,11 +5,11 @@ import sys
 import numpy as np
 import pytest
 
-from cvae_grounding.data.features import Classifier, Features
-from cvae_grounding.data.store import FeatureStore
-from cvae_grounding.data.store_writer import StoreWriter
 from cvae_grounding.extraction.extractor import Extractor
-from cvae_grounding.extraction.pictures import open_picture
+from cvae_grounding.features.sample import Classifier, Features
+from cvae_grounding.features.store import FeatureStore
+from cvae_grounding.features.store_writer import StoreWriter
+from cvae_grounding.io.pictures import open_picture
 from tests.media import write_pictures, write_video
 
 
@@ -154,7 +154,7 @@ def test_without_the_extra_the_install_command_is_named(extract, photos, monkeyp
 def test_help_and_pictures_need_neither_torch_nor_the_extra():
     code = (
         "import sys; sys.modules.update(torch=None, av=None, transformers=None, timm=None)\n"
-        "import cvae_grounding.extraction.pictures, cvae_grounding.cli\n"
+        "import cvae_grounding.io.pictures, cvae_grounding.cli\n"
         "cvae_grounding.cli.main(['extract', '--help'])"
     )
     assert "--regions_from" in subprocess.check_output([sys.executable, "-c", code], text=True)

@@ -8,10 +8,10 @@ from PIL import Image
 from torchvision.ops import box_iou
 from transformers import AutoTokenizer, OwlViTForObjectDetection, OwlViTImageProcessorPil
 
-from cvae_grounding.errors import InputError
+from cvae_grounding.core.errors import InputError
 from cvae_grounding.extraction.extractor import Extractor
 from cvae_grounding.extraction.settings import Settings
-from cvae_grounding.extraction.videos import Video
+from cvae_grounding.io.videos import Video
 from tests.media import DETECTOR_SIZE, draw_picture, frame_number, write_video
 
 NAMES = ("dog", "traffic light", "ox")

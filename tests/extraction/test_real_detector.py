@@ -7,7 +7,7 @@ from itertools import islice
 import torch
 from torchvision.ops import box_iou
 
-from cvae_grounding.data.store import FeatureStore
+from cvae_grounding.features.store import FeatureStore
 
 
 def test_class_logits_find_the_annotated_boxes(cli, real_data, tmp_path):

@@ -4,13 +4,14 @@ import pytest
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 
-from cvae_grounding.annotations import Sample, Sentence, segment_id
-from cvae_grounding.errors import InputError
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.predictions import GroundedSentence
+from cvae_grounding.core.samples import Sample, Sentence
+from cvae_grounding.core.segments import segment_id
 from cvae_grounding.metrics import java
 from cvae_grounding.metrics.activitynet import ActivityNetScorer
 from cvae_grounding.metrics.captions import score_corpus
 from cvae_grounding.metrics.flickr30k import Flickr30kScorer
-from cvae_grounding.predictions import GroundedSentence
 from tests.metrics.cases import GOLDEN, load, needs_java, save, scored
 
 TIMED = [GOLDEN / "captions" / "densevid_made_up" / f"references_{n}.json" for n in (1, 2)]

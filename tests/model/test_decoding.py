@@ -5,7 +5,7 @@ import torch
 from pycocoevalcap.cider.cider import Cider
 
 from benchmarks.transcription import greedy
-from cvae_grounding.batch import END
+from cvae_grounding.core.batch import END
 from cvae_grounding.model.cider import CiderReward
 from cvae_grounding.model.decoding import Decoding
 from cvae_grounding.model.self_critical import SelfCriticalObjective

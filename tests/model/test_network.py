@@ -5,7 +5,7 @@ import torch
 from torch.testing import assert_close
 
 from benchmarks.transcription import hybrid_loss, quantities
-from cvae_grounding.batch import Batch
+from cvae_grounding.core.batch import Batch
 from cvae_grounding.model import attention
 from cvae_grounding.model.grounding import Grounding
 from cvae_grounding.model.objective import HybridObjective
@@ -44,15 +44,15 @@ def case(request):
 
 
 def test_distributions_match_enumeration(case):
-    reading, plain = read(*case), quantities(*case, "exact")
+    alignments, plain = read(*case), quantities(*case, "exact")
     joint = plain["prior"].exp() * plain["table"].exp()
-    assert_close(reading.prior.exp(), plain["prior"].exp())
-    assert_close(reading.q.exp(), plain["q"].exp())
-    assert_close(reading.table[reading.mask], plain["table"][reading.mask])
-    assert_close(kl_divergence(reading.q, reading.prior), plain["kl"])
-    assert_close(reading.true_posterior.exp(), joint / joint.sum(-1, keepdim=True))
-    assert_close(reading.marginal_log_likelihood, joint.sum(-1).log())
-    assert (reading.true_posterior.exp()[~reading.mask] == 0).all()
+    assert_close(alignments.prior.exp(), plain["prior"].exp())
+    assert_close(alignments.q.exp(), plain["q"].exp())
+    assert_close(alignments.table[alignments.mask], plain["table"][alignments.mask])
+    assert_close(kl_divergence(alignments.q, alignments.prior), plain["kl"])
+    assert_close(alignments.true_posterior.exp(), joint / joint.sum(-1, keepdim=True))
+    assert_close(alignments.marginal_log_likelihood, joint.sum(-1).log())
+    assert (alignments.true_posterior.exp()[~alignments.mask] == 0).all()
 
 
 @pytest.mark.parametrize("weight", [0.0, 0.5])
@@ -64,9 +64,9 @@ def test_loss_and_gradients_match_enumeration(case, weight):
 
 
 def test_true_posterior_gradients_match_enumeration(case):
-    reading, plain = read(*case), quantities(*case, "exact")
-    weights = torch.randn_like(reading.prior)
-    ours = (reading.true_posterior.exp() * weights).sum()
+    alignments, plain = read(*case), quantities(*case, "exact")
+    weights = torch.randn_like(alignments.prior)
+    ours = (alignments.true_posterior.exp() * weights).sum()
     enumerated = ((plain["prior"] + plain["table"]).softmax(-1) * weights).sum()
     assert_close(gradients(case[0], ours), gradients(case[0], enumerated))
 
@@ -83,10 +83,14 @@ def test_attention_does_not_depend_on_its_block_size(monkeypatch, block):
 @pytest.mark.parametrize("class_head", [False, True])
 def test_sampled_likelihood_matches_the_head_run_on_each_sample(counts, class_head):
     network = tiny_network(class_head=class_head)
-    reading = read(network, tiny_visual(counts=counts), tiny_captions())
-    head, captions, values = network.head, reading.captions, network.head.values(reading.scene)
+    alignments = read(network, tiny_visual(counts=counts), tiny_captions())
+    head, captions, values = (
+        network.head,
+        alignments.captions,
+        network.head.values(alignments.scene),
+    )
     from_states = torch.randn(len(captions.owner), 8, dtype=torch.float64, requires_grad=True)
-    z = gumbel_softmax(reading.q, samples=4, temperature=0.8)
+    z = gumbel_softmax(alignments.q, samples=4, temperature=0.8)
     ours = head.sampled_log_likelihood(from_states, z, values, captions)
     plain = torch.stack(
         [head.soft_logits(from_states, one, values, captions) for one in z.unbind(1)], 1
@@ -102,14 +106,14 @@ def test_sampled_likelihood_matches_the_head_run_on_each_sample(counts, class_he
 
 def test_gumbel_estimate_agrees_with_torchs_sampler_and_cools_to_the_exact_value():
     case = tiny_network(), tiny_visual(), tiny_captions()
-    reading = read(*case)
+    alignments = read(*case)
     with torch.no_grad():
         plain = quantities(*case, "gumbel", samples=300)["reconstruction"].mean().item()
-        assert -reading.sampled_log_likelihood(3000, 0.8).mean().item() == pytest.approx(
+        assert -alignments.sampled_log_likelihood(3000, 0.8).mean().item() == pytest.approx(
             plain, rel=0.02
         )
-        exact = (reading.q.exp() * reading.table).sum(-1).mean().item()
-        assert reading.sampled_log_likelihood(3000, 0.01).mean().item() == pytest.approx(
+        exact = (alignments.q.exp() * alignments.table).sum(-1).mean().item()
+        assert alignments.sampled_log_likelihood(3000, 0.01).mean().item() == pytest.approx(
             exact, rel=0.01
         )
 
@@ -173,11 +177,13 @@ def test_a_frozen_classifier_does_not_learn():
 
 
 def test_gvd_grd_is_attention_times_the_exponentiated_class_logit():
-    reading = read(tiny_network(), tiny_visual(), tiny_captions())
-    word = int((reading.captions.targets == 5).nonzero()[0])  # of class 2
-    logits = reading.scene.class_logits[reading.captions.owner[word], :, 2]
-    expected = reading.prior[word].exp() * logits.exp()
-    assert_close(Grounding("p", class_weight=1.0)(reading)[word].exp(), expected / expected.sum())
+    alignments = read(tiny_network(), tiny_visual(), tiny_captions())
+    word = int((alignments.captions.targets == 5).nonzero()[0])  # of class 2
+    logits = alignments.scene.class_logits[alignments.captions.owner[word], :, 2]
+    expected = alignments.prior[word].exp() * logits.exp()
+    assert_close(
+        Grounding("p", class_weight=1.0)(alignments)[word].exp(), expected / expected.sum()
+    )
 
 
 @pytest.mark.parametrize("weight", [0.0, 0.5])

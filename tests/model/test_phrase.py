@@ -1,7 +1,7 @@
 import torch
 from torch.testing import assert_close
 
-from cvae_grounding.batch import END, NO_CLASS
+from cvae_grounding.core.batch import END, NO_CLASS
 from cvae_grounding.model.marginal import MarginalObjective
 from cvae_grounding.model.phrase import PhrasePosterior
 from tests.networks import (
@@ -36,8 +36,10 @@ def test_parsing_matches_a_scan_from_each_word():
 
 
 def test_at_weight_zero_it_is_the_detector():
-    reading = read(tiny_network(posterior=PhrasePosterior(0.0)), tiny_visual(), tiny_captions())
-    assert_close(reading.q, reading.class_logit.masked_fill(~reading.mask, -1e9).log_softmax(-1))
+    alignments = read(tiny_network(posterior=PhrasePosterior(0.0)), tiny_visual(), tiny_captions())
+    assert_close(
+        alignments.q, alignments.class_logit.masked_fill(~alignments.mask, -1e9).log_softmax(-1)
+    )
 
 
 def test_padded_regions_change_nothing():
@@ -77,8 +79,8 @@ def test_contrast_alone_teaches_a_modifier_to_pick_among_look_alikes():
         words[:, 0, 0] = colour_words[colours[pictures, named]]
         captions = captions_of(words, torch.full((24, 1), 3))
         captions.classes[..., 0] = NO_CLASS
-        reading = read(network, visual._replace(regions=regions), captions)
+        alignments = read(network, visual._replace(regions=regions), captions)
         optimiser.zero_grad()
-        network.posterior.own_loss(reading.scene, captions).backward()
+        network.posterior.own_loss(alignments.scene, captions).backward()
         optimiser.step()
-    assert (captions.unpack(reading.q)[:, 0, 1].argmax(-1) == named).float().mean() > 0.9
+    assert (captions.unpack(alignments.q)[:, 0, 1].argmax(-1) == named).float().mean() > 0.9

@@ -11,7 +11,7 @@ from PIL import Image
 from pytorch_lightning import Trainer
 
 import cvae_grounding as cg
-from cvae_grounding.checkpoint import KEY
+from cvae_grounding.training.checkpoint import KEY
 from tests.media import draw_picture, frame_number
 
 SENTENCE = "A star, and two Circles!"
@@ -31,7 +31,7 @@ def test_importing_and_asking_for_help_load_nothing_heavy():
     script = """
 import sys, cvae_grounding
 assert "load" in dir(cvae_grounding) and not {"numpy", "torch", "PIL"} & set(sys.modules)
-from cvae_grounding.commands import predict
+from cvae_grounding.cli import predict
 assert "torch" not in sys.modules
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=False)

@@ -15,8 +15,8 @@ class WordPosterior(Posterior):
         super().__init__()
         self.scale = scale
 
-    def build(self, shape, sizes):
-        self.query = torch.nn.Linear(shape.embedding, shape.width)
+    def build(self, architecture, sizes):
+        self.query = torch.nn.Linear(architecture.embedding, architecture.width)
 
     def forward(self, scene, captions, embedded):
         return self.scale * captions.matmul(self.query(captions.pack(embedded)), scene.regions.mT)
@@ -24,8 +24,8 @@ class WordPosterior(Posterior):
 
 class OnlyKL(Objective):
     def __call__(self, network, visual, captions, epoch, beta):
-        reading = network.read(network.encoder(visual), captions)
-        kl = (reading.q.exp() * (reading.q - reading.prior)).sum(-1).mean()
+        alignments = network(network.encoder(visual), captions)
+        kl = (alignments.q.exp() * (alignments.q - alignments.prior)).sum(-1).mean()
         return Loss(kl, len(captions.owner), {"kl": kl})
 
 

@@ -110,7 +110,9 @@ def test_a_split_without_boxes_gets_its_files_and_a_reason(cli, root, trained):
 
 
 def test_predictions_are_saved_before_any_scorer_starts(cli, monkeypatch, trained):
-    monkeypatch.setattr("cvae_grounding.evaluation.Evaluation.scores", lambda *a, **k: 1 / 0)
+    monkeypatch.setattr(
+        "cvae_grounding.training.evaluation.Evaluation.scores", lambda *a, **k: 1 / 0
+    )
     with pytest.raises(ZeroDivisionError):
         cli("test", "--ckpt_path", last(trained), "--output_dir=.")
     assert len(read_json("captions.json")) == 5

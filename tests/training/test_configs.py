@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from cvae_grounding import DemoDataModule
-from cvae_grounding.commands.arguments import SHIPPED
+from cvae_grounding.cli.arguments import SHIPPED
 from tests import datasets
 from tests.training.runs import SMALL, last, logged, read_json
 

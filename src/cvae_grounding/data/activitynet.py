@@ -5,12 +5,13 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from cvae_grounding.annotations import Sample, split_segment_id
-from cvae_grounding.data.gvd.module import GvdDataModule
-from cvae_grounding.data.gvd.videos import FRAME_WIDTH, Timing, VideoFeatures
-from cvae_grounding.errors import InputError
-from cvae_grounding.files import expecting, read_json
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.samples import Sample
+from cvae_grounding.core.segments import split_segment_id
+from cvae_grounding.data.gvd import GvdDataModule
+from cvae_grounding.features.gvd.videos import FRAME_WIDTH, Timing, VideoFeatures
 from cvae_grounding.formats.activitynet import read_durations, read_reference
+from cvae_grounding.io.files import expecting, read_json
 from cvae_grounding.metrics.activitynet import ActivityNetScorer
 
 _SPLITS = "split_ids_anet_entities.json"

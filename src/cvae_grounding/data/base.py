@@ -9,15 +9,15 @@ from typing import ClassVar
 
 from pytorch_lightning import LightningDataModule
 
-from cvae_grounding.annotations import Sample
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.samples import Sample
 from cvae_grounding.data.classes import match_classes
-from cvae_grounding.data.features import FeatureSource
 from cvae_grounding.data.loader import Loader
 from cvae_grounding.data.schema import Schema
 from cvae_grounding.data.split import SplitReader
-from cvae_grounding.data.store import FeatureStore
 from cvae_grounding.data.vocabulary import Vocabulary
-from cvae_grounding.errors import InputError
+from cvae_grounding.features.source import FeatureSource
+from cvae_grounding.features.store import FeatureStore
 from cvae_grounding.metrics.scorer import Scorer
 
 log = logging.getLogger(__name__)

@@ -10,20 +10,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from cvae_grounding.annotations import Mention, Sample, Sentence
-from cvae_grounding.batch import NO_CLASS
+from cvae_grounding.core.batch import NO_CLASS
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.samples import Mention, Sample, Sentence
+from cvae_grounding.core.segments import video_of
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.vocabulary import Vocabulary
-from cvae_grounding.english import singular
-from cvae_grounding.errors import InputError
-from cvae_grounding.extraction.pictures import PICTURE_SUFFIXES
-from cvae_grounding.extraction.sources import find_files
-from cvae_grounding.formats.own_captions import CaptionsFile, read_captions, video_of
+from cvae_grounding.formats.own_captions import CaptionsFile, read_captions
 from cvae_grounding.formats.own_captions_classes import frequent_nouns, read_classes
 from cvae_grounding.formats.own_captions_ids import IdMatcher
+from cvae_grounding.io.folders import find_files
+from cvae_grounding.io.pictures import PICTURE_SUFFIXES
 from cvae_grounding.metrics.activitynet import ActivityNetScorer
 from cvae_grounding.metrics.flickr30k import Flickr30kScorer
 from cvae_grounding.metrics.scorer import Scorer
+from cvae_grounding.text.english import singular
 
 log = logging.getLogger(__name__)
 

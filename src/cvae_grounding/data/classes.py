@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from cvae_grounding.data.features import BACKGROUND, Classifier
-from cvae_grounding.english import singular
-from cvae_grounding.errors import InputError
-from cvae_grounding.files import require_file
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.features.sample import BACKGROUND, Classifier
+from cvae_grounding.io.files import require_file
+from cvae_grounding.text.english import singular
 
 log = logging.getLogger(__name__)
 

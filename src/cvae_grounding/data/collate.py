@@ -6,9 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cvae_grounding.batch import END, NO_CLASS, Captions, FeatureLayout, Visual
-from cvae_grounding.data.features import Features
+from cvae_grounding.core.batch import END, NO_CLASS, Captions, Visual
+from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.data.vocabulary import Vocabulary
+from cvae_grounding.features.sample import Features
 
 
 def collate_features(samples: Sequence[Features], layout: FeatureLayout) -> Visual:

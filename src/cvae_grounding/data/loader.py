@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
-from cvae_grounding.batch import Batch
-from cvae_grounding.errors import InputError
+from cvae_grounding.core.batch import Batch
+from cvae_grounding.core.errors import InputError
 
 
 class Share(NamedTuple):

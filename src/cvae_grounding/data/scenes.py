@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from cvae_grounding.data.features import Features
+from cvae_grounding.features.sample import Features
 
 SIZE = (240, 160)
 _COLUMNS, _ROWS, _CELL = 3, 2, 80

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import torch
 
-from cvae_grounding.batch import FeatureLayout
-from cvae_grounding.data.features import Classifier
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.data.vocabulary import Vocabulary
-from cvae_grounding.errors import InputError
+from cvae_grounding.features.sample import Classifier
 
 log = logging.getLogger(__name__)
 

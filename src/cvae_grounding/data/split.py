@@ -5,12 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cvae_grounding.annotations import Sample
-from cvae_grounding.batch import Batch
+from cvae_grounding.core.batch import Batch
+from cvae_grounding.core.samples import Sample
 from cvae_grounding.data.collate import collate_captions, collate_features
-from cvae_grounding.data.features import Features, FeatureSource
 from cvae_grounding.data.loader import Share
 from cvae_grounding.data.schema import Schema
+from cvae_grounding.features.sample import Features
+from cvae_grounding.features.source import FeatureSource
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
-from cvae_grounding.annotations import Sample
-from cvae_grounding.batch import END, NO_CLASS
-from cvae_grounding.english import singular
+from cvae_grounding.core.batch import END, NO_CLASS
+from cvae_grounding.core.samples import Sample
+from cvae_grounding.text.english import singular
 
 END_WORD = "<eos>"
 UNKNOWN_WORD = "UNK"

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from cvae_grounding.annotations import Sample
+from cvae_grounding.core.samples import Sample
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.vocabulary import Vocabulary
 from cvae_grounding.formats import youcook2

@@ -7,10 +7,10 @@ from pathlib import Path
 import torch
 from PIL import Image
 
-from cvae_grounding.data.features import Features
-from cvae_grounding.errors import InputError
-from cvae_grounding.extraction.extra import needing_extra
+from cvae_grounding.core.errors import InputError
 from cvae_grounding.extraction.runtime import Runtime
+from cvae_grounding.features.sample import Features
+from cvae_grounding.io.extra import needing_extra
 
 
 class Cnn:

@@ -10,11 +10,11 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
-from cvae_grounding.data.features import Classifier, Features
-from cvae_grounding.errors import InputError
-from cvae_grounding.extraction.extra import needing_extra
+from cvae_grounding.core.errors import InputError
 from cvae_grounding.extraction.runtime import Runtime, batches
 from cvae_grounding.extraction.settings import Settings
+from cvae_grounding.features.sample import Classifier, Features
+from cvae_grounding.io.extra import needing_extra
 
 _PROMPT = "a photo of a {}"
 _NMS_OVERLAP = 0.7

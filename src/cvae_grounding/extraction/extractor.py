@@ -6,15 +6,15 @@ from typing import Self
 import numpy as np
 from PIL import Image
 
-from cvae_grounding.batch import FeatureLayout
-from cvae_grounding.data.features import Classifier, Features
-from cvae_grounding.errors import InputError
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.layout import FeatureLayout
+from cvae_grounding.core.limits import check_regions
 from cvae_grounding.extraction.cnn import Cnn
 from cvae_grounding.extraction.detector import Detector
 from cvae_grounding.extraction.runtime import Runtime, batches
 from cvae_grounding.extraction.settings import Settings
-from cvae_grounding.extraction.videos import Video, frame_times
-from cvae_grounding.limits import check_regions
+from cvae_grounding.features.sample import Classifier, Features
+from cvae_grounding.io.videos import Video, frame_times
 
 _OVERRUN = 5.0  # seconds; a copy of a video is often a little shorter than its annotations say
 

@@ -14,17 +14,17 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from cvae_grounding.annotations import segment_id, split_segment_id
-from cvae_grounding.data.features import Classifier, Features
-from cvae_grounding.data.store import FeatureStore
-from cvae_grounding.data.store_writer import StoreWriter
-from cvae_grounding.errors import InputError
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.segments import segment_id, split_segment_id
 from cvae_grounding.extraction.cnn import Cnn
 from cvae_grounding.extraction.extractor import Extractor
-from cvae_grounding.extraction.pictures import open_picture
 from cvae_grounding.extraction.runtime import batches
 from cvae_grounding.extraction.segments import Spans
-from cvae_grounding.extraction.videos import Video, middles
+from cvae_grounding.features.sample import Classifier, Features
+from cvae_grounding.features.store import FeatureStore
+from cvae_grounding.features.store_writer import StoreWriter
+from cvae_grounding.io.pictures import open_picture
+from cvae_grounding.io.videos import Video, middles
 
 log = logging.getLogger(__name__)
 

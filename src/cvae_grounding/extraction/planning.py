@@ -7,23 +7,23 @@ from pathlib import Path
 
 import h5py
 
-from cvae_grounding.annotations import split_segment_id
-from cvae_grounding.data.store import FeatureStore
-from cvae_grounding.errors import InputError
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.segments import is_segment_id, video_of
 from cvae_grounding.extraction.cnn import Cnn
 from cvae_grounding.extraction.detector import Detector
 from cvae_grounding.extraction.extractor import Extractor
 from cvae_grounding.extraction.jobs import Job
-from cvae_grounding.extraction.nouns import EVERYDAY_NOUNS
-from cvae_grounding.extraction.pictures import PICTURE_SUFFIXES
 from cvae_grounding.extraction.runtime import Runtime
 from cvae_grounding.extraction.segments import read_segments
 from cvae_grounding.extraction.settings import Precision, Settings, with_cnn
-from cvae_grounding.extraction.sources import find_files
-from cvae_grounding.extraction.videos import VIDEO_SUFFIXES, FrameRule
+from cvae_grounding.features.store import FeatureStore
 from cvae_grounding.formats.own_captions import read_captions
 from cvae_grounding.formats.own_captions_classes import frequent_nouns, read_classes
 from cvae_grounding.formats.own_captions_ids import IdMatcher
+from cvae_grounding.io.folders import find_files
+from cvae_grounding.io.pictures import PICTURE_SUFFIXES
+from cvae_grounding.io.videos import VIDEO_SUFFIXES, FrameRule
+from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 
 log = logging.getLogger(__name__)
 
@@ -151,12 +151,12 @@ def _files_of(store: FeatureStore, source: Path) -> dict[str, Path]:
     if not store.layout.video:
         pictures = find_files(source.absolute(), PICTURE_SUFFIXES)
         return _match(store.ids, pictures, store.path, source)
-    if not store.layout.positions or not all("_segment_" in name for name in store.ids):
+    if not store.layout.positions or not all(map(is_segment_id, store.ids)):
         raise InputError(
             f"{store.path}: does not say where in which video its segments lie. "
             "Extract the videos afresh, without --regions_from."
         )
-    names = {sample_id: split_segment_id(sample_id)[0] for sample_id in store.ids}
+    names = {sample_id: video_of(sample_id) for sample_id in store.ids}
     videos = find_files(source.absolute(), VIDEO_SUFFIXES)
     files = _match(dict.fromkeys(names.values()), videos, store.path, source)
     return {sample_id: files[name] for sample_id, name in names.items() if name in files}

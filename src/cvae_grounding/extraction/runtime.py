@@ -10,9 +10,9 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from cvae_grounding.errors import InputError
-from cvae_grounding.extraction.pictures import to_rgb
+from cvae_grounding.core.errors import InputError
 from cvae_grounding.extraction.settings import Precision
+from cvae_grounding.io.pictures import to_rgb
 
 T = TypeVar("T")
 

@@ -5,9 +5,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from cvae_grounding.extraction.videos import FrameRule
-from cvae_grounding.files import expecting, read_text
 from cvae_grounding.formats.own_captions import Span, read_spans
+from cvae_grounding.io.files import expecting, read_text
+from cvae_grounding.io.videos import FrameRule
 
 Spans = dict[int, Span]
 """A video's segments by index. Empty if the whole video is one."""

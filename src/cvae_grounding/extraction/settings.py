@@ -5,10 +5,10 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal, Self, get_args
 
-from cvae_grounding.errors import InputError
-from cvae_grounding.extraction.nouns import EVERYDAY_NOUNS
-from cvae_grounding.extraction.videos import FrameRule
-from cvae_grounding.limits import check_regions
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.limits import check_regions
+from cvae_grounding.io.videos import FrameRule
+from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 
 _VERSION = 1  # of the method: the same settings must always give the same features
 _LARGEST_SIZE = 2048

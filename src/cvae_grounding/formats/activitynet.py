@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from cvae_grounding.annotations import Box, Mention, Sample, Sentence, segment_id
-from cvae_grounding.files import expecting, read_json
+from cvae_grounding.core.samples import Box, Mention, Sample, Sentence
+from cvae_grounding.core.segments import segment_id
+from cvae_grounding.io.files import expecting, read_json
 
 
 def read_reference(path: Path) -> tuple[tuple[str, ...], dict[str, list[Sample]]]:

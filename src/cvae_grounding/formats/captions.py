@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cvae_grounding.errors import InputError
-from cvae_grounding.files import expecting, read_json, write_json
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.io.files import expecting, read_json, write_json
 
 EXTERNAL_DATA = {"used": True, "details": "Region features from a pretrained object detector."}
 """The declaration that the official result files carry."""

@@ -7,9 +7,9 @@ from pathlib import Path
 from sys import intern
 from typing import Any
 
-from cvae_grounding.annotations import Mention, Sample, Sentence
-from cvae_grounding.errors import InputError
-from cvae_grounding.files import expecting, read_json
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.samples import Mention, Sample, Sentence
+from cvae_grounding.io.files import expecting, read_json
 
 
 def read_reference(path: Path) -> tuple[tuple[str, ...], dict[str, Sample]]:

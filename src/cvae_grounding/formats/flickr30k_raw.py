@@ -10,10 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
-from cvae_grounding.annotations import Box, Mention, Sample, Sentence
-from cvae_grounding.english import singular
-from cvae_grounding.errors import InputError
-from cvae_grounding.files import expecting, read_lines, read_text
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.samples import Box, Mention, Sample, Sentence
+from cvae_grounding.io.files import expecting, read_lines, read_text
+from cvae_grounding.text.english import singular
 
 _OPENER = "[/EN#"
 _CLASS_COUNT = 100

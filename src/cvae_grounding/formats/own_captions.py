@@ -7,16 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from cvae_grounding.annotations import Box, Mention, Sample, Sentence, segment_id
-from cvae_grounding.english import tokenize
-from cvae_grounding.errors import InputError
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.limits import check_caption
+from cvae_grounding.core.samples import Box, Mention, Sample, Sentence
+from cvae_grounding.core.segments import is_segment_id, segment_id, video_of
 from cvae_grounding.formats.own_captions_ids import IdMatcher, without_suffix
 from cvae_grounding.formats.own_captions_rows import Row, parse_json, read_rows
-from cvae_grounding.limits import check_caption
+from cvae_grounding.text.english import tokenize
 
 Span = tuple[float, float]
 
-_SEGMENT = re.compile(r"_segment_\d+$")
 _NUMBER = re.compile(
     r"""(\d{1,9}(\.\d*)?|\.\d+)([eE][-+]?\d\d?)?
     | \d{1,9},(\d\d?|\d{4,})  # a decimal comma; 1,200 could be either kind
@@ -95,11 +95,6 @@ def read_spans(path: Path) -> dict[str, list[Span]]:
     return _in_order([(without_suffix(_name(row)), _span(row)) for row in rows], rows)
 
 
-def video_of(sample_id: str) -> str:
-    """The video that a segment's id names; any other id as it is."""
-    return _SEGMENT.sub("", sample_id)
-
-
 def _identify(rows: list[Row], ids: Collection[str], video: bool) -> list[tuple[str, Span | None]]:
     """Each row's sample id and span."""
     matcher = IdMatcher({*ids, *map(video_of, ids)} if video else ids)
@@ -110,7 +105,7 @@ def _identify(rows: list[Row], ids: Collection[str], video: bool) -> list[tuple[
     ]
     spans, identified = _in_order(named, rows), []
     for row, (name, span) in zip(rows, named, strict=True):
-        if _SEGMENT.search(name) or not (video or span):
+        if is_segment_id(name) or not (video or span):
             identified.append((name, span))
             continue
         if video and segment_id(name, max(len(spans[name]), 1)) in ids:

@@ -6,11 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from cvae_grounding.annotations import Sample
-from cvae_grounding.english import singular, tokenize
-from cvae_grounding.errors import InputError
-from cvae_grounding.extraction.nouns import EVERYDAY_NOUNS
-from cvae_grounding.files import read_lines
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.samples import Sample
+from cvae_grounding.io.files import read_lines
+from cvae_grounding.text.english import singular, tokenize
+from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 
 _MOST = 500
 _HEAD_SHARE = 0.4  # of a word's uses; verbs and adjectives seldom end a noun phrase

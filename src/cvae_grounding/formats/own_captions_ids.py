@@ -5,9 +5,9 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 
-from cvae_grounding.errors import InputError
-from cvae_grounding.extraction.pictures import PICTURE_SUFFIXES
-from cvae_grounding.extraction.videos import VIDEO_SUFFIXES
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.io.pictures import PICTURE_SUFFIXES
+from cvae_grounding.io.videos import VIDEO_SUFFIXES
 
 _SUFFIXES = PICTURE_SUFFIXES | VIDEO_SUFFIXES
 

@@ -9,9 +9,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cvae_grounding.errors import InputError
-from cvae_grounding.files import expecting, read_json, read_text
+from cvae_grounding.core.errors import InputError
 from cvae_grounding.formats.own_captions_ids import without_suffix
+from cvae_grounding.io.files import expecting, read_json, read_text
 
 # Where a file has several of a field's names the earliest counts: a bare `id` often numbers rows.
 _NAMES = {

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cvae_grounding.annotations import Box, Mention, Sample, Sentence, segment_id
-from cvae_grounding.english import singular, tokenize
-from cvae_grounding.errors import InputError
-from cvae_grounding.files import expecting, read_json, read_lines, require_file
-from cvae_grounding.pickles import read_pickle
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.samples import Box, Mention, Sample, Sentence
+from cvae_grounding.core.segments import segment_id
+from cvae_grounding.io.files import expecting, read_json, read_lines, require_file
+from cvae_grounding.io.pickles import read_pickle
+from cvae_grounding.text.english import singular, tokenize
 
 SIDE = 224
 """Frames are squashed to this width and height, and all boxes refer to that."""

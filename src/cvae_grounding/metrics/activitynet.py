@@ -6,7 +6,8 @@ from pathlib import Path
 
 from torchmetrics import Metric
 
-from cvae_grounding.annotations import Sample
+from cvae_grounding.core.predictions import Predictions
+from cvae_grounding.core.samples import Sample
 from cvae_grounding.formats.captions import (
     TimedCaption,
     TimedCaptions,
@@ -17,8 +18,7 @@ from cvae_grounding.metrics.captions import own_references, score_corpus, score_
 from cvae_grounding.metrics.entities import EntitiesScorer
 from cvae_grounding.metrics.generation import Generation
 from cvae_grounding.metrics.metric import RuleMetric, caption_metric
-from cvae_grounding.metrics.submissions import Mode, video_and_index, write_segments
-from cvae_grounding.predictions import Predictions
+from cvae_grounding.metrics.submissions import Mode, submitted_as, write_segments
 
 log = logging.getLogger(__name__)
 
@@ -76,6 +76,6 @@ class ActivityNetScorer(EntitiesScorer):
         for name, sample in self.samples.items():
             if name in texts:
                 start, end = (round(float(time), 2) for time in sample.span or (0, 0))
-                video, _ = video_and_index(name)
+                video, _ = submitted_as(name)
                 captions.setdefault(video, []).append(TimedCaption(texts[name], start, end))
         return captions

@@ -6,11 +6,11 @@ from typing import Self
 
 import numpy as np
 
-from cvae_grounding.annotations import Box, Sample
+from cvae_grounding.core.predictions import GroundedSentence, GroundedWord, Predictions
+from cvae_grounding.core.samples import Box, Sample
 from cvae_grounding.formats import youcook2
 from cvae_grounding.metrics.boxes import as_array, as_box, iou, track_of
 from cvae_grounding.metrics.rule import Counts, Rule, Verdicts, count, pooled_mean, ratio
-from cvae_grounding.predictions import GroundedSentence, GroundedWord, Predictions
 
 
 class BoxAccuracy(Rule):

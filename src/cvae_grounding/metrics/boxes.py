@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cvae_grounding.annotations import Box, Mention
-from cvae_grounding.predictions import GroundedWord
+from cvae_grounding.core.predictions import GroundedWord
+from cvae_grounding.core.samples import Box, Mention
 
 NO_BOX: Box = (0.0, 0.0, 0.0, 0.0)
 """Stands for a frame without a prediction. Being one pixel, it hits no word."""

@@ -8,12 +8,12 @@ from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
-from cvae_grounding.annotations import Sample
-from cvae_grounding.english import tokenize
+from cvae_grounding.core.predictions import Predictions
+from cvae_grounding.core.samples import Sample
 from cvae_grounding.formats.captions import TimedCaption, TimedCaptions
 from cvae_grounding.metrics import java
 from cvae_grounding.metrics.rule import Rule, Verdicts, ratio
-from cvae_grounding.predictions import Predictions
+from cvae_grounding.text.english import tokenize
 
 log = logging.getLogger(__name__)
 

@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 from torchmetrics import Metric
 
-from cvae_grounding.annotations import Sample
+from cvae_grounding.core.predictions import GroundedSentence, Predictions
+from cvae_grounding.core.samples import Sample
 from cvae_grounding.metrics.captions import texts_of
 from cvae_grounding.metrics.localisation import Localisation, best_proposals
 from cvae_grounding.metrics.metric import RuleMetric
 from cvae_grounding.metrics.scorer import Scorer
 from cvae_grounding.metrics.submissions import Mode
-from cvae_grounding.predictions import GroundedSentence, Predictions
 
 
 class EntitiesScorer(Scorer):

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from torchmetrics import Metric
 
-from cvae_grounding.annotations import Sample
+from cvae_grounding.core.predictions import Predictions
+from cvae_grounding.core.samples import Sample
 from cvae_grounding.formats.captions import write_coco_results
 from cvae_grounding.metrics.captions import own_references, score_corpus
 from cvae_grounding.metrics.entities import EntitiesScorer
 from cvae_grounding.metrics.generation import Generation
 from cvae_grounding.metrics.metric import RuleMetric, caption_metric
 from cvae_grounding.metrics.submissions import Mode, write_pictures
-from cvae_grounding.predictions import Predictions
 
 
 class Flickr30kScorer(EntitiesScorer):

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal
 
-from cvae_grounding.annotations import Mention, Sample, Sentence
-from cvae_grounding.english import singular
+from cvae_grounding.core.predictions import GroundedWord, Predictions
+from cvae_grounding.core.samples import Mention, Sample, Sentence
 from cvae_grounding.metrics.boxes import word_hits
 from cvae_grounding.metrics.rule import Counts, Rule, Verdicts, class_mean, count, ratio
-from cvae_grounding.predictions import GroundedWord, Predictions
+from cvae_grounding.text.english import singular
 
 Mode = Literal["all", "loc"]
 _MODES: tuple[Mode, ...] = ("all", "loc")

@@ -16,7 +16,7 @@ from tempfile import TemporaryDirectory, TemporaryFile
 
 from pycocoevalcap.tokenizer import ptbtokenizer
 
-from cvae_grounding.errors import InputError
+from cvae_grounding.core.errors import InputError
 
 Pair = tuple[str, tuple[str, ...]]
 """A candidate and its references."""

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from cvae_grounding.annotations import Mention, Sample
+from cvae_grounding.core.predictions import GroundedSentence, GroundedWord, Predictions
+from cvae_grounding.core.samples import Mention, Sample
 from cvae_grounding.metrics.boxes import as_array, as_box, entity_iou, word_hits
 from cvae_grounding.metrics.rule import Counts, Rule, Verdicts, class_mean, count, pooled_mean
-from cvae_grounding.predictions import GroundedSentence, GroundedWord, Predictions
 
 
 class Localisation(Rule):

@@ -9,10 +9,10 @@ import torch
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
+from cvae_grounding.core.predictions import Predictions
 from cvae_grounding.metrics.captions import Captions
 from cvae_grounding.metrics.java import require_spice
 from cvae_grounding.metrics.rule import Rule
-from cvae_grounding.predictions import Predictions
 
 
 class RuleMetric(Metric):

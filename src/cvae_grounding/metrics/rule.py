@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from cvae_grounding.predictions import Predictions
+from cvae_grounding.core.predictions import Predictions
 
 Verdicts = Mapping[str, Any]
 """By sample id: what a rule keeps of a prediction, as data that JSON can hold."""

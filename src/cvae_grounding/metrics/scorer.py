@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from torchmetrics import Metric
 
-from cvae_grounding.annotations import Sample
-from cvae_grounding.predictions import GroundedSentence, Predictions
+from cvae_grounding.core.predictions import GroundedSentence, Predictions
+from cvae_grounding.core.samples import Sample
 
 
 class Scorer(ABC):

@@ -4,12 +4,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
-from cvae_grounding.annotations import Sample, segment_id
-from cvae_grounding.errors import InputError
-from cvae_grounding.files import expecting, read_json, write_json
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.predictions import GroundedSentence, GroundedWord, Predictions
+from cvae_grounding.core.samples import Sample
+from cvae_grounding.core.segments import segment_id, split_segment_id
 from cvae_grounding.formats.captions import EXTERNAL_DATA
+from cvae_grounding.io.files import expecting, read_json, write_json
 from cvae_grounding.metrics.boxes import NO_BOX, as_box, track_of
-from cvae_grounding.predictions import GroundedSentence, GroundedWord, Predictions
 
 Mode = Literal["GT", "gen"]
 """Whether the captions were given or generated, as `eval_mode` spells it."""
@@ -70,19 +71,20 @@ def write_segments(path: Path, mode: Mode, predictions: Predictions) -> None:
     frames = max(_FRAMES, max(used, default=0) + 1)
     results: dict[str, dict[str, Any]] = {}
     for name, sentence in sentences.items():
-        video, index = video_and_index(name)
+        video, index = submitted_as(name)
         boxes = [_boxes(word, frames) for word in sentence.words]
         entry = _entry(sentence) | {"bbox_for_all_frames": boxes}
         results.setdefault(video, {})[str(index)] = entry
     _write(path, mode, results)
 
 
-def video_and_index(name: str) -> tuple[str, int]:
-    """An id that is not a segment's stands for a video of one segment."""
-    video, _, index = name.rpartition("_segment_")
-    if index.isdecimal() and segment_id(video, int(index)) == name:
-        return video, int(index)
-    return name, 0
+def submitted_as(sample_id: str) -> tuple[str, int]:
+    """The video and index that stand for a sample in a file.
+
+    An id that they would not spell again, such as `v_segment_1`, counts as a video of its own.
+    """
+    segment = split_segment_id(sample_id)
+    return segment if segment_id(*segment) == sample_id else (sample_id, 0)
 
 
 def _read(path: Path) -> tuple[Mode, dict[str, Any]]:

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 from torchmetrics import Metric
 
-from cvae_grounding.annotations import Sample
+from cvae_grounding.core.predictions import GroundedSentence, Predictions
+from cvae_grounding.core.samples import Sample
 from cvae_grounding.formats.captions import write_coco_results
 from cvae_grounding.formats.youcook2 import box_path
 from cvae_grounding.metrics.box_accuracy import BoxAccuracy
@@ -15,7 +16,6 @@ from cvae_grounding.metrics.captions import own_references, score_corpus, texts_
 from cvae_grounding.metrics.detections import write_detections, write_server_submission
 from cvae_grounding.metrics.metric import RuleMetric, caption_metric
 from cvae_grounding.metrics.scorer import Scorer
-from cvae_grounding.predictions import GroundedSentence, Predictions
 
 
 class YouCook2Scorer(Scorer):

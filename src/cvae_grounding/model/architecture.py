@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from cvae_grounding.batch import FeatureLayout
+from cvae_grounding.core.layout import FeatureLayout
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from cvae_grounding.batch import Captions
+from cvae_grounding.core.batch import Captions
 from cvae_grounding.model.regions import widen
 
 # How many of concat attention's words × regions × width activations exist at once: what fits a

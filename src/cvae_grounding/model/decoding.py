@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from cvae_grounding.batch import END, Captions
+from cvae_grounding.core.batch import END, Captions
 from cvae_grounding.model.encoder import Scene
 from cvae_grounding.model.network import Network
 from cvae_grounding.model.regions import IMPOSSIBLE

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cvae_grounding.batch import NO_CLASS, Captions, Visual
+from cvae_grounding.core.batch import NO_CLASS, Captions, Visual
 from cvae_grounding.model.architecture import Architecture, DataSizes
-from cvae_grounding.model.recurrent import BothWays
+from cvae_grounding.model.recurrent import BidirectionalRNN
 
 _POSITION_EMBEDDING = 50
 
@@ -80,7 +80,7 @@ class Encoder(nn.Module):
         if layout.grid_width:
             self.cell = projection(layout.grid_width)
             if layout.video:
-                self.timeline = BothWays(nn.GRU, shape.width, shape.width)
+                self.timeline = BidirectionalRNN(nn.GRU, shape.width, shape.width)
 
     def forward(self, visual: Visual) -> Scene:
         features = visual.regions.to(self._dtype)

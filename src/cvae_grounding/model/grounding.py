@@ -5,7 +5,7 @@ from typing import Literal
 
 from torch import Tensor
 
-from cvae_grounding.model.network import Reading
+from cvae_grounding.model.network import Alignments
 from cvae_grounding.model.regions import normalise
 
 
@@ -38,7 +38,7 @@ class Grounding:
                 "`group_margin` must not be negative, and `vote_overlap` lie in [0, 1]"
             )
 
-    def __call__(self, reading: Reading) -> Tensor:
+    def __call__(self, alignments: Alignments) -> Tensor:
         """(K, M) log-probabilities, to which the rules about boxes are then applied."""
         source = {
             "q": "q",
@@ -46,7 +46,7 @@ class Grounding:
             "posterior": "true_posterior",
             "detector": "detector_logit",
         }
-        scores = getattr(reading, source[self.by])
+        scores = getattr(alignments, source[self.by])
         if self.class_weight:
-            scores = scores + self.class_weight * reading.class_logit
-        return normalise(scores, reading.mask)
+            scores = scores + self.class_weight * alignments.class_logit
+        return normalise(scores, alignments.mask)

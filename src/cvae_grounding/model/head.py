@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cvae_grounding.batch import NO_CLASS, Captions
+from cvae_grounding.core.batch import NO_CLASS, Captions
 from cvae_grounding.model.architecture import Architecture, DataSizes
 from cvae_grounding.model.encoder import Scene
 from cvae_grounding.model.regions import widen

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor, nn
 
-from cvae_grounding.batch import Captions
+from cvae_grounding.core.batch import Captions
 from cvae_grounding.model.architecture import Architecture
 from cvae_grounding.model.attention import ConcatScore
 from cvae_grounding.model.encoder import Scene

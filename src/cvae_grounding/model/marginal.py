@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from cvae_grounding.batch import Captions, Visual
+from cvae_grounding.core.batch import Captions, Visual
 from cvae_grounding.model.network import Network
 from cvae_grounding.model.objective import Loss, Objective
 from cvae_grounding.model.self_critical import SelfCriticalObjective
@@ -33,7 +33,7 @@ class MarginalObjective(Objective):
         if self.self_critical_from is not None and epoch >= self.self_critical_from:
             return self._self_critical(network, visual, captions, epoch, beta)
         scene = network.encoder(visual)
-        terms = {"ce": -network.read(scene, captions).marginal_log_likelihood.mean()}
+        terms = {"ce": -network(scene, captions).marginal_log_likelihood.mean()}
         if (own := network.posterior.own_loss(scene, captions)) is not None:
             terms["posterior"] = own
         return Loss(terms["ce"] + terms.get("posterior", 0), len(captions.owner), terms)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cvae_grounding.batch import END, Captions
+from cvae_grounding.core.batch import END, Captions
 from cvae_grounding.model.architecture import Architecture, DataSizes
 from cvae_grounding.model.encoder import Detector, Encoder, Scene, own_class_logit
 from cvae_grounding.model.head import WordHead
@@ -42,11 +42,14 @@ class Network(nn.Module):
         self.detector = detector and detector.requires_grad_(False)
         self.register_buffer("word_classes", torch.tensor(sizes.word_classes), persistent=False)
 
-    def read(self, scene: Scene, captions: Captions) -> "Reading":
-        return Reading(self, scene, captions)
+    def forward(self, scene: Scene, captions: Captions) -> "Alignments":
+        """Align the captions' words with the regions of `scene`, which `self.encoder` made."""
+        return Alignments(self, scene, captions)
+
+    read = forward  # the earlier spelling
 
 
-class Reading:
+class Alignments:
     """A network's view of given captions. Each quantity is worked out when first asked for.
 
     Distributions over regions are (K, M) log-probabilities.

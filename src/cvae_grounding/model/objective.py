@@ -7,7 +7,7 @@ from typing import Literal
 
 from torch import Tensor
 
-from cvae_grounding.batch import Captions, Visual
+from cvae_grounding.core.batch import Captions, Visual
 from cvae_grounding.model.network import Network
 from cvae_grounding.model.regions import kl_divergence
 
@@ -75,17 +75,17 @@ class HybridObjective(Objective):
     def __call__(
         self, network: Network, visual: Visual, captions: Captions, epoch: int, beta: float
     ) -> Loss:
-        reading = network.read(network.encoder(visual), captions)
+        alignments = network(network.encoder(visual), captions)
         weight = self.weight if epoch >= self.warmup_epochs else 0.0
-        total = cross_entropy = -reading.soft_log_likelihood.mean()
+        total = cross_entropy = -alignments.soft_log_likelihood.mean()
         terms = {"ce": cross_entropy, "lambda": total.new_full((), weight)}
         if weight:
             if self.estimator == "exact":
-                likelihood = (reading.q.exp() * reading.table).sum(-1)
+                likelihood = (alignments.q.exp() * alignments.table).sum(-1)
             else:
-                likelihood = reading.sampled_log_likelihood(self.samples, self.temperature)
+                likelihood = alignments.sampled_log_likelihood(self.samples, self.temperature)
             terms["reconstruction"] = -likelihood.mean()
-            terms["kl"] = kl_divergence(reading.q, reading.prior).mean()
+            terms["kl"] = kl_divergence(alignments.q, alignments.prior).mean()
             cvae = terms["reconstruction"] + beta * terms["kl"]
             total = (1 - weight) * cross_entropy + weight * cvae
         return Loss(total, len(captions.owner), terms)

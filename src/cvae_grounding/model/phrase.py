@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cvae_grounding.batch import END, NO_CLASS, Captions
+from cvae_grounding.core.batch import END, NO_CLASS, Captions
 from cvae_grounding.model.architecture import Architecture, DataSizes
 from cvae_grounding.model.encoder import Scene, own_class_logit
 from cvae_grounding.model.posterior import Posterior

@@ -5,11 +5,11 @@ from typing import Literal
 
 from torch import Tensor, nn
 
-from cvae_grounding.batch import Captions
+from cvae_grounding.core.batch import Captions
 from cvae_grounding.model.architecture import Architecture, DataSizes
 from cvae_grounding.model.attention import ConcatScore, DotScore
 from cvae_grounding.model.encoder import Scene, own_class_logit
-from cvae_grounding.model.recurrent import BothWays, advance
+from cvae_grounding.model.recurrent import BidirectionalRNN, advance
 
 
 class Posterior(nn.Module, ABC):
@@ -56,7 +56,7 @@ class LSTMPosterior(Posterior):
             sizes.require_classifier("posterior.gamma")
         inputs, width = shape.width + shape.embedding, shape.width
         self.reader = (
-            BothWays(nn.LSTM, inputs, width)
+            BidirectionalRNN(nn.LSTM, inputs, width)
             if self.bidirectional
             else nn.LSTM(inputs, width, batch_first=True)
         )
@@ -64,7 +64,7 @@ class LSTMPosterior(Posterior):
 
     def forward(self, scene: Scene, captions: Captions, embedded: Tensor) -> Tensor:
         words = embedded.flatten(0, 1)
-        if isinstance(self.reader, BothWays):
+        if isinstance(self.reader, BidirectionalRNN):
             outputs = self.reader(words, captions.lengths.flatten(), scene.global_feature)
         else:
             outputs, _ = advance(self.reader, words, shared=scene.global_feature)

@@ -46,7 +46,7 @@ def advance(
     return outputs, (h, c)
 
 
-class BothWays(nn.Module):
+class BidirectionalRNN(nn.Module):
     """A bidirectional LSTM or GRU with `width` outputs, half from each direction.
 
     It mirrors each sequence within its length instead of packing it. That needs no lengths on the

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cvae_grounding.batch import Captions, Visual
+from cvae_grounding.core.batch import Captions, Visual
 from cvae_grounding.model.cider import CiderReward
 from cvae_grounding.model.decoding import Decoding
 from cvae_grounding.model.network import Network
@@ -55,7 +55,7 @@ class SelfCriticalObjective(Objective):
             with torch.no_grad():
                 scene = network.encoder(visual)
             sampled = self._decoding.sample(network, scene, self.samples, self.temperature)
-            logits = network.read(scene, sampled).soft_logits[:, :-1]  # never the unknown word
+            logits = network(scene, sampled).soft_logits[:, :-1]  # never the unknown word
             reward = self._rewards(sampled, captions)
             if self.baseline == "greedy":
                 baseline = self._rewards(self._decoding.search(network, scene), captions)

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from cvae_grounding.batch import Captions
+from cvae_grounding.core.batch import Captions
 from cvae_grounding.model.regions import widen
 
 # Shifted logits are raised to this before `exp`, which keeps denormal numbers out of the product.

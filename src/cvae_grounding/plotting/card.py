@@ -9,18 +9,15 @@ import io
 from collections.abc import Sequence
 from html import escape
 from importlib.resources import files
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cvae_grounding.annotations import Box, Mention
+from cvae_grounding.core.predictions import GroundedWord
+from cvae_grounding.core.samples import Box, Mention
 from cvae_grounding.metrics.boxes import word_hits
 from cvae_grounding.plotting.frames import fit
+from cvae_grounding.plotting.grounded import GroundedPicture
 from cvae_grounding.plotting.style import boxes_on, colour, fractions
-from cvae_grounding.predictions import GroundedWord
-
-if TYPE_CHECKING:
-    from cvae_grounding.result import Result
 
 _MOST_WORDS = 32
 _MOST_REGIONS = 4
@@ -55,7 +52,9 @@ class Card:
         truth: The caption's mentions, whose true boxes are drawn too.
     """
 
-    def __init__(self, result: "Result", title: str = "", truth: Sequence[Mention] = ()) -> None:
+    def __init__(
+        self, result: GroundedPicture, title: str = "", truth: Sequence[Mention] = ()
+    ) -> None:
         self._result, self._title = result, title
         self._words = result.words[:_MOST_WORDS]
         self._truth = {mention.position: mention for mention in truth if mention.boxes}

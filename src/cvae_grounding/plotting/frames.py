@@ -7,9 +7,9 @@ from pathlib import Path
 
 from PIL import Image
 
-from cvae_grounding.errors import InputError
-from cvae_grounding.extraction.pictures import open_picture
-from cvae_grounding.extraction.videos import Video
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.io.pictures import open_picture
+from cvae_grounding.io.videos import Video
 
 log = logging.getLogger(__name__)
 

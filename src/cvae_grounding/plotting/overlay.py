@@ -4,18 +4,15 @@ import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from PIL import Image, ImageDraw, ImageFont
 
-from cvae_grounding.annotations import Box
-from cvae_grounding.errors import InputError
-from cvae_grounding.files import replacing
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.samples import Box
+from cvae_grounding.io.files import replacing
 from cvae_grounding.plotting.frames import fit
+from cvae_grounding.plotting.grounded import GroundedPicture
 from cvae_grounding.plotting.style import boxes_on, colour, fractions
-
-if TYPE_CHECKING:
-    from cvae_grounding.result import Result
 
 # Pillow's shapes have jagged edges, so all is drawn at twice the size, and then reduced.
 _ZOOM = 2
@@ -25,7 +22,7 @@ _MOST_FRAMES = 4
 _MOST_LINES = 8
 
 
-def draw(result: "Result") -> Image.Image:
+def draw(result: GroundedPicture) -> Image.Image:
     """One result. Of a video, the first few frames that hold a word's best box."""
     frames = sorted(_own_frames(result)[:_MOST_FRAMES])
     side = min(max(*result.size, 480), 960) if len(frames) == 1 else 480
@@ -33,7 +30,7 @@ def draw(result: "Result") -> Image.Image:
     return _arrange([tile], 1, margin=_GAP).reduce(_ZOOM)
 
 
-def draw_grid(results: Sequence["Result"]) -> Image.Image:
+def draw_grid(results: Sequence[GroundedPicture]) -> Image.Image:
     """Several results, three in a row, each on one frame."""
     tiles = [_tile(result, _own_frames(result)[:1], (640, 480), text=28) for result in results]
     return _arrange(tiles, 3, margin=_GAP).reduce(_ZOOM)
@@ -48,18 +45,20 @@ def save(picture: Image.Image, path: Path) -> None:
         picture.save(scratch, kind, **({"quality": 90, "subsampling": 0} if kind == "JPEG" else {}))
 
 
-def _own_frames(result: "Result") -> list[int]:
+def _own_frames(result: GroundedPicture) -> list[int]:
     return list(dict.fromkeys(word.frame for word in result.words)) or [0]
 
 
-def _tile(result: "Result", frames: list[int], within: tuple[int, int], text: int) -> Image.Image:
+def _tile(
+    result: GroundedPicture, frames: list[int], within: tuple[int, int], text: int
+) -> Image.Image:
     panels = [_panel(result, frame, frames, fit(result.size, within), text) for frame in frames]
     pictures = _arrange(panels, 2)
     return _arrange([pictures, _caption(result, max(pictures.width, 640), text)], 1, gap=text // 3)
 
 
 def _panel(
-    result: "Result", frame: int, shown: list[int], size: tuple[int, int], text: int
+    result: GroundedPicture, frame: int, shown: list[int], size: tuple[int, int], text: int
 ) -> Image.Image:
     """A word is drawn on its own frame, or by its track on the first if that is not shown."""
     panel = result.pictures.picture(frame, size)
@@ -108,7 +107,7 @@ class _Tags:
             pen.text((left + height / 4, top + height * 0.75), label, "white", self._font, "ls")
 
 
-def _caption(result: "Result", width: int, text: int) -> Image.Image:
+def _caption(result: GroundedPicture, width: int, text: int) -> Image.Image:
     font, line, pad = ImageFont.load_default(text), text * 8 // 5, text // 4
     fills = {word.position: colour(rank) for rank, word in enumerate(result.words)}
     sheet = Image.new("RGB", (width, line * _MOST_LINES), "white")

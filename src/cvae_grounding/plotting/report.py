@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 
-from cvae_grounding.annotations import Mention
-from cvae_grounding.files import write_text
+from cvae_grounding.core.samples import Mention
+from cvae_grounding.io.files import write_text
 from cvae_grounding.plotting.card import Card, stylesheet
-from cvae_grounding.result import Result
+from cvae_grounding.plotting.grounded import GroundedPicture
 
 MOST_CARDS = 200
 MOST_BYTES = 20_000_000
@@ -47,7 +47,7 @@ class Report:
     def full(self) -> bool:
         return len(self._cards) >= MOST_CARDS or sum(map(len, self._cards)) >= MOST_BYTES
 
-    def add(self, name: str, result: Result, truth: Sequence[Mention] = ()) -> None:
+    def add(self, name: str, result: GroundedPicture, truth: Sequence[Mention] = ()) -> None:
         if not self.full:
             self._cards.append(Card(result, name, truth).html())
 

@@ -1,8 +1,8 @@
 """What overlays and the report have in common."""
 
-from cvae_grounding.annotations import Box
+from cvae_grounding.core.predictions import GroundedWord
+from cvae_grounding.core.samples import Box
 from cvae_grounding.metrics.boxes import track_of
-from cvae_grounding.predictions import GroundedWord
 
 _COLOURS = ("#d6336c", "#0b7f96", "#d9620b", "#6741d9", "#2b8a3e", "#1c64d6", "#9c6410", "#ae3ec9")
 

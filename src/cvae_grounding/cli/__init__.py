@@ -1,0 +1,53 @@
+"""The `cvae-ground` command: picks the verb, and turns bad input into one line.
+
+Each verb is a module here with a `main(args)`, imported only when it is used.
+"""
+
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from importlib.metadata import version
+
+from cvae_grounding.core.errors import InputError
+
+VERBS = {
+    "fit": "train a model",
+    "test": "score a checkpoint and write the official result files",
+    "predict": "caption and ground your own pictures or videos",
+    "extract": "turn pictures or videos into a feature store",
+    "pack": "turn a GVD download into a feature store",
+    "score": "score result files, without a model",
+}
+
+USAGE = "\n".join(
+    [
+        "usage: cvae-ground VERB [options]\n",
+        *(f"  {verb:<9}{summary}" for verb, summary in VERBS.items()),
+        "\n`cvae-ground VERB --help` lists a verb's options.",
+    ]
+)
+
+
+def main(args: Sequence[str] | None = None) -> int:
+    """Run one verb, and return the exit status."""
+    verb, *options = (sys.argv[1:] if args is None else args) or [""]
+    if verb in ("-h", "--help", "--version"):
+        print(version("cvae-grounding") if verb == "--version" else USAGE)
+        return 0
+    if verb not in VERBS:
+        print(f"error: {verb!r} is not a verb.\n{USAGE}" if verb else USAGE, file=sys.stderr)
+        return 2
+    log, handler = logging.getLogger("cvae_grounding"), logging.StreamHandler()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        import_module(f"cvae_grounding.cli.{verb}").main(options)
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        log.removeHandler(handler)
+    return 0

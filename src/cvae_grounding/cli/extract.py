@@ -1,0 +1,113 @@
+"""`cvae-ground extract`: pictures or videos to a feature store."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import get_args
+
+from cvae_grounding.extraction.settings import Precision, Settings
+from cvae_grounding.io.videos import FrameRule
+
+_DETECTOR_OPTIONS = ("detector", "size", "regions", "segments", "frames")
+
+
+def main(args: Sequence[str]) -> None:
+    parser = _parser()
+    options = parser.parse_args(args)
+    if options.batch_size < 1:
+        parser.error("--batch_size must be 1 or more")
+    if options.classes and options.captions:
+        parser.error("give --classes or --captions, not both")
+    if options.source is None and (options.regions_from is None or options.cnn):
+        parser.error("SOURCE is needed: a folder of pictures or videos")
+    if options.regions_from is not None:
+        if given := [name for name in _DETECTOR_OPTIONS if getattr(options, name) is not None]:
+            parser.error(f"--regions_from keeps the store's regions, so --{given[0]} has no effect")
+        if not (options.cnn or options.classes or options.captions):
+            parser.error("--regions_from needs --cnn, --classes or --captions")
+
+    from cvae_grounding.extraction import planning  # only now, as it imports torch
+
+    classes = planning.class_list(options.classes, options.captions)
+    shared = {"device": options.device, "batch_size": options.batch_size}
+    if options.regions_from is not None:
+        job = planning.amend(
+            options.regions_from,
+            options.output,
+            classes,
+            options.source,
+            options.cnn,
+            options.precision,
+            **shared,
+        )
+    else:
+        chosen = {
+            name: value
+            for name in ("detector", "size", "regions", "cnn", "precision")
+            if (value := getattr(options, name)) is not None
+        }
+        job = planning.extract(
+            options.source,
+            options.output,
+            classes,
+            Settings(**chosen),
+            options.segments,
+            options.frames,
+            **shared,
+        )
+    left_out = f" Left out: {len(job.failures):,}, listed above." if job.failures else ""
+    print(f"Wrote {job.written:,} samples to {options.output}.{left_out}")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="cvae-ground extract",
+        description="Turn pictures or videos into a feature store. "
+        "If it is interrupted, the same command carries on.",
+    )
+    add = parser.add_argument
+    add("source", type=Path, nargs="?", metavar="SOURCE", help="a folder, or one picture or video")
+    add("--output", type=Path, required=True, metavar="STORE", help="the file to write")
+
+    add = parser.add_argument_group(
+        "classes", "The words to store a classifier for. The default is a list of everyday nouns."
+    ).add_argument
+    add("--classes", type=Path, metavar="FILE", help="the names in this file, one a line")
+    add("--captions", type=Path, metavar="FILE", help="or the frequent nouns of these captions")
+
+    add = parser.add_argument_group("features").add_argument
+    add("--detector", help=f"an OWL-ViT on the Hugging Face hub, or a folder ({Settings.detector})")
+    add("--size", type=int, help=f"the side of the detector's input in pixels ({Settings.size})")
+    add("--regions", type=int, help=f"boxes kept of each picture or frame ({Settings.regions})")
+    add("--cnn", help="a timm model for grid and global features, such as resnet50.a1_in1k")
+    add(
+        "--regions_from",
+        type=Path,
+        metavar="STORE",
+        help="keep this store's regions, and only add --cnn or change the classes",
+    )
+
+    add = parser.add_argument_group("videos").add_argument
+    add(
+        "--segments",
+        type=Path,
+        metavar="FILE",
+        help="ActivityNet's or YouCook2's annotations, or a table of id, start and end; "
+        "without it a video is one segment",
+    )
+    add(
+        "--frames",
+        choices=get_args(FrameRule),
+        help="10 frames a segment, or one a second (the default with YouCook2's annotations)",
+    )
+
+    add = parser.add_argument_group("speed").add_argument
+    add("--device", help="a torch device (the GPU if there is one)")
+    add("--batch_size", type=int, default=8, help="pictures or frames at once (%(default)s)")
+    add(
+        "--precision",
+        choices=get_args(Precision),
+        default=Settings.precision,
+        help="bf16 is several times faster on GPUs and on CPUs that support it (%(default)s)",
+    )
+    return parser

@@ -1,0 +1,147 @@
+"""`cvae-ground fit`."""
+
+import hashlib
+import logging
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.cli import LightningArgumentParser
+from pytorch_lightning.loggers import CSVLogger, Logger, WandbLogger
+from pytorch_lightning.utilities import rank_zero_only
+
+from cvae_grounding.cli.arguments import Arguments
+from cvae_grounding.cli.lightning import Command
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.io.files import write_text
+from cvae_grounding.training import runs
+from cvae_grounding.training.callbacks.checkpoint import LastCheckpoint
+from cvae_grounding.training.callbacks.examples import ExampleTable
+from cvae_grounding.training.checkpoint import saved_config
+from cvae_grounding.training.recipe import describe
+
+log = logging.getLogger(__name__)
+
+
+def main(args: Sequence[str]) -> None:
+    arguments = Arguments(args)
+    checkpoint, saved = _checkpoint_to_resume(arguments), None
+    if checkpoint is not None:
+        saved = saved_config(checkpoint)
+    elif (start := arguments.path("model.init_from")) is not None:
+        saved = saved_config(start, "model", "data")
+    elif not arguments.files and not arguments.flags:
+        raise InputError(
+            "Nothing to train. Name a config, as in `cvae-ground fit --config demo.yaml`."
+        )
+
+    command = Fit(arguments, saved, checkpoint)
+    try:
+        command.trainer.fit(
+            command.model, datamodule=command.datamodule, ckpt_path=checkpoint, weights_only=True
+        )
+    finally:
+        if command.made_run and not (command.run / "config.yaml").exists():
+            shutil.rmtree(command.run, ignore_errors=True)  # it never started
+    if command.trainer.is_global_zero and (command.run / runs.LAST).is_file():
+        print(f"Saved {command.run / runs.LAST}. `cvae-ground test` scores it.")
+
+
+def _checkpoint_to_resume(arguments: Arguments) -> Path | None:
+    checkpoint = arguments.path("ckpt_path")
+    if checkpoint is None and ("--resume" in arguments.flags or arguments.in_files("resume")):
+        root = arguments.path("trainer.default_root_dir")
+        checkpoint = runs.latest_checkpoint(root, arguments.name)
+        if checkpoint is None and not arguments.files:
+            raise InputError(
+                f"{root or runs.DEFAULT_ROOT}: no run to resume. Name its --ckpt_path, or its "
+                "--trainer.default_root_dir."
+            )
+    return checkpoint
+
+
+class Fit(Command):
+    """Train a model. Later configs beat earlier ones, and flags beat them all."""
+
+    def __init__(
+        self, arguments: Arguments, saved: dict[str, Any] | None, checkpoint: Path | None
+    ) -> None:
+        self.checkpoint = checkpoint
+        self.made_run = False
+        super().__init__("fit", arguments, saved)
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument(
+            "--resume",
+            action="store_true",
+            help="Continue the latest run. With --config: the latest of that name, or a new one.",
+        )
+        parser.add_argument("--ckpt_path", type=str | None, help="Continue from this checkpoint.")
+        parser.add_argument("--wandb", action="store_true", help="Log to Weights & Biases too.")
+        parser.add_argument(
+            "--checkpoint_minutes", type=float, default=10.0, help="Save at least this often."
+        )
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        options = self.config_init.trainer
+        self.run = self._run_folder(Path(options.default_root_dir or runs.DEFAULT_ROOT))
+        config = yaml.safe_load(self.parser.dump(self.config))
+        self.model.run_config = {
+            key: config[key]
+            for key in ("seed_everything", "trainer", "wandb", "checkpoint_minutes")
+        }
+        callbacks: list[Callback] = [_RunRecord(self.run, self.checkpoint)]
+        if options.enable_checkpointing is not False:
+            folder = self.run / runs.LAST.parent
+            callbacks.append(LastCheckpoint(folder, self.config.checkpoint_minutes))
+        loggers = self._loggers()
+        callbacks += [ExampleTable(logger) for logger in loggers if isinstance(logger, WandbLogger)]
+        return self.make_trainer(callbacks, default_root_dir=self.run, logger=loggers)
+
+    def _run_folder(self, root: Path) -> Path:
+        """A resumed run goes on in its folder, unless that would overwrite later training."""
+        if self.checkpoint is not None and (run := runs.run_of(self.checkpoint)) is not None:
+            asked = self.arguments.path("trainer.default_root_dir")
+            stays = asked is None or run.resolve().is_relative_to(asked.resolve())
+            if stays and self.checkpoint.name == runs.LAST.name:
+                return run
+        name = self.arguments.name or "run"
+        self.made_run = rank_zero_only.rank == 0  # type: ignore[attr-defined]
+        return runs.new_run(root, name) if self.made_run else root / name  # others never write
+
+    def _loggers(self) -> list[Logger]:
+        chosen = self.config_init.trainer.logger
+        if chosen is None or chosen is True:
+            chosen = CSVLogger(self.run, name="logs")
+        loggers = [chosen] if isinstance(chosen, Logger) else list(chosen or [])
+        if self.config.wandb:
+            # The same id for the same folder, so that a resumed run continues its curves.
+            identity = hashlib.sha256(str(self.run.resolve()).encode()).hexdigest()[:12]
+            loggers.append(
+                WandbLogger(self.run.name, self.run, id=identity, project="cvae-grounding")
+            )
+        return loggers
+
+
+class _RunRecord(Callback):
+    """Once the data has passed its checks, names the run and saves its config."""
+
+    def __init__(self, run: Path, checkpoint: Path | None) -> None:
+        self.run = run
+        self.checkpoint = checkpoint
+
+    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+        if not trainer.is_global_zero:
+            return
+        model = pl_module.config()
+        if pl_module.init_from is not None:
+            model["init_from"] = str(Path(pl_module.init_from).absolute())
+        config = {"model": model, "data": describe(pl_module.data)} | pl_module.run_config
+        write_text(self.run / "config.yaml", yaml.safe_dump(config, sort_keys=False))
+        runs.remember(self.run)
+        for logger in trainer.loggers:
+            logger.log_hyperparams(config)
+        log.info(f"Resuming {self.checkpoint}" if self.checkpoint else f"Starting {self.run}")

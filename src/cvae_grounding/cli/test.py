@@ -1,0 +1,98 @@
+"""`cvae-ground test`."""
+
+import signal
+from argparse import SUPPRESS
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.cli import LightningArgumentParser
+
+from cvae_grounding.cli.arguments import Arguments
+from cvae_grounding.cli.lightning import Command
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.training import runs
+from cvae_grounding.training.callbacks.examples import ExampleWriter
+from cvae_grounding.training.callbacks.results import ResultWriter
+from cvae_grounding.training.checkpoint import saved_config
+
+
+def main(args: Sequence[str]) -> None:
+    arguments = Arguments(args)
+    if arguments.wants_help:
+        Test(arguments, None, Path())  # prints it, and exits
+    checkpoint = arguments.path("ckpt_path") or _latest(arguments)
+    command = Test(arguments, saved_config(checkpoint, "model", "data"), checkpoint)
+    if command.trainer.is_global_zero:
+        print(f"Testing {checkpoint} on the {command.datamodule.test_split} split")
+    command.model.test_options = {"official": command.config.java, "spice": command.config.spice}
+    command.trainer.test(
+        command.model,
+        datamodule=command.datamodule,
+        ckpt_path=checkpoint.absolute(),
+        verbose=False,
+        weights_only=True,
+    )
+
+
+def _latest(arguments: Arguments) -> Path:
+    root = arguments.path("trainer.default_root_dir")
+    checkpoint = runs.latest_checkpoint(root, arguments.name) or runs.latest_checkpoint(root)
+    if checkpoint is None:
+        raise InputError(
+            f"{root or runs.DEFAULT_ROOT}: no trained run to test. Run `cvae-ground fit` first, or "
+            "name a checkpoint with --ckpt_path."
+        )
+    return checkpoint
+
+
+class Test(Command):
+    """Score a checkpoint. Its own model and data options apply, then --config, then flags."""
+
+    def __init__(
+        self, arguments: Arguments, saved: dict[str, Any] | None, checkpoint: Path
+    ) -> None:
+        self.checkpoint = checkpoint
+        super().__init__("test", arguments, saved)
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        parser.add_argument("--ckpt_path", type=str | None, help="The default is the latest run's.")
+        parser.add_argument(
+            "--output_dir",
+            type=str | None,
+            help="The default is named after the split, in the run.",
+        )
+        parser.add_argument(
+            "--java",
+            type=bool,
+            default=True,
+            help="Add PTB tokenising and METEOR if Java is there.",
+        )
+        parser.add_argument("--spice", action="store_true", help="Add SPICE; see docs/scoring.md.")
+        parser.add_argument(
+            "--report", action="store_true", help="Write report.html, with the misses first."
+        )
+        # So that a run's own config.yaml can be given as --config.
+        parser.add_argument("--wandb", action="store_true", help=SUPPRESS)
+        parser.add_argument("--checkpoint_minutes", type=float, help=SUPPRESS)
+
+    def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        split, run = self.datamodule.test_split, runs.run_of(self.checkpoint)
+        beside = (
+            run / split if run else self.checkpoint.with_name(f"{self.checkpoint.stem}-{split}")
+        )
+        folder = Path(self.config.output_dir or beside)
+        callbacks = [
+            ResultWriter(folder),
+            ExampleWriter(folder, self.config.report),
+            _DieOnSigterm(),
+        ]
+        return self.make_trainer(callbacks, logger=False, enable_checkpointing=False)
+
+
+class _DieOnSigterm(Callback):
+    """A test has nothing to save, and Lightning's handler would let it run on, or hang it."""
+
+    def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)

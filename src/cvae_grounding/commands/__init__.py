@@ -1,1 +1,0 @@
-"""The verbs of `cvae-ground`. Each module has `main(args)` and is imported only when used."""

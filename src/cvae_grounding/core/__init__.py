@@ -1,0 +1,1 @@
+"""Errors, limits, and the types that the layers exchange."""

@@ -1,0 +1,123 @@
+"""The tensors that pass from the data to the model.
+
+Shapes, here and throughout: B pictures or segments, N captions each, T words, M regions, L grid
+cells or frames, V vocabulary, C classes, S samples, H hidden width. K counts the real words of a
+batch: a (K, ...) tensor is a (B, N, T, ...) one without its padding, in the same order.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import torch
+from torch import Tensor
+
+END = 0
+"""The word id that starts, ends and pads a caption."""
+
+NO_CLASS = -1
+"""The class of a word that names none."""
+
+
+class Visual(NamedTuple):
+    """Padded features, in the type in which they were stored."""
+
+    regions: Tensor  # (B, M, D)
+    mask: Tensor  # (B, M), true for a real region
+    boxes: Tensor  # (B, M, 4) in pixels
+    sizes: Tensor  # (B, 2) width and height
+    frames: Tensor  # (B, M), 0 in a picture
+    frame_counts: Tensor  # (B,)
+    global_feature: Tensor | None = None  # (B, G)
+    grid: Tensor | None = None  # (B, L, E)
+    grid_mask: Tensor | None = None  # (B, L)
+    positions: Tensor | None = None  # (B, 4)
+
+
+@dataclass(frozen=True)
+class Captions:
+    """Padded captions, and the moves between their three layouts.
+
+    LSTMs read (B, N, T, ...). Products with a picture's regions read (B, Q, ...), where each
+    picture's real words lie end to end. Everything else reads (K, ...). The indices are worked out
+    once, on the CPU, so that no step has to ask a GPU for a shape.
+
+    A caption ends with END, which counts as a real word. An absent caption has length 0.
+    """
+
+    words: Tensor  # (B, N, T)
+    classes: Tensor  # (B, N, T), by vocabulary lookup
+    lengths: Tensor  # (B, N)
+    counts: tuple[int, ...]  # real words of each picture
+    owner: Tensor  # (K,) each word's picture
+    index: Tensor  # (K,) its place in a flattened (B, N, T)
+    slot: Tensor  # (K,) its place in a flattened (B, Q)
+
+    @classmethod
+    def of(cls, words: Tensor, classes: Tensor, lengths: Tensor) -> Self:
+        real = (torch.arange(words.shape[-1]) < lengths.cpu()[..., None]).flatten(1)  # (B, N·T)
+        counts = real.sum(1)
+        index = real.flatten().nonzero()[:, 0]
+        slot = (torch.arange(int(counts.max())) < counts[:, None]).flatten().nonzero()[:, 0]
+        owner = index // real.shape[1]
+        captions = cls(words, classes, lengths, tuple(counts.tolist()), owner, index, slot)
+        return captions.map(lambda tensor: tensor.to(words.device))
+
+    @property
+    def targets(self) -> Tensor:
+        """(K,) the real words."""
+        return self.pack(self.words)
+
+    def pack(self, padded: Tensor) -> Tensor:
+        """(B, N, T, ...) to (K, ...)."""
+        return padded.flatten(0, 2).index_select(0, self.index)
+
+    def unpack(self, packed: Tensor) -> Tensor:
+        """(K, ...) to (B, N, T, ...), with zeros for padding."""
+        return _scatter(packed, self.index, tuple(self.words.shape))
+
+    def by_picture(self, packed: Tensor) -> Tensor:
+        """(K, ...) to (B, Q, ...), with zeros for padding."""
+        return _scatter(packed, self.slot, (len(self.counts), max(self.counts)))
+
+    def by_word(self, grouped: Tensor) -> Tensor:
+        """(B, Q, ...) to (K, ...)."""
+        return grouped.flatten(0, 1).index_select(0, self.slot)
+
+    def matmul(self, packed: Tensor, matrices: Tensor) -> Tensor:
+        """Each word's row (K, X) times its own picture's matrix (B, X, Y): (K, Y)."""
+        return self.by_word(self.by_picture(packed) @ matrices)
+
+    def map(self, move: Callable[[Tensor], Tensor]) -> Self:
+        tensors = {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+        return replace(self, **{name: move(tensor) for name, tensor in tensors.items()})  # type: ignore[arg-type]
+
+
+def _scatter(packed: Tensor, index: Tensor, shape: tuple[int, ...]) -> Tensor:
+    padded = packed.new_zeros(math.prod(shape), *packed.shape[1:])
+    return padded.index_copy_(0, index, packed).unflatten(0, shape)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """One process's share of a step. It holds no true box.
+
+    Attributes:
+        filler: The share was empty, and a borrowed sample that must not count stands in for it.
+    """
+
+    ids: tuple[str, ...]
+    visual: Visual
+    captions: Captions
+    filler: bool = False
+
+    def to(self, device: torch.device) -> Self:
+        return self._map(lambda tensor: tensor.to(device, non_blocking=device.type == "cuda"))
+
+    def pin_memory(self) -> Self:
+        return self._map(Tensor.pin_memory)
+
+    def _map(self, move: Callable[[Tensor], Tensor]) -> Self:
+        visual = Visual._make(None if tensor is None else move(tensor) for tensor in self.visual)
+        return replace(self, visual=visual, captions=self.captions.map(move))

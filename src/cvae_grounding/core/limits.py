@@ -1,0 +1,41 @@
+"""The largest inputs accepted. Each is far beyond real use, and is checked before heavy work."""
+
+from collections.abc import Sized
+
+from cvae_grounding.core.errors import InputError
+
+MAX_CAPTION_WORDS = 1_000
+"""Of one caption. The longest in ActivityNet Entities has 91."""
+
+MAX_REGIONS = 50_000
+"""Of one picture, or of one segment over all its frames. YouCook2's longest has 5,280."""
+
+MAX_PICTURE_PIXELS = 150_000_000
+"""Of one picture or frame."""
+
+
+def check_caption(tokens: Sized, where: object) -> None:
+    """Refuse too long a caption. `where`, such as a file and line, starts the message."""
+    if len(tokens) > MAX_CAPTION_WORDS:
+        raise InputError(
+            f"{where}: a caption of {len(tokens):,} words; the limit is {MAX_CAPTION_WORDS:,}. "
+            "Split it into sentences."
+        )
+
+
+def check_regions(count: int, where: object) -> None:
+    """Refuse a picture or segment with too many regions."""
+    if count > MAX_REGIONS:
+        raise InputError(
+            f"{where}: {count:,} regions in one sample; the limit is {MAX_REGIONS:,}. "
+            "Keep fewer regions, or cut the video into shorter segments."
+        )
+
+
+def check_picture(size: tuple[int, int], where: object) -> None:
+    """Refuse too large a picture, given its width and height."""
+    if size[0] * size[1] > MAX_PICTURE_PIXELS:
+        raise InputError(
+            f"{where}: {size[0]:,} × {size[1]:,} pixels; the limit is "
+            f"{MAX_PICTURE_PIXELS:,} in all. Scale it down."
+        )

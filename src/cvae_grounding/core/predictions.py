@@ -1,0 +1,43 @@
+"""What a model or a submission file says: the one type that all scoring and drawing reads."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from cvae_grounding.core.samples import Box
+
+
+@dataclass(frozen=True, slots=True)
+class GroundedWord:
+    """Where one word is. Boxes are in the pixels of the picture that the annotations refer to.
+
+    Attributes:
+        position: The word's index among the sentence's tokens.
+        label: Its class.
+        box: The best box in the picture, or in the whole segment.
+        frame: The frame of `box`; 0 in a picture.
+        probability: The probability of the best region.
+        track: In a video, the best box of each frame that has a region, as (frame, box).
+        members: For a word that names a group, the boxes that `box` encloses.
+    """
+
+    position: int
+    label: str
+    box: Box
+    frame: int = 0
+    probability: float = 1.0
+    track: tuple[tuple[int, Box], ...] = ()
+    members: tuple[Box, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class GroundedSentence:
+    tokens: tuple[str, ...]
+    words: tuple[GroundedWord, ...] = ()
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.tokens)
+
+
+Predictions = Mapping[str, Sequence[GroundedSentence]]
+"""By sample id: one sentence for each given caption, or the single generated one."""

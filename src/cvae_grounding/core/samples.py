@@ -1,0 +1,46 @@
+"""Captions and their true boxes, in one form for every dataset."""
+
+from dataclasses import dataclass
+
+Box = tuple[float, float, float, float]
+"""x1, y1, x2, y2 in 0-based pixels, both ends included."""
+
+
+@dataclass(frozen=True, slots=True)
+class Mention:
+    """A word to be grounded. Only evaluation reads mentions; training never does.
+
+    Attributes:
+        position: The word's index among the sentence's tokens.
+        label: Its class.
+        boxes: Its true boxes. Empty where they are withheld.
+        frames: The frame of each box; 0 in a picture.
+    """
+
+    position: int
+    label: str
+    boxes: tuple[Box, ...] = ()
+    frames: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Sentence:
+    tokens: tuple[str, ...]
+    mentions: tuple[Mention, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """A picture or a video segment with its captions, of which there may be none.
+
+    Attributes:
+        id: Its id among the features. A segment's is `<video>_segment_<two or more digits>`.
+        sentences: Its captions.
+        size: Width and height of the picture that the true boxes refer to, where it is known.
+        span: A segment's start and end in seconds.
+    """
+
+    id: str
+    sentences: tuple[Sentence, ...]
+    size: tuple[int, int] | None = None
+    span: tuple[float, float] | None = None

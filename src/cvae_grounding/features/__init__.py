@@ -1,0 +1,1 @@
+"""Region features, and the files that hold them."""

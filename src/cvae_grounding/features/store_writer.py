@@ -1,0 +1,264 @@
+"""Writing a feature store, a sample at a time."""
+
+import math
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+from types import TracebackType
+from typing import Literal, Self
+
+import h5py
+import numpy as np
+
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.features.journal import JournaledFile
+from cvae_grounding.features.sample import Classifier, Features, require_finite
+from cvae_grounding.features.store import FORMAT, VERSION
+
+_COMMIT_EVERY = 32
+_CHUNK_BYTES = 2**18
+_RAGGED = ("boxes", "regions", "scores", "frames", "grid")
+
+
+class StoreWriter:
+    """Writes to `<path>.partial`, and renames that to `path` when the `with` block succeeds.
+
+    After an error or a kill, a writer with the same arguments carries on from the partial file,
+    having lost 32 samples at most. `ids` tells what it already holds.
+
+    Args:
+        path: The store to make.
+        provenance: Free text that names the extractor.
+        dtype: The type in which features are kept.
+        extractor: The settings with which `cvae-ground predict` can extract more such features.
+        job: Whatever else, such as the source folder, must be the same for a partial file to be
+            continued.
+    """
+
+    def __init__(
+        self,
+        path: str | Path,
+        provenance: str,
+        dtype: Literal["float16", "float32"] = "float16",
+        extractor: str = "",
+        job: str = "",
+    ) -> None:
+        self.path = Path(path)
+        self.ids: set[str] = set()
+        self._partial = self.path.with_name(self.path.name + ".partial")
+        self._dtype = np.dtype(dtype)
+        self._attributes = {
+            "format": FORMAT,
+            "version": VERSION,
+            "provenance": provenance,
+            "extractor": extractor,
+            "job": f"{dtype} {job}",
+        }
+        self._datasets: dict[str, h5py.Dataset] = {}
+        self._whole = True
+
+    def __enter__(self) -> Self:
+        if self.path.is_dir():
+            raise InputError(f"{self.path}: this is a folder. Name a file, such as features.h5.")
+        with ExitStack() as opened:
+            with _uninterrupted():
+                self._disk = opened.enter_context(self._open_partial())
+                self._file = opened.enter_context(self._continue() or self._start())
+            self._opened = opened.pop_all()
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        with _uninterrupted(), self._opened:
+            if error is None:
+                self._finish()
+            else:
+                with suppress(InputError):  # the first error is the one to report
+                    self._commit()
+
+    def add(self, sample_id: str, features: Features) -> None:
+        """Append a sample. All samples must have the same parts and widths."""
+        if sample_id in self.ids:
+            raise InputError(f"{self.path}: the id {sample_id!r} occurs twice. Rename one of them.")
+        values = self._values(sample_id, features)
+        self._check_parts(sample_id, values)
+        with self._writing():
+            if not self._datasets:
+                self._datasets = {name: self._create(name, value) for name, value in values.items()}
+            for name, value in values.items():
+                self._append(name, value)
+            self.ids.add(sample_id)
+        if len(self.ids) % _COMMIT_EVERY == 0:
+            self._commit()
+
+    def add_classifier(self, classifier: Classifier) -> None:
+        """Store the detector's classifier, in place of any earlier one."""
+        with self._writing():
+            for name in ("classifier", "detector"):
+                self._file.pop(name, None)
+            group = self._file.create_group("classifier" if classifier.fc7 is None else "detector")
+            group.create_dataset("names", data=list(classifier.names), dtype=h5py.string_dtype())
+            group["weight"], group["bias"] = classifier.weight, classifier.bias
+            if classifier.fc7 is not None:
+                group["fc7_weight"], group["fc7_bias"] = classifier.fc7
+
+    def _values(self, sample_id: str, features: Features) -> dict[str, np.ndarray]:
+        """One row of each dataset."""
+
+        def narrow(values: np.ndarray | None) -> np.ndarray | None:
+            return None if values is None else values.astype(self._dtype, copy=False)
+
+        with np.errstate(over="ignore"):  # reported just below
+            stored = replace(
+                features,
+                regions=features.regions.astype(self._dtype, copy=False),
+                global_feature=narrow(features.global_feature),
+                grid=narrow(features.grid),
+            )
+        require_finite(stored, self.path, sample_id)
+        parts = {
+            "ids": (sample_id, h5py.string_dtype()),
+            "sizes": (stored.size, np.int32),
+            "counts": (len(stored.regions), np.int32),
+            "boxes": (stored.boxes, np.float32),
+            "regions": (stored.regions, self._dtype),
+            "scores": (stored.scores, np.float32),
+            "global": (stored.global_feature, self._dtype),
+            "grid": (stored.grid, self._dtype),
+            "grid_counts": (None if stored.grid is None else len(stored.grid), np.int32),
+            "frames": (stored.frames, np.int32),
+            "frame_counts": (None if stored.frames is None else stored.frame_count, np.int32),
+            "positions": (stored.position, np.float32),
+        }
+        return {
+            name: np.asarray(value, dtype)
+            for name, (value, dtype) in parts.items()
+            if value is not None
+        }
+
+    def _create(self, name: str, value: np.ndarray) -> h5py.Dataset:
+        """Ragged rows are cut into chunks, so that their padding is never written."""
+        if name in _RAGGED:
+            rest = value.shape[1:]
+            pieces = max(math.ceil(value.nbytes / _CHUNK_BYTES), 1)
+            chunks = (1, max(math.ceil(len(value) / pieces), 8), *rest)
+            shape, limit = (0, 0, *rest), (None, None, *rest)
+        else:
+            chunks = (1 if name == "global" else 256, *value.shape)
+            shape, limit = (0, *value.shape), (None, *value.shape)
+        dtype = h5py.string_dtype() if name == "ids" else value.dtype
+        return self._file.create_dataset(name, shape, dtype, maxshape=limit, chunks=chunks)
+
+    def _check_parts(self, sample_id: str, values: dict[str, np.ndarray]) -> None:
+        for name in ("boxes", "scores", "frames"):
+            if name in values and len(values[name]) != values["counts"]:
+                raise InputError(
+                    f"{self.path}: {sample_id!r} has {values['counts']} regions but "
+                    f"{len(values[name])} {name}. Give one for each region."
+                )
+        got = {name: value.shape[name in _RAGGED :] for name, value in values.items()}
+        wanted = {
+            name: data.shape[1 + (name in _RAGGED) :] for name, data in self._datasets.items()
+        }
+        if wanted and got != wanted:
+            name = min(name for name in got | wanted if got.get(name) != wanted.get(name))
+            raise InputError(
+                f"{self.path}: `{name}` is {got.get(name, 'absent')} in {sample_id!r} but "
+                f"{wanted.get(name, 'absent')} in earlier samples. Extract them all alike."
+            )
+
+    def _append(self, name: str, value: np.ndarray) -> None:
+        dataset, row = self._datasets[name], len(self.ids)
+        if name in _RAGGED:
+            dataset.resize((row + 1, max(dataset.shape[1], len(value)), *value.shape[1:]))
+            dataset[row, : len(value)] = value
+        else:
+            dataset.resize(row + 1, axis=0)
+            dataset[row] = value[()]
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """A change that stops half way leaves the file not whole, and never to be committed."""
+        if not self._whole:
+            raise InputError(f"{self._partial}: a write has failed. Run the same command again.")
+        with _uninterrupted():
+            self._whole = False
+            try:
+                try:
+                    yield
+                finally:
+                    self._disk.check()
+            except OSError as error:
+                raise self._unwritable(error) from None
+            self._whole = True
+
+    def _commit(self) -> None:
+        with self._writing():
+            self._file.flush()
+            self._disk.commit()
+
+    def _finish(self) -> None:
+        with self._writing():
+            del self._file.attrs["job"]
+            self._file.close()
+            if not self.ids:
+                self._disk.clear()
+                self._partial.unlink()
+                raise InputError(f"{self.path}: there was no sample to write. Check the source.")
+            self._disk.publish(self.path)
+
+    def _open_partial(self) -> JournaledFile:
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            return JournaledFile(self._partial)
+        except BlockingIOError:
+            raise InputError(
+                f"{self._partial}: another process is writing it. Wait for that one, or stop it."
+            ) from None
+        except OSError as error:
+            raise self._unwritable(error) from None
+
+    def _continue(self) -> h5py.File | None:
+        """Open the partial file if it belongs to the same job."""
+        try:
+            file = h5py.File(self._disk, "r+", rdcc_nbytes=0)
+        except OSError:
+            return None
+        if "ids" not in file or dict(file.attrs) != self._attributes:
+            file.close()
+            return None
+        self.ids = set(file["ids"].asstr()[()])
+        self._datasets = {n: item for n, item in file.items() if isinstance(item, h5py.Dataset)}
+        return file
+
+    def _start(self) -> h5py.File:
+        self._disk.clear()
+        file = h5py.File(self._disk, "w", rdcc_nbytes=0)
+        file.attrs.update(self._attributes)
+        return file
+
+    def _unwritable(self, error: OSError) -> InputError:
+        return InputError(
+            f"{self._partial}: could not be written ({error.strerror or error}). Free some disk "
+            "space or choose another folder, then run the same command again."
+        )
+
+
+@contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Put off Ctrl-C: HDF5 calls back into Python to write, and does not recover from it there."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    pressed = []
+    handler = signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if pressed:
+            signal.raise_signal(signal.SIGINT)

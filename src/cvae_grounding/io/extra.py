@@ -1,0 +1,18 @@
+"""The optional dependencies."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from cvae_grounding.core.errors import InputError
+
+
+@contextmanager
+def needing_extra() -> Iterator[None]:
+    """Report a failed import inside the block with the command that installs the extra."""
+    try:
+        yield
+    except ImportError as error:
+        raise InputError(
+            f"Extracting features needs packages that are not installed ({error}). "
+            'In the cvae-grounding checkout, run: pip install ".[extract]"'
+        ) from None

@@ -1,0 +1,1 @@
+"""From distributions over regions to boxes, groups and tracks."""

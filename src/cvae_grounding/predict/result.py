@@ -1,0 +1,73 @@
+"""A grounded caption, as users get it."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from cvae_grounding.core.predictions import GroundedWord
+from cvae_grounding.core.samples import Box
+from cvae_grounding.plotting import overlay
+from cvae_grounding.plotting.card import Card, stylesheet
+from cvae_grounding.plotting.grounded import GroundedPicture
+
+
+class Result(GroundedPicture):
+    """A caption with its boxes and distributions. In Jupyter it displays itself.
+
+    Its fields are those of `GroundedPicture`, and docs/predict.md lists them.
+    """
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.tokens)
+
+    def draw(self) -> Image.Image:
+        """The picture with its boxes and its caption."""
+        return overlay.draw(self)
+
+    def save(self, path: str | Path) -> None:
+        """Write what `draw` gives, as PNG, JPEG or whatever else the extension names."""
+        overlay.save(self.draw(), Path(path))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The caption and its boxes, as in a line of `predictions.jsonl`."""
+        words = list(map(self._plain, self.words))
+        return {"caption": self.text, "size": list(self.size), "words": words}
+
+    def _plain(self, word: GroundedWord) -> dict[str, Any]:
+        plain = {
+            "word": self.tokens[word.position],
+            "position": word.position,
+            "label": word.label,
+            "box": _rounded(word.box),
+            "frame": word.frame,
+            "probability": round(word.probability, 4),
+            "members": list(map(_rounded, word.members)),
+        }
+        if (seconds := self.pictures.seconds(word.frame)) is not None:
+            plain["seconds"] = round(seconds, 3)
+        if word.track:
+            plain["track"] = [{"frame": frame, "box": _rounded(box)} for frame, box in word.track]
+        return plain
+
+    def __repr__(self) -> str:
+        lines = [self.text]
+        for word in self.words:
+            box = [round(edge) for edge in word.box]
+            frame = f" on {self.pictures.name(word.frame)}" if self.frames.any() else ""
+            lines.append(f"  {self.tokens[word.position]}: {box}{frame}, {word.probability:.0%}")
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        return stylesheet() + Card(self).html()
+
+    def _repr_png_(self) -> bytes:
+        file = io.BytesIO()
+        self.draw().save(file, "PNG")
+        return file.getvalue()
+
+
+def _rounded(box: Box) -> list[float]:
+    return [round(float(edge), 1) for edge in box]

@@ -1,0 +1,44 @@
+"""A network made to fit a schema."""
+
+from dataclasses import replace
+
+import torch
+
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.data.schema import Schema
+from cvae_grounding.model.architecture import Architecture, DataSizes
+from cvae_grounding.model.encoder import Detector
+from cvae_grounding.model.network import Network
+from cvae_grounding.model.posterior import Posterior
+from cvae_grounding.text.english import ARTICLES, LINKS
+
+
+def without_unused_features(schema: Schema, shape: Architecture) -> Schema:
+    """Drop the features that a network of this shape never reads, so that data may lack them."""
+    layout = schema.layout
+    if not shape.use_global:
+        layout = replace(layout, global_width=0, positions=False)
+    if not shape.use_grid or shape.decoder == "one_lstm":
+        layout = replace(layout, grid_width=0)
+    return replace(schema, layout=layout)
+
+
+def assemble(schema: Schema, shape: Architecture, posterior: Posterior) -> Network:
+    vocabulary, classifier, detector = schema.vocabulary, schema.classifier, None
+    if classifier is not None:
+        fc7 = classifier.fc7 and (torch.tensor(classifier.fc7[0]), torch.tensor(classifier.fc7[1]))
+        detector = Detector((torch.tensor(classifier.weight), torch.tensor(classifier.bias)), fc7)
+    word_classes = tuple(map(vocabulary.class_of, vocabulary.words))
+    classes, class_width = classifier.weight.shape if classifier else (0, 0)
+    articles, links = (
+        frozenset(index for index, word in enumerate(vocabulary.words) if word.lower() in kind)
+        for kind in (ARTICLES, LINKS)
+    )
+    sizes = DataSizes(schema.layout, word_classes, classes, class_width, articles, links)
+    try:
+        return Network(shape, sizes, posterior, detector)
+    except ValueError as error:
+        raise InputError(
+            f"features {schema.layout.provenance!r}: {error}. Add the detector's weights to the "
+            "data, or pass --config no-classifier.yaml."
+        ) from None

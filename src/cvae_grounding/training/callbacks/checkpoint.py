@@ -1,0 +1,117 @@
+"""Keeping `last.ckpt` current and whole, whatever happens to the run."""
+
+import io
+import logging
+import signal
+import threading
+import time
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from pytorch_lightning import LightningModule, Trainer
+from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning.plugins import TorchCheckpointIO
+
+from cvae_grounding.io.files import replacing
+
+log = logging.getLogger(__name__)
+
+
+class LastCheckpoint(Checkpoint):
+    """Saves `last.ckpt` after each epoch, every few minutes, and on SIGTERM.
+
+    It saves before validating, so a failure there costs no training. After a SIGTERM, all processes
+    finish their step and exit with status 143.
+
+    Args:
+        folder: Where to save. The default is `checkpoints` in the trainer's root folder.
+        every_minutes: The most training that a sudden death may cost.
+    """
+
+    def __init__(self, folder: str | Path | None = None, every_minutes: float = 10.0) -> None:
+        self.folder = folder
+        self.every_minutes = every_minutes
+        self._terminated = False
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        self.path = Path(self.folder or Path(trainer.default_root_dir, "checkpoints")) / "last.ckpt"
+        if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:
+            trainer.strategy.checkpoint_io = _ReplacingIO()
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._saved_step, self._saved_time = trainer.global_step, time.monotonic()
+        # Resuming from an epoch's last step, Lightning would not count the next epoch as started.
+        # It would skip that epoch's hooks, and a second resumption would repeat an epoch.
+        epochs = trainer.fit_loop.epoch_progress.total
+        if trainer.fit_loop.restarted_mid_epoch and epochs.completed == epochs.ready:
+            trainer.fit_loop.reset_restart_stage()
+        # The processes agree over gloo, which does not stall a GPU. That replaces Lightning's own
+        # broadcasts, of which one stalls every step and one, in its handler, can deadlock.
+        self._group: Any = dist.new_group(backend="gloo") if trainer.world_size > 1 else None
+        trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = _do_nothing  # type: ignore[method-assign]
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, self._on_sigterm)  # Lightning restores the earlier one
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        if trainer.fit_loop._should_accumulate():
+            return
+        overdue = time.monotonic() - self._saved_time >= 60 * self.every_minutes
+        terminated, overdue = self._anywhere(self._terminated, overdue)
+        if (
+            terminated
+            or overdue
+            or trainer.is_last_batch
+            or trainer.global_step == trainer.max_steps
+        ):
+            self._save(trainer)
+        if terminated:
+            self._exit(trainer)
+
+    def on_validation_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        fitting = trainer.state.fn == "fit" and not trainer.sanity_checking
+        if fitting and self._anywhere(self._terminated)[0]:
+            self._exit(trainer)
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.global_step != self._saved_step:  # stopped early, within an epoch
+            self._save(trainer)
+        if self._anywhere(self._terminated)[0]:
+            self._exit(trainer)
+
+    def _on_sigterm(self, number: int, frame: FrameType | None) -> None:
+        self._terminated = True
+
+    def _anywhere(self, *flags: bool) -> list[bool]:
+        """Each flag, true if it is so in any process."""
+        shared = torch.tensor(flags, dtype=torch.int32)
+        if self._group is not None:
+            dist.all_reduce(shared, group=self._group)
+        return shared.bool().tolist()
+
+    def _save(self, trainer: Trainer) -> None:
+        trainer.save_checkpoint(self.path, weights_only=False)
+        self._saved_step, self._saved_time = trainer.global_step, time.monotonic()
+
+    def _exit(self, trainer: Trainer) -> None:
+        if trainer.is_global_zero:
+            log.warning(f"Stopped by SIGTERM. {self.path} holds step {self._saved_step}.")
+        raise SystemExit(128 + signal.SIGTERM)
+
+
+class _ReplacingIO(TorchCheckpointIO):
+    """Writes beside the target. Lightning goes through TMPDIR, perhaps on another file system."""
+
+    def save_checkpoint(
+        self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None
+    ) -> None:
+        buffer = io.BytesIO()  # torch's own writer would hide why a write failed
+        torch.save(checkpoint, buffer)
+        with replacing(Path(path)) as scratch:
+            scratch.write_bytes(buffer.getbuffer())
+
+
+def _do_nothing() -> None:
+    pass

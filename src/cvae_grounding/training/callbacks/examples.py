@@ -1,0 +1,125 @@
+"""Pictures of what the model did in validation or testing."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.loggers import WandbLogger
+
+from cvae_grounding.core.predictions import GroundedSentence
+from cvae_grounding.core.samples import Sample, Sentence
+from cvae_grounding.data.loader import Share
+from cvae_grounding.data.split import SplitReader
+from cvae_grounding.placing.sentences import with_class_words
+from cvae_grounding.plotting import overlay
+from cvae_grounding.plotting.card import missed
+from cvae_grounding.plotting.frames import Frames
+from cvae_grounding.plotting.grounded import GroundedPicture
+from cvae_grounding.plotting.report import Report
+from cvae_grounding.training.explaining import explain
+from cvae_grounding.training.module import GroundingModule
+
+_EXAMPLES = 6
+
+
+class ExampleWriter(Callback):
+    """After a test, writes `examples.png` if the data has pictures, and `report.html` if asked."""
+
+    def __init__(self, folder: Path, report: bool) -> None:
+        self.folder = folder
+        self.report = report
+
+    def on_test_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if not trainer.is_global_zero:
+            return
+        if results := [result for _, result in islice(_examples(pl_module), _EXAMPLES)]:
+            overlay.save(overlay.draw_grid(results), self.folder / "examples.png")
+            print(f"Some grounded captions are in {self.folder / 'examples.png'}")
+        if self.report:
+            _write_report(pl_module, self.folder / "report.html")
+            print(f"The report is {self.folder / 'report.html'}")
+
+
+class ExampleTable(Callback):
+    """After each validation, logs the same few pictures with their boxes to Weights & Biases."""
+
+    def __init__(self, logger: WandbLogger) -> None:
+        self.logger = logger
+
+    def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if trainer.sanity_checking or not trainer.is_global_zero:
+            return
+        import wandb  # only now, as it is slow to import
+
+        rows = []
+        for sample, given in islice(_examples(pl_module), _EXAMPLES):
+            written = _result(pl_module, sample, _generated(pl_module, sample)[0])
+            rows.append([sample.id, *(wandb.Image(overlay.draw(one)) for one in (given, written))])
+        if rows:
+            columns = ["id", "given caption", "generated caption"]
+            self.logger.log_table("val/examples", columns, rows, step=trainer.global_step)
+
+
+def _write_report(module: GroundingModule, path: Path) -> None:
+    entries = [
+        (bool(missed(grounded.words, sentence.mentions)), sample, sentence)
+        for sample in _evaluated(module)
+        for sentence, grounded in _captions(module, sample)
+    ]
+    report = Report(f"Grounding on the {module.data.test_split} split")
+    for _, sample, sentence in sorted(entries, key=lambda entry: not entry[0]):
+        if report.full:
+            break
+        report.add(sample.id, _result(module, sample, sentence), sentence.mentions)
+    notes = []
+    if any(mention.boxes for *_, sentence in entries for mention in sentence.mentions):
+        misses = sum(entry[0] for entry in entries)
+        notes.append(
+            f"True boxes are dashed. Captions with a miss come first: {misses:,} have one."
+        )
+    report.write(path, len(entries), notes)
+
+
+def _examples(module: GroundingModule) -> Iterator[tuple[Sample, GroundedPicture]]:
+    """Each sample that has a picture, with its first caption that has a box."""
+    for sample in _evaluated(module):
+        boxed = [sentence for sentence, grounded in _captions(module, sample) if grounded.words]
+        if boxed and module.data.picture(sample.id):
+            yield sample, _result(module, sample, boxed[0])
+
+
+def _evaluated(module: GroundingModule) -> list[Sample]:
+    evaluation = module.evaluation
+    return [evaluation.scorer.samples[name] for name in evaluation.predictions["generated"]]
+
+
+def _captions(module: GroundingModule, sample: Sample) -> list[tuple[Sentence, GroundedSentence]]:
+    """The sample's captions as they were grounded; failing those, the generated one."""
+    if not sample.sentences:
+        return [_generated(module, sample)]
+    given = module.evaluation.predictions["given"][sample.id]
+    return list(zip(sample.sentences, given, strict=True))
+
+
+def _generated(module: GroundingModule, sample: Sample) -> tuple[Sentence, GroundedSentence]:
+    (grounded,) = module.evaluation.predictions["generated"][sample.id]
+    return with_class_words(grounded.tokens, module.data.schema.vocabulary), grounded
+
+
+def _result(module: GroundingModule, sample: Sample, sentence: Sentence) -> GroundedPicture:
+    """Evaluation keeps no distributions, so the few captions that are shown are read again."""
+    data = module.data
+    read = SplitReader(
+        [replace(sample, sentences=(sentence,))],
+        data.source,
+        data.schema,
+        data.eval_max_length,
+        data.min_score,
+        box_width=data.box_width,
+    )
+    stills = [data.picture(sample.id, n) for n in range(data.source.frame_count(sample.id))]
+    batch = read(Share([0], epoch=0, filler=False))
+    return explain(module, batch, [sentence], [Frames(stills)])[0]

@@ -1,0 +1,97 @@
+"""One pass over a split: predictions first, scores once they are all there."""
+
+from collections import defaultdict
+
+import torch.distributed
+from torchmetrics import Metric
+
+from cvae_grounding.core.batch import Batch
+from cvae_grounding.core.predictions import GroundedSentence, Predictions
+from cvae_grounding.data.schema import Schema
+from cvae_grounding.metrics.scorer import Scorer
+from cvae_grounding.model.decoding import Decoding
+from cvae_grounding.model.grounding import Grounding
+from cvae_grounding.model.network import Network
+from cvae_grounding.placing.sentences import place_words, write_captions
+
+
+class Evaluation:
+    """Grounds the given captions, generates and grounds new ones, and scores both.
+
+    Attributes:
+        predictions: By kind. `given` and `generated` use the model's own grounding rule. `q`, `p`,
+            `detector` and `upper_bound` are the given captions under the plain rules beside it.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        schema: Schema,
+        grounding: Grounding,
+        decoding: Decoding,
+        scorer: Scorer,
+    ) -> None:
+        self.network = network
+        self.schema = schema
+        self.grounding = grounding
+        self.decoding = decoding
+        self.scorer = scorer
+        self.predictions: dict[str, dict[str, list[GroundedSentence]]] = defaultdict(dict)
+        self._has_boxes = scorer.has_boxes
+        self._rules = {"given": grounding, "q": Grounding("q"), "p": Grounding("p")}
+        if network.detector is not None:
+            self._rules["detector"] = Grounding("detector")
+        self._gathered = False
+
+    def update(self, batch: Batch) -> None:
+        if batch.filler:
+            return
+        visual, scene = batch.visual, self.network.encoder(batch.visual)
+        alignments = self.network(scene, batch.captions)
+        given = [self.scorer.samples[sample_id].sentences for sample_id in batch.ids]
+        rules = self._rules if any(given) else {}
+        placed = {
+            kind: place_words(alignments, given, rule, visual) for kind, rule in rules.items()
+        }
+        written = write_captions(self.network, scene, self.decoding, self.schema.vocabulary)
+        placed["generated"] = place_words(*written, self.grounding, visual)
+        for kind, sentences in placed.items():
+            self.predictions[kind].update(zip(batch.ids, sentences, strict=True))
+
+        if self._has_boxes:
+            parts = (tensor.cpu().numpy() for tensor in (visual.boxes, visual.frames, visual.mask))
+            for sample_id, boxes, frames, real in zip(batch.ids, *parts, strict=True):
+                best = self.scorer.best_proposals(sample_id, boxes[real], frames[real])
+                self.predictions["upper_bound"][sample_id] = best
+
+    def gather(self) -> None:
+        """Give every process all predictions, in the split's order. All processes must call it."""
+        if self._gathered or not torch.distributed.is_initialized():
+            return
+        self._gathered = True
+        shares = [self.predictions] * torch.distributed.get_world_size()
+        torch.distributed.all_gather_object(shares, self.predictions)
+        for kind in {kind for share in shares for kind in share}:
+            merged = {key: value for share in shares for key, value in share[kind].items()}
+            self.predictions[kind] = {
+                key: merged[key] for key in self.scorer.samples if key in merged
+            }
+
+    def scores(self, official: bool = False, spice: bool = False) -> dict[str, float]:
+        """Fractions by name. `coverage` is the share of the split that was predicted."""
+        scorer, generated = self.scorer, self.predictions["generated"]
+        scores: dict[str, float] = {}
+        if self._has_boxes:
+            for kind in (*self._rules, "upper_bound"):
+                own = _score(scorer.localisation(sync_on_compute=False), self.predictions[kind])
+                scores |= own if kind == "given" else {f"{kind}_{name}": own[name] for name in own}
+            scores |= _score(scorer.generation(sync_on_compute=False), generated)
+        scores |= _score(scorer.captions(official, spice, sync_on_compute=False), generated)
+        return scores | {"coverage": len(generated) / len(scorer.samples)}
+
+
+def _score(metric: Metric | None, predictions: Predictions) -> dict[str, float]:
+    if metric is None:
+        return {}
+    metric.update(predictions)
+    return {name: float(value) for name, value in metric.compute().items()}

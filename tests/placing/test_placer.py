@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+
+from cvae_grounding.core.samples import Mention
+from cvae_grounding.model.grounding import Grounding
+from cvae_grounding.placing.placer import Placer
+from cvae_grounding.text.english import group_size, singular, tokenize
+
+# A thing, a near copy of its box, two more things, and a large box.
+BOXES = np.array(
+    [[0, 0, 9, 9], [2, 0, 11, 9], [20, 0, 29, 9], [40, 20, 49, 29], [0, 0, 99, 99]], np.float32
+)
+SCORES = np.log([0.36, 0.12, 0.3, 0.05, 0.17])
+
+
+def place(text, frames=(0,) * 5, **rule):
+    tokens, video = tokenize(text), any(frames)
+    placer = Placer(BOXES, np.array(frames), Grounding(**rule), video)
+    return placer(tokens, Mention(len(tokens) - 1, "dog"), SCORES)
+
+
+def test_the_papers_rule_is_the_best_region_even_for_a_plural():
+    word = place("two dogs")
+    assert (word.box, word.members, word.track) == ((0, 0, 9, 9), (), ())
+    assert word.probability == pytest.approx(0.36)
+
+
+def test_the_size_prior_favours_large_boxes_but_not_for_groups():
+    assert place("a dog", area_weight=0.1).box == (0, 0, 9, 9)
+    assert place("a dog", area_weight=0.2).box == (0, 0, 99, 99)
+    assert place("two dogs", area_weight=0.2, group_margin=1).box == (0, 0, 29, 9)
+
+
+def test_overlapping_boxes_vote_by_their_probabilities():
+    assert place("a dog", vote_overlap=0.4).box == pytest.approx((0.5, 0, 9.5, 9))
+    assert place("a dog", vote_overlap=0.7).box == (0, 0, 9, 9)
+
+
+@pytest.mark.parametrize(
+    ("text", "margin", "members"),
+    [
+        ("dogs", 0.5, [0, 2]),
+        ("dogs", 1.5, [0, 2, 4]),
+        ("four dogs", 0.1, [0, 2, 4, 3]),
+        ("a dog", 9, []),
+    ],
+)
+def test_a_group_encloses_its_distinct_members(text, margin, members):
+    word, chosen = place(text, group_margin=margin), BOXES[members or [0]]
+    assert word.members == tuple(map(tuple, BOXES[members].tolist()))
+    assert word.box == (*chosen[:, :2].min(0), *chosen[:, 2:].max(0))
+
+
+def test_a_video_is_grounded_in_each_frame_and_over_the_segment():
+    word = place("a dog", frames=(3, 1, 1, 0, 3), vote_overlap=0.4)
+    assert (word.frame, word.box) == (3, (0, 0, 9, 9))
+    assert word.track == ((0, (40, 20, 49, 29)), (1, (20, 0, 29, 9)), (3, (0, 0, 9, 9)))
+
+
+@pytest.mark.parametrize(
+    ("text", "size"),
+    [
+        ("a dog", 1),
+        ("blue jeans", 1),
+        ("a bus", 1),
+        ("the grass", 1),
+        ("children", None),
+        ("a crowd", None),
+        ("Three young women", 3),
+        ("two men with hats", None),
+    ],
+)
+def test_group_size(text, size):
+    assert group_size(text.split(), len(text.split()) - 1) == size
+
+
+def test_singulars_prefer_a_known_spelling():
+    plurals = tokenize("Dogs, women, benches, puppies, leaves, knives, dresses, feet")
+    assert " ".join(map(singular, plurals)) == "dog woman bench puppy leaf knife dress foot"
+    assert [singular(word, {"hoodie", "bus"}) for word in ("hoodies", "buses")] == ["hoodie", "bus"]
