@@ -7,7 +7,7 @@ import torch
 from cvae_grounding.core.batch import END, NO_CLASS, Batch, Captions, Visual
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.model.architecture import Architecture, DataSizes
-from cvae_grounding.model.encoder import Detector
+from cvae_grounding.model.detector import Detector
 from cvae_grounding.model.network import Network
 from cvae_grounding.model.posterior import LSTMPosterior
 
@@ -42,8 +42,8 @@ class Workload:
         word_classes = tuple(w if 0 < w < self.classes else NO_CLASS for w in range(self.words))
         sizes = DataSizes(self.layout, word_classes, self.classes)
         if not self.classes:
-            shape = Architecture(decoder="one_lstm", class_scores=False)
-            return Network(shape, sizes, LSTMPosterior(score="concat", gamma=0), None)
+            architecture = Architecture(decoder="one_lstm", class_scores=False)
+            return Network(architecture, sizes, LSTMPosterior(score="concat", gamma=0), None)
         width = self.layout.region_width
         classes = torch.randn(self.classes, width) / width**0.5, torch.zeros(self.classes)
         fc7 = torch.randn(width, width) / width**0.5, torch.zeros(width)

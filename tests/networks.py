@@ -5,7 +5,7 @@ import torch
 from cvae_grounding.core.batch import END, NO_CLASS, Captions, Visual
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.model.architecture import Architecture, DataSizes
-from cvae_grounding.model.encoder import Detector
+from cvae_grounding.model.detector import Detector
 from cvae_grounding.model.network import Network
 from cvae_grounding.model.posterior import LSTMPosterior
 
@@ -16,13 +16,21 @@ WORD_CLASSES = (NO_CLASS, 0, 1, 1, NO_CLASS, 2, NO_CLASS, NO_CLASS)
 ARTICLE, LINK = 4, 6
 
 
-def tiny_network(layout=PICTURES, posterior=None, fc7=True, words=WORD_CLASSES, seed=0, **shape):
+def tiny_network(
+    layout=PICTURES, posterior=None, fc7=True, words=WORD_CLASSES, seed=0, **architecture
+):
     torch.manual_seed(seed)
-    shape = {"width": 8, "embedding": 4, "attention": 6, "box_embedding": 3, "dropout": 0} | shape
+    architecture = {
+        "width": 8,
+        "embedding": 4,
+        "attention": 6,
+        "box_embedding": 3,
+        "dropout": 0,
+    } | architecture
     hidden = (torch.randn(6, 7), torch.randn(6)) if fc7 else None
     detector = Detector((torch.randn(3, 6 if fc7 else 7), torch.randn(3)), hidden)
     sizes = DataSizes(layout, words, 3, 6 if fc7 else 7, frozenset([ARTICLE]), frozenset([LINK]))
-    network = Network(Architecture(**shape), sizes, posterior or LSTMPosterior(), detector)
+    network = Network(Architecture(**architecture), sizes, posterior or LSTMPosterior(), detector)
     with torch.no_grad():  # far from uniform distributions, which would hide mistakes
         for parameter in network.parameters():
             if parameter.requires_grad:

@@ -38,8 +38,8 @@ MODELS = {
 
 @pytest.fixture(params=MODELS)
 def case(request):
-    layout, posterior, shape = MODELS[request.param]
-    network = tiny_network(layout, LSTMPosterior(**posterior), **shape)
+    layout, posterior, architecture = MODELS[request.param]
+    network = tiny_network(layout, LSTMPosterior(**posterior), **architecture)
     return network, tiny_visual(layout), tiny_captions()
 
 

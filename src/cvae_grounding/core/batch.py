@@ -16,6 +16,9 @@ from torch import Tensor
 END = 0
 """The word id that starts, ends and pads a caption."""
 
+UNKNOWN = -1
+"""The index of the unknown word, which is the last of a vocabulary."""
+
 NO_CLASS = -1
 """The class of a word that names none."""
 
@@ -34,14 +37,21 @@ class Visual(NamedTuple):
     grid_mask: Tensor | None = None  # (B, L)
     positions: Tensor | None = None  # (B, 4)
 
+    @property
+    def relative_boxes(self) -> Tensor:
+        """(B, M, 4) as fractions of the picture."""
+        return self.boxes / self.sizes.repeat(1, 2)[:, None]
+
 
 @dataclass(frozen=True)
 class Captions:
-    """Padded captions, and the moves between their three layouts.
+    """Padded captions, with methods that convert per-word tensors between three layouts.
 
-    LSTMs read (B, N, T, ...). Products with a picture's regions read (B, Q, ...), where each
-    picture's real words lie end to end. Everything else reads (K, ...). The indices are worked out
-    once, on the CPU, so that no step has to ask a GPU for a shape.
+        (B, N, T, ...)  padded by caption, for the LSTMs
+        (B, Q, ...)     padded by picture, for products with its regions; Q is the most words of one
+        (K, ...)        packed, for everything else
+
+    The indices are worked out once, on the CPU, so that no step has to ask a GPU for a shape.
 
     A caption ends with END, which counts as a real word. An absent caption has length 0.
     """
@@ -104,7 +114,8 @@ class Batch:
     """One process's share of a step. It holds no true box.
 
     Attributes:
-        filler: The share was empty, and a borrowed sample that must not count stands in for it.
+        filler: This process got no sample of a short last batch. As DDP needs every process to
+            take the step, it repeats another's sample, which must not count.
     """
 
     ids: tuple[str, ...]

@@ -8,7 +8,7 @@ from cvae_grounding.core.layout import FeatureLayout
 
 @dataclass(frozen=True)
 class Architecture:
-    """The choices that shape the encoder and decoder. The defaults are the paper's for Flickr30k.
+    """The sizes and switches of encoder and decoder. The defaults are the paper's for Flickr30k.
 
     Attributes:
         width: Of encoded regions and LSTM outputs.

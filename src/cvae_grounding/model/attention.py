@@ -25,7 +25,7 @@ class ConcatScore(nn.Module):
         self.weight = nn.Parameter(torch.empty(attention).uniform_(-1, 1) * attention**-0.5)
 
     def keys(self, values: Tensor) -> Tensor:
-        """What `forward` needs of (B, M, H) values, worked out once for all words."""
+        """W_x x_i, once for all words: (B, M, H) to (B, M, A)."""
         return self.key(values)
 
     def forward(self, states: Tensor, keys: Tensor, captions: Captions) -> Tensor:
@@ -36,7 +36,7 @@ class ConcatScore(nn.Module):
 
 
 class DotScore(nn.Module):
-    """score(h, x_i) = hᵀ W x_i, with W on the side of the words, which are the fewer."""
+    """score(h, x_i) = hᵀ W x_i. W is applied to h, as a picture has fewer words than regions."""
 
     def __init__(self, width: int) -> None:
         super().__init__()

@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 _ORDERS = range(1, 5)
+_SIGMA = 6  # of the Gaussian penalty on a difference in length
+_SCALE = 10  # by convention
 _Caption = Sequence[int]
 _Vector = tuple[dict[tuple[int, ...], float], float]  # tf-idf by n-gram, and its norm
 
@@ -36,9 +38,10 @@ class CiderReward:
         for candidate in candidates:
             vectors, total = self._vectors(candidate), 0.0
             for length, target_vectors in targets:
-                penalty = math.exp(-((max(len(candidate), 1) - max(length, 1)) ** 2) / 72)
+                difference = max(len(candidate), 1) - max(length, 1)
+                penalty = math.exp(-(difference**2) / (2 * _SIGMA**2))
                 total += penalty * sum(map(_clipped_cosine, vectors, target_vectors))
-            rewards.append(10 * total / (len(_ORDERS) * len(targets)))
+            rewards.append(_SCALE * total / (len(_ORDERS) * len(targets)))
         return rewards
 
     def _vectors(self, caption: _Caption) -> list[_Vector]:

@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from cvae_grounding.core.batch import END, Captions
+from cvae_grounding.core.batch import END, UNKNOWN, Captions
 from cvae_grounding.model.encoder import Scene
 from cvae_grounding.model.network import Network
 from cvae_grounding.model.regions import IMPOSSIBLE
@@ -39,78 +39,79 @@ class Decoding:
     @torch.no_grad()
     def search(self, network: Network, scene: Scene) -> Captions:
         """The best caption of each picture: N = 1."""
-        writer = _Writer(self, network, scene, self.beam_size)
-        pictures, beams = writer.finished.shape
-        scores = torch.full((pictures, beams), IMPOSSIBLE, device=writer.words.device)
+        hypotheses = _Hypotheses(self, network, scene, self.beam_size)
+        pictures, beams = hypotheses.finished.shape
+        scores = torch.full((pictures, beams), IMPOSSIBLE, device=hypotheses.words.device)
         scores[:, 0] = 0  # all beams start alike, so only one may branch
-        while writer.going_on:
-            candidates = scores[..., None] + writer.next_word()  # (B, N, V)
+        while hypotheses.unfinished:
+            candidates = scores[..., None] + hypotheses.next_word()  # (B, N, V)
             scores, best = candidates.flatten(1).topk(beams)
-            writer.follow(best // candidates.shape[-1])
-            writer.append(best % candidates.shape[-1])
-        lengths = (writer.words != END).sum(-1) + 1
+            hypotheses.reorder(best // candidates.shape[-1])
+            hypotheses.append(best % candidates.shape[-1])
+        lengths = (hypotheses.words != END).sum(-1) + 1
         winner = (scores / lengths**self.length_penalty).argmax(1)
-        return _captions(writer.words.take_along_dim(winner[:, None, None], 1), network)
+        return _captions(hypotheses.words.take_along_dim(winner[:, None, None], 1), network)
 
     @torch.no_grad()
     def sample(
         self, network: Network, scene: Scene, count: int, temperature: float = 1.0
     ) -> Captions:
         """`count` random captions of each picture."""
-        writer = _Writer(self, network, scene, count)
-        while writer.going_on:
-            writer.append(_draw((writer.next_word() / temperature).softmax(-1), 1)[..., 0])
-        return _captions(writer.words, network)
+        hypotheses = _Hypotheses(self, network, scene, count)
+        while hypotheses.unfinished:
+            hypotheses.append(_draw((hypotheses.next_word() / temperature).softmax(-1), 1)[..., 0])
+        return _captions(hypotheses.words, network)
 
 
-class _Writer:
+class _Hypotheses:
     """N captions for each picture, growing a word at a time."""
 
     def __init__(self, decoding: Decoding, network: Network, scene: Scene, count: int) -> None:
         self.decoding = decoding
         self.network = network
-        self.memory = network.language.start(scene)
+        self.state = network.language.start(scene)
         self.values = network.head.values(scene)
         if decoding.method != "expected":
             self.mixture = Mixture(network.head.region_logits(self.values))
         start = torch.full((len(scene.regions), count, 1), END, device=scene.regions.device)
-        self.layout = Captions.of(start, start, torch.ones(start.shape[:2], dtype=torch.long))
+        self.one_word_each = Captions.of(
+            start, start, torch.ones(start.shape[:2], dtype=torch.long)
+        )
         self.previous = start  # (B, N, 1)
         self.words = start[..., :0]  # (B, N, words so far)
         self.finished = torch.zeros_like(start[..., 0], dtype=torch.bool)
 
     @property
-    def going_on(self) -> bool:
+    def unfinished(self) -> bool:
         return self.words.shape[-1] < self.decoding.max_length and not self.finished.all()
 
     def next_word(self) -> Tensor:
         """(B, N, V) log-probabilities. A finished caption can only repeat END."""
-        network, layout = self.network, self.layout
-        states, prior, self.memory = network.language(
-            network.embed(self.previous), layout, self.memory
+        network, captions = self.network, self.one_word_each
+        states, prior, self.state = network.language(
+            network.embed(self.previous), captions, self.state
         )
         from_states, weights = network.head.state_logits(states), prior.exp()
         if self.decoding.method == "expected":
-            logits = network.head.soft_logits(from_states, weights, self.values, layout)
+            logits = network.head.soft_logits(from_states, weights, self.values, captions)
         else:
             if self.decoding.method == "monte_carlo":
                 drawn = _draw(weights, self.decoding.samples)
                 weights = torch.zeros_like(weights).scatter_add(
                     1, drawn, weights.new_ones(drawn.shape)
                 )
-            logits = self.mixture(from_states, weights, layout)
+            logits = self.mixture(from_states, weights, captions)
         words = logits.log_softmax(-1).unflatten(0, self.finished.shape)
-        words[..., -1] = IMPOSSIBLE
-        words.masked_fill_(self.finished[..., None], IMPOSSIBLE)[..., END].masked_fill_(
-            self.finished, 0
-        )
+        words[..., UNKNOWN] = IMPOSSIBLE
+        words.masked_fill_(self.finished[..., None], IMPOSSIBLE)
+        words[..., END].masked_fill_(self.finished, 0)
         return words
 
-    def follow(self, beams: Tensor) -> None:
+    def reorder(self, beams: Tensor) -> None:
         """Replace each caption by the one of its picture that `beams` (B, N) names."""
         self.words = self.words.take_along_dim(beams[..., None], 1)
         first_rows = torch.arange(len(beams), device=beams.device)[:, None] * beams.shape[1]
-        self.memory = self.memory.follow((first_rows + beams).flatten())
+        self.state = self.state.reorder((first_rows + beams).flatten())
 
     def append(self, words: Tensor) -> None:
         self.previous = words[..., None]

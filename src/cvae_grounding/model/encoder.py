@@ -1,137 +1,105 @@
 """From stored features to the regions x, the global feature v and the context F."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
-import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from cvae_grounding.core.batch import NO_CLASS, Captions, Visual
+from cvae_grounding.core.batch import Visual
 from cvae_grounding.model.architecture import Architecture, DataSizes
-from cvae_grounding.model.recurrent import BidirectionalRNN
-
-_POSITION_EMBEDDING = 50
+from cvae_grounding.model.detector import Detector
+from cvae_grounding.model.regions import widen
 
 
 @dataclass(frozen=True)
 class Scene:
     """Encoded pictures, each shared by all of its captions."""
 
-    regions: Tensor  # (B, M, H)
-    mask: Tensor  # (B, M)
-    features: Tensor  # (B, M, D) as stored, widened
+    regions: Tensor  # (B, M, H), x
+    mask: Tensor  # (B, M), true for a real region
+    features: Tensor  # (B, M, D), the stored features in float32
     boxes: Tensor  # (B, M, 4) as fractions of the picture
-    global_feature: Tensor  # (B, H)
-    grid: Tensor | None  # (B, L, H)
+    global_feature: Tensor  # (B, H), v
+    grid: Tensor | None  # (B, L, H), F
     grid_mask: Tensor | None  # (B, L)
-    class_logits: Tensor | None  # (B, M, C)
+    class_logits: Tensor | None  # (B, M, C), o
     class_vectors: Tensor | None  # (C, ·), the rows of W_o
 
 
-def own_class_logit(class_logits: Tensor | None, captions: Captions) -> Tensor:
-    """o_i[class(y_t)] from (B, M, C) logits: (K, M), and 0 for a word without a class."""
-    if class_logits is None:
-        raise ValueError("class logits need the detector's classifier")
-    classes = captions.pack(captions.classes)
-    return class_logits[captions.owner, :, classes.clamp_min(0)] * (classes != NO_CLASS)[:, None]
+class Encoder(nn.Module, ABC):
+    """Encodes a batch's features, once for all of its captions.
 
+    A subclass makes its layers in `build`, and ends `forward` with `self.scene(...)`. It keeps each
+    argument of its constructor in an attribute of the same name, from which a checkpoint records
+    it.
+    """
 
-class Detector(nn.Module):
-    """The detector's last layers: fc7, where it has one, and the class layer W_o."""
+    encodes_grid: ClassVar[bool] = False
+    """Whether `forward` gives `scene` a grid, where the data has one."""
 
-    def __init__(self, classes: tuple[Tensor, Tensor], fc7: tuple[Tensor, Tensor] | None) -> None:
-        super().__init__()
-        self.fc7 = nn.Identity() if fc7 is None else nn.Sequential(_linear(*fc7), nn.ReLU())
-        self.classes = _linear(*classes)
+    detector: Detector | None
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        """The features that the class layer reads, and its logits."""
-        hidden = self.fc7(features)
-        return hidden, self.classes(hidden)
-
-
-class Encoder(nn.Module):
-    def __init__(self, shape: Architecture, sizes: DataSizes, detector: Detector | None) -> None:
-        super().__init__()
-        layout = self.layout = sizes.layout
-
-        def projection(inputs: int, outputs: int = shape.width) -> nn.Module:
-            return nn.Sequential(nn.Linear(inputs, outputs), nn.ReLU(), nn.Dropout(shape.dropout))
-
-        self.detector = detector
-        feature_width = layout.region_width
+    def prepare(
+        self, architecture: Architecture, sizes: DataSizes, detector: Detector | None
+    ) -> None:
+        """Take the detector's classifier, and build. The network calls this."""
+        self.layout = sizes.layout
+        self.register_module("detector", detector)
         if detector is not None:
-            detector.classes.requires_grad_(shape.train_classifier)
-            feature_width = detector.classes.in_features
-        has_fc7 = detector is not None and not isinstance(detector.fc7, nn.Identity)
-        self.fc7_dropout = nn.Dropout(shape.dropout if has_fc7 else 0)
-        self.class_scores = shape.class_scores
-        if shape.class_scores:
-            sizes.require_classifier("architecture.class_scores")
-        self.box = projection(4 + layout.video, shape.box_embedding)
-        self.region = projection(
-            feature_width + shape.box_embedding + shape.class_scores * sizes.classes
-        )
-        if layout.positions:
-            self.position = projection(4, _POSITION_EMBEDDING)
-        if layout.global_width or layout.positions:
-            summary_width = layout.global_width or shape.width
-            self.summary = projection(summary_width + layout.positions * _POSITION_EMBEDDING)
-        if layout.grid_width:
-            self.cell = projection(layout.grid_width)
-            if layout.video:
-                self.timeline = BidirectionalRNN(nn.GRU, shape.width, shape.width)
+            detector.classes.requires_grad_(architecture.train_classifier)
+        self.build(architecture, sizes)
 
+    def build(self, architecture: Architecture, sizes: DataSizes) -> None:
+        """Make the layers, now that the data has given its sizes."""
+
+    @abstractmethod
     def forward(self, visual: Visual) -> Scene:
-        features = visual.regions.to(self._dtype)
-        boxes = (visual.boxes / visual.sizes.repeat(1, 2)[:, None]).to(self._dtype)
-        location = boxes
-        if self.layout.video:
-            when = visual.frames / visual.frame_counts[:, None]
-            location = torch.cat([boxes, when[..., None]], -1)
-        hidden, class_logits = self.detector(features) if self.detector else (features, None)
-        parts = [self.fc7_dropout(hidden), self.box(location)]
-        if self.class_scores and class_logits is not None:
-            parts.append(class_logits.softmax(-1))
-        regions = self.region(_join(parts))
+        """The encoded pictures."""
+
+    def scene(
+        self,
+        visual: Visual,
+        regions: Tensor,
+        global_feature: Tensor | None = None,
+        grid: Tensor | None = None,
+    ) -> Scene:
+        """A scene of (B, M, H) regions, with the boxes, masks and class logits that go with them.
+
+        Args:
+            global_feature: (B, H). The default is the mean region.
+            grid: (B, L, H), if `encodes_grid` is set and the data has a grid.
+        """
+        features = visual.regions.to(widen(regions).dtype)
+        class_logits = self.detector(features)[1] if self.detector else None
+        if global_feature is None:
+            global_feature = mean_region(regions, visual.mask)
+        return self._scene(visual, features, class_logits, regions, global_feature, grid)
+
+    def _scene(
+        self,
+        visual: Visual,
+        features: Tensor,
+        class_logits: Tensor | None,
+        regions: Tensor,
+        global_feature: Tensor,
+        grid: Tensor | None,
+    ) -> Scene:
+        """For an encoder that has run the detector's classifier itself."""
         return Scene(
             regions=regions,
             mask=visual.mask,
             features=features,
-            boxes=boxes,
-            global_feature=self._global_feature(visual, regions),
-            grid=self._grid(visual),
+            boxes=visual.relative_boxes.to(features.dtype),
+            global_feature=global_feature,
+            grid=grid,
             grid_mask=visual.grid_mask,
             class_logits=class_logits,
             class_vectors=self.detector.classes.weight if self.detector else None,
         )
 
-    @property
-    def _dtype(self) -> torch.dtype:
-        return next(self.region.parameters()).dtype
 
-    def _global_feature(self, visual: Visual, regions: Tensor) -> Tensor:
-        if visual.global_feature is not None:
-            summary = visual.global_feature.to(self._dtype)
-        else:
-            real = visual.mask[..., None]
-            summary = (regions * real).sum(1) / real.sum(1)
-        if visual.positions is not None:
-            return self.summary(_join([summary, self.position(visual.positions.to(self._dtype))]))
-        return self.summary(summary) if self.layout.global_width else summary
-
-    def _grid(self, visual: Visual) -> Tensor | None:
-        if visual.grid is None or visual.grid_mask is None:
-            return None
-        cells = self.cell(visual.grid.to(self._dtype))
-        return self.timeline(cells, visual.grid_mask.sum(1)) if self.layout.video else cells
-
-
-def _join(parts: list[Tensor]) -> Tensor:
-    return torch.cat([functional.layer_norm(part, part.shape[-1:]) for part in parts], -1)
-
-
-def _linear(weight: Tensor, bias: Tensor) -> nn.Linear:
-    layer = nn.Linear(weight.shape[1], weight.shape[0], device="meta")
-    layer.weight, layer.bias = nn.Parameter(weight.clone()), nn.Parameter(bias.clone())
-    return layer
+def mean_region(regions: Tensor, mask: Tensor) -> Tensor:
+    """The mean of each picture's real regions: (B, M, H) to (B, H)."""
+    real = mask[..., None]
+    return (regions * real).sum(1) / real.sum(1)

@@ -8,6 +8,9 @@ from torch import Tensor
 from cvae_grounding.model.network import Alignments
 from cvae_grounding.model.regions import normalise
 
+_ATTRIBUTES = {"q": "q", "p": "prior", "posterior": "true_posterior", "detector": "detector_logit"}
+"""Where `Alignments` has the scores for each choice of `by`."""
+
 
 @dataclass(frozen=True)
 class Grounding:
@@ -40,13 +43,7 @@ class Grounding:
 
     def __call__(self, alignments: Alignments) -> Tensor:
         """(K, M) log-probabilities, to which the rules about boxes are then applied."""
-        source = {
-            "q": "q",
-            "p": "prior",
-            "posterior": "true_posterior",
-            "detector": "detector_logit",
-        }
-        scores = getattr(alignments, source[self.by])
+        scores = getattr(alignments, _ATTRIBUTES[self.by])
         if self.class_weight:
             scores = scores + self.class_weight * alignments.class_logit
         return normalise(scores, alignments.mask)

@@ -13,20 +13,20 @@ from cvae_grounding.model.regions import widen
 class WordHead(nn.Module):
     """One linear layer, kept as its two halves: A = W_s s + b for states, R = W_x x for regions.
 
-    With `class_head`, a region's class logits are part of what it shows the head, and each is added
-    to the logits of that class's words. The head stays linear in z.
+    With `class_head`, R also adds a region's logit for each class to the logits of that class's
+    words. The head stays linear in z.
     """
 
     class_words: Tensor
     classes: Tensor
 
-    def __init__(self, shape: Architecture, sizes: DataSizes) -> None:
+    def __init__(self, architecture: Architecture, sizes: DataSizes) -> None:
         super().__init__()
-        self.dropout = nn.Dropout(shape.dropout)
-        self.state = nn.Linear(shape.width, sizes.words)
-        self.region = nn.Linear(shape.width, sizes.words, bias=False)
-        self.class_head = shape.class_head
-        if shape.class_head:
+        self.dropout = nn.Dropout(architecture.dropout)
+        self.state = nn.Linear(architecture.width, sizes.words)
+        self.region = nn.Linear(architecture.width, sizes.words, bias=False)
+        self.class_head = architecture.class_head
+        if architecture.class_head:
             sizes.require_classifier("architecture.class_head")
             classes = torch.tensor(sizes.word_classes)
             words = (classes != NO_CLASS).nonzero()[:, 0]
@@ -34,11 +34,11 @@ class WordHead(nn.Module):
             self.register_buffer("classes", classes[words], persistent=False)
 
     def state_logits(self, states: Tensor) -> Tensor:
-        """A: (K, V)."""
+        """A = W_s s + b: (K, H) to (K, V)."""
         return self.state(self.dropout(states))
 
     def values(self, scene: Scene) -> Tensor:
-        """What each region shows the head: (B, M, ·)."""
+        """The input of R for each region: x, with `class_head` followed by o. (B, M, ·)."""
         if not self.class_head or scene.class_logits is None:
             return scene.regions
         # Relative to the region's mean logit, so that class words start level with the others.
@@ -46,7 +46,7 @@ class WordHead(nn.Module):
         return torch.cat([scene.regions, centred], -1)
 
     def region_logits(self, values: Tensor) -> Tensor:
-        """R: (..., V), for regions' values or any mixture of them."""
+        """R = W_x x: (..., V), for regions' values or any mixture of them."""
         if not self.class_head:
             return self.region(values)
         width = self.region.in_features
@@ -68,7 +68,8 @@ class WordHead(nn.Module):
         pictures, regions, width = values.shape
         samples = z.shape[1]
         mixtures = z.shape[0] * samples / pictures
-        # Few regions: project each once, and mix their logits. Many: mix first, then project.
+        # R is linear, so mixing the regions and applying R can go in either order. Take the one
+        # with fewer multiplications: R first if there are few regions.
         project_first = regions < width * mixtures / (mixtures + width)
         per_picture = self.region_logits(values) if project_first else values
         parts = (tensor.split(captions.counts) for tensor in (from_states, z, captions.targets))

@@ -11,7 +11,7 @@ from cvae_grounding.model.self_critical import SelfCriticalObjective
 class MarginalObjective(Objective):
     """−log Σ_i p(z_t = i) · p(y_t | z_t = i), plus any loss of the posterior's own.
 
-    The word table makes the bound unnecessary, and with it λ and β. The likelihood does not
+    The word table gives this exactly, so there is no ELBO, no λ and no β. The likelihood does not
     involve q, so with a posterior that has no loss of its own, ground by `p` or `posterior`.
 
     Args:

@@ -1,4 +1,4 @@
-"""GVD-CVAE: the parts put together, and all that they say about given captions."""
+"""GVD-CVAE: the parts put together, and the word-to-region alignments that they give."""
 
 from copy import deepcopy
 from functools import cached_property
@@ -9,10 +9,12 @@ from torch.nn import functional
 
 from cvae_grounding.core.batch import END, Captions
 from cvae_grounding.model.architecture import Architecture, DataSizes
-from cvae_grounding.model.encoder import Detector, Encoder, Scene, own_class_logit
+from cvae_grounding.model.detector import Detector, own_class_logit
+from cvae_grounding.model.encoder import Encoder, Scene
 from cvae_grounding.model.head import WordHead
 from cvae_grounding.model.language import LanguageModel
 from cvae_grounding.model.posterior import Posterior
+from cvae_grounding.model.projection import ProjectionEncoder
 from cvae_grounding.model.regions import gumbel_softmax, normalise
 from cvae_grounding.model.table import word_table
 
@@ -23,21 +25,28 @@ class Network(nn.Module):
     Args:
         detector: The detector's classifier. The encoder trains a copy, and this one is kept as it
             is, for the baseline that has learnt nothing.
+        encoder: The paper's by default.
     """
 
     word_classes: Tensor
 
     def __init__(
-        self, shape: Architecture, sizes: DataSizes, posterior: Posterior, detector: Detector | None
+        self,
+        architecture: Architecture,
+        sizes: DataSizes,
+        posterior: Posterior,
+        detector: Detector | None,
+        encoder: Encoder | None = None,
     ) -> None:
         super().__init__()
-        self.encoder = Encoder(shape, sizes, deepcopy(detector))
+        self.encoder = encoder or ProjectionEncoder()
+        self.encoder.prepare(architecture, sizes, deepcopy(detector))
         self.embed = nn.Sequential(
-            nn.Embedding(sizes.words, shape.embedding), nn.Dropout(shape.dropout)
+            nn.Embedding(sizes.words, architecture.embedding), nn.Dropout(architecture.dropout)
         )
-        self.language = LanguageModel(shape, has_grid=sizes.layout.grid_width > 0)
-        self.head = WordHead(shape, sizes)
-        posterior.build(shape, sizes)
+        self.language = LanguageModel(architecture, has_grid=sizes.layout.grid_width > 0)
+        self.head = WordHead(architecture, sizes)
+        posterior.build(architecture, sizes)
         self.posterior = posterior
         self.detector = detector and detector.requires_grad_(False)
         self.register_buffer("word_classes", torch.tensor(sizes.word_classes), persistent=False)
@@ -50,9 +59,10 @@ class Network(nn.Module):
 
 
 class Alignments:
-    """A network's view of given captions. Each quantity is worked out when first asked for.
+    """How the K words of some captions align with their pictures' M regions.
 
-    Distributions over regions are (K, M) log-probabilities.
+    Distributions over regions are (K, M) log-probabilities. Each quantity is computed when it is
+    first read, so a caller pays only for those that it uses.
     """
 
     def __init__(self, network: Network, scene: Scene, captions: Captions) -> None:
@@ -64,7 +74,7 @@ class Alignments:
     @property
     def prior(self) -> Tensor:
         """p(z_t | y_<t)."""
-        return self._decoded[1]
+        return self._states_and_prior[1]
 
     @cached_property
     def q(self) -> Tensor:
@@ -75,8 +85,8 @@ class Alignments:
     @cached_property
     def table(self) -> Tensor:
         """log p(y_t | z_t = i, y_<t): (K, M)."""
-        from_regions = self.network.head.region_logits(self._values)
-        return word_table(self._from_states, from_regions, self.captions)
+        from_regions = self.network.head.region_logits(self._region_values)
+        return word_table(self._state_logits, from_regions, self.captions)
 
     @property
     def true_posterior(self) -> Tensor:
@@ -92,7 +102,9 @@ class Alignments:
     def soft_logits(self) -> Tensor:
         """The word logits under soft attention, z = E_p[z_t]: (K, V)."""
         head = self.network.head
-        return head.soft_logits(self._from_states, self.prior.exp(), self._values, self.captions)
+        return head.soft_logits(
+            self._state_logits, self.prior.exp(), self._region_values, self.captions
+        )
 
     @property
     def soft_log_likelihood(self) -> Tensor:
@@ -102,9 +114,10 @@ class Alignments:
     def sampled_log_likelihood(self, samples: int, temperature: float) -> Tensor:
         """The mean of log p(y_t | z, y_<t) over Gumbel-Softmax samples from q: (K,)."""
         z, head = gumbel_softmax(self.q, samples, temperature), self.network.head
-        return head.sampled_log_likelihood(self._from_states, z, self._values, self.captions).mean(
-            1
+        by_sample = head.sampled_log_likelihood(
+            self._state_logits, z, self._region_values, self.captions
         )
+        return by_sample.mean(1)
 
     @property
     def class_logit(self) -> Tensor:
@@ -113,22 +126,23 @@ class Alignments:
 
     @cached_property
     def detector_logit(self) -> Tensor:
-        """The same from the detector as it came."""
+        """The untrained detector's logit for each word's class: (K, M)."""
         detector = self.network.detector
         return own_class_logit(
             detector(self.scene.features)[1] if detector else None, self.captions
         )
 
     @cached_property
-    def _decoded(self) -> tuple[Tensor, Tensor]:
+    def _states_and_prior(self) -> tuple[Tensor, Tensor]:
+        """By teacher forcing: the language model reads the captions, shifted by one word."""
         language = self.network.language
         previous = functional.pad(self.captions.words[..., :-1], (1, 0), value=END)
         return language(self.network.embed(previous), self.captions, language.start(self.scene))[:2]
 
     @cached_property
-    def _from_states(self) -> Tensor:
-        return self.network.head.state_logits(self._decoded[0])
+    def _state_logits(self) -> Tensor:
+        return self.network.head.state_logits(self._states_and_prior[0])
 
     @cached_property
-    def _values(self) -> Tensor:
+    def _region_values(self) -> Tensor:
         return self.network.head.values(self.scene)

@@ -1,15 +1,32 @@
 """The inference network q(z_t | Y)."""
 
 from abc import ABC, abstractmethod
-from typing import Literal
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, Literal, TypeVar
 
 from torch import Tensor, nn
 
 from cvae_grounding.core.batch import Captions
 from cvae_grounding.model.architecture import Architecture, DataSizes
 from cvae_grounding.model.attention import ConcatScore, DotScore
-from cvae_grounding.model.encoder import Scene, own_class_logit
+from cvae_grounding.model.detector import own_class_logit
+from cvae_grounding.model.encoder import Scene
 from cvae_grounding.model.recurrent import BidirectionalRNN, advance
+
+P = TypeVar("P", bound="Posterior")
+
+
+def shape_alias(build: Callable[[P, Architecture, DataSizes], None]) -> Callable[..., None]:
+    """Let a `build` also take its first argument as `shape=`, the earlier spelling."""
+
+    @wraps(build)
+    def either(self: P, *args: Any, **kwargs: Any) -> None:
+        if "shape" in kwargs:
+            kwargs["architecture"] = kwargs.pop("shape")
+        build(self, *args, **kwargs)
+
+    return either
 
 
 class Posterior(nn.Module, ABC):
@@ -19,7 +36,8 @@ class Posterior(nn.Module, ABC):
     checkpoint records it, and makes its layers in `build`.
     """
 
-    def build(self, shape: Architecture, sizes: DataSizes) -> None:
+    @shape_alias
+    def build(self, architecture: Architecture, sizes: DataSizes) -> None:
         """Make the layers, now that the data has given its sizes."""
 
     @abstractmethod
@@ -27,7 +45,7 @@ class Posterior(nn.Module, ABC):
         """(K, M) scores from (B, N, T, E) word embeddings. The caller masks and normalises them."""
 
     def own_loss(self, scene: Scene, captions: Captions) -> Tensor | None:
-        """What it learns from under `MarginalObjective`, whose likelihood does not involve q."""
+        """A loss that `MarginalObjective` adds, as its likelihood alone would never train q."""
         return None
 
 
@@ -51,16 +69,19 @@ class LSTMPosterior(Posterior):
         self.score = score
         self.gamma = gamma
 
-    def build(self, shape: Architecture, sizes: DataSizes) -> None:
+    @shape_alias
+    def build(self, architecture: Architecture, sizes: DataSizes) -> None:
         if self.gamma:
             sizes.require_classifier("posterior.gamma")
-        inputs, width = shape.width + shape.embedding, shape.width
+        inputs, width = architecture.width + architecture.embedding, architecture.width
         self.reader = (
             BidirectionalRNN(nn.LSTM, inputs, width)
             if self.bidirectional
             else nn.LSTM(inputs, width, batch_first=True)
         )
-        self.match = DotScore(width) if self.score == "dot" else ConcatScore(width, shape.attention)
+        self.match = (
+            DotScore(width) if self.score == "dot" else ConcatScore(width, architecture.attention)
+        )
 
     def forward(self, scene: Scene, captions: Captions, embedded: Tensor) -> Tensor:
         words = embedded.flatten(0, 1)

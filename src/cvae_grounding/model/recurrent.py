@@ -10,13 +10,19 @@ Cell = tuple[Tensor, ...]
 def advance(
     lstm: nn.LSTM, inputs: Tensor, cell: Cell | None = None, shared: Tensor | None = None
 ) -> tuple[Tensor, Cell]:
-    """`lstm([shared ; inputs], cell)`, for (B·N, T, ·) inputs and one `shared` row a picture."""
+    """`lstm([shared ; inputs], cell)`: the (B·N, T, H) outputs and the last cell.
+
+    Args:
+        inputs: (B·N, T, ·).
+        shared: (B, ·), an input that is the same for all words of a picture.
+    """
     rows, steps, width = inputs.shape
     w_ih: Tensor
     w_ih, *others = lstm.all_weights[0]
     if shared is not None:
         if inputs.is_cpu and steps > 1 and len(shared) < shared.shape[1]:
-            # Project each picture's row once, and let a one-hot input pick the result.
+            # The LSTM would multiply a picture's row by its weights again at every word. Instead,
+            # put the B products into the weights, and feed a one-hot vector that picks one.
             of_shared, of_inputs = w_ih.split([shared.shape[1], width], 1)
             w_ih = torch.cat([of_shared @ shared.T, of_inputs], 1)
             shared = torch.eye(len(shared), dtype=inputs.dtype)

@@ -8,7 +8,7 @@ IMPOSSIBLE = -1e9
 
 
 def widen(values: Tensor) -> Tensor:
-    """As float32 at least."""
+    """16-bit values as float32, and wider ones as they are."""
     return values.to(torch.promote_types(values.dtype, torch.float32))
 
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cvae_grounding.core.batch import Captions, Visual
+from cvae_grounding.core.batch import UNKNOWN, Captions, Visual
 from cvae_grounding.model.cider import CiderReward
 from cvae_grounding.model.decoding import Decoding
 from cvae_grounding.model.network import Network
@@ -55,22 +55,22 @@ class SelfCriticalObjective(Objective):
             with torch.no_grad():
                 scene = network.encoder(visual)
             sampled = self._decoding.sample(network, scene, self.samples, self.temperature)
-            logits = network(scene, sampled).soft_logits[:, :-1]  # never the unknown word
+            logits = network(scene, sampled).soft_logits[:, :UNKNOWN]  # as in sampling
             reward = self._rewards(sampled, captions)
             if self.baseline == "greedy":
                 baseline = self._rewards(self._decoding.search(network, scene), captions)
             else:
                 baseline = (reward.sum(1, keepdim=True) - reward) / (self.samples - 1)
-        surprise = functional.cross_entropy(
+        negative_log_p = functional.cross_entropy(
             logits / self.temperature, sampled.targets, reduction="none"
         )
         # The END after a caption that was cut off was not drawn.
         drawn = torch.arange(sampled.words.shape[-1], device=logits.device) < self.max_length
-        total = ((reward - baseline) * (sampled.unpack(surprise) * drawn).sum(-1)).mean()
+        total = ((reward - baseline) * (sampled.unpack(negative_log_p) * drawn).sum(-1)).mean()
         return Loss(total, reward.numel(), {"reward": reward.mean(), "baseline": baseline.mean()})
 
     def _rewards(self, written: Captions, references: Captions) -> Tensor:
-        """(B, N)."""
+        """The CIDEr-D of each written caption: (B, N)."""
         rewards = map(self._reward, _as_lists(written), _as_lists(references))
         return torch.tensor(list(rewards), device=written.words.device)
 

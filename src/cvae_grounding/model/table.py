@@ -18,7 +18,9 @@ from cvae_grounding.model.regions import widen
 
 # Shifted logits are raised to this before `exp`, which keeps denormal numbers out of the product.
 _FLOOR = -60.0
-_REPAIRS_AT_ONCE = 1024
+# A sum is trusted if it is this many times what the floor could have added: float32's precision.
+_TRUST_RATIO = 1e7
+_REPAIRS_AT_ONCE = 1024  # untrusted sums recomputed together, which bounds the memory
 
 
 def word_table(from_states: Tensor, from_regions: Tensor, captions: Captions) -> Tensor:
@@ -29,8 +31,9 @@ def word_table(from_states: Tensor, from_regions: Tensor, captions: Captions) ->
         pictures = zip(exp_states.split(captions.counts), exp_regions, strict=True)
         sums = torch.cat([own_states @ own_regions.T for own_states, own_regions in pictures])
 
-    # Where A and R peak on very different words, the floor is no longer negligible in the sum.
-    trusted = 1e7 * states.shape[1] * math.exp(_FLOOR)
+    # Where A and R peak on very different words, a sum is so small that the floor distorts it.
+    # Those few pairs of word and region are recomputed with logsumexp.
+    trusted = _TRUST_RATIO * states.shape[1] * math.exp(_FLOOR)
     owner, targets = captions.owner, captions.targets
     normalisers = sums.clamp_min(trusted).log() + state_peaks[:, None] + region_peaks[owner]
     for pairs in (sums < trusted).nonzero().split(_REPAIRS_AT_ONCE):

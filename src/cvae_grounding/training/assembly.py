@@ -7,23 +7,23 @@ import torch
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.data.schema import Schema
 from cvae_grounding.model.architecture import Architecture, DataSizes
-from cvae_grounding.model.encoder import Detector
+from cvae_grounding.model.detector import Detector
 from cvae_grounding.model.network import Network
 from cvae_grounding.model.posterior import Posterior
 from cvae_grounding.text.english import ARTICLES, LINKS
 
 
-def without_unused_features(schema: Schema, shape: Architecture) -> Schema:
-    """Drop the features that a network of this shape never reads, so that data may lack them."""
+def without_unused_features(schema: Schema, architecture: Architecture) -> Schema:
+    """Drop the features that this architecture never reads, so that data may lack them."""
     layout = schema.layout
-    if not shape.use_global:
+    if not architecture.use_global:
         layout = replace(layout, global_width=0, positions=False)
-    if not shape.use_grid or shape.decoder == "one_lstm":
+    if not architecture.use_grid or architecture.decoder == "one_lstm":
         layout = replace(layout, grid_width=0)
     return replace(schema, layout=layout)
 
 
-def assemble(schema: Schema, shape: Architecture, posterior: Posterior) -> Network:
+def assemble(schema: Schema, architecture: Architecture, posterior: Posterior) -> Network:
     vocabulary, classifier, detector = schema.vocabulary, schema.classifier, None
     if classifier is not None:
         fc7 = classifier.fc7 and (torch.tensor(classifier.fc7[0]), torch.tensor(classifier.fc7[1]))
@@ -36,7 +36,7 @@ def assemble(schema: Schema, shape: Architecture, posterior: Posterior) -> Netwo
     )
     sizes = DataSizes(schema.layout, word_classes, classes, class_width, articles, links)
     try:
-        return Network(shape, sizes, posterior, detector)
+        return Network(architecture, sizes, posterior, detector)
     except ValueError as error:
         raise InputError(
             f"features {schema.layout.provenance!r}: {error}. Add the detector's weights to the "

@@ -202,10 +202,14 @@ class GroundingModule(LightningModule):
 
     def on_train_start(self) -> None:
         assert self.schema is not None
-        shape, layout, encode = self.architecture, self.schema.layout, self.schema.vocabulary.encode
-        if shape.use_global and not layout.global_width:
+        architecture, layout, encode = (
+            self.architecture,
+            self.schema.layout,
+            self.schema.vocabulary.encode,
+        )
+        if architecture.use_global and not layout.global_width:
             self._notice("The data has no global feature, so the mean region stands in for it.")
-        if shape.use_grid and shape.decoder == "two_lstm" and not layout.grid_width:
+        if architecture.use_grid and architecture.decoder == "two_lstm" and not layout.grid_width:
             self._notice("The data has no grid features, so the decoder attends to regions alone.")
         self.objective.prepare(
             [

@@ -1,0 +1,97 @@
+"""The paper's encoder."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from cvae_grounding.core.batch import Visual
+from cvae_grounding.model.architecture import Architecture, DataSizes
+from cvae_grounding.model.encoder import Encoder, Scene, mean_region
+from cvae_grounding.model.recurrent import BidirectionalRNN
+
+_CORNERS = 4
+_POSITION_WIDTH = 4  # a segment's index, the number of segments, its start and its end
+_POSITION_EMBEDDING = 50
+
+
+class ProjectionEncoder(Encoder):
+    """The paper's, in which each W is a linear layer with ReLU and dropout, and LN a layer norm.
+
+    x_i = W_x [LN feature_i ; LN W_b box_i ; LN softmax o_i]
+    v = W_v global feature      with a segment's position beside it, where there is one
+    F = W_f grid                and then a bidirectional GRU, over a video's frames
+    """
+
+    encodes_grid = True
+
+    def build(self, architecture: Architecture, sizes: DataSizes) -> None:
+        layout, detector, width = sizes.layout, self.detector, architecture.width
+
+        def projection(inputs: int, outputs: int = width) -> nn.Module:
+            layer = nn.Linear(inputs, outputs)
+            return nn.Sequential(layer, nn.ReLU(), nn.Dropout(architecture.dropout))
+
+        has_fc7 = detector is not None and not isinstance(detector.fc7, nn.Identity)
+        self.fc7_dropout = nn.Dropout(architecture.dropout if has_fc7 else 0)
+        # In a video, a box's time stands beside its corners.
+        self.box = projection(
+            _CORNERS + 1 if layout.video else _CORNERS, architecture.box_embedding
+        )
+
+        region_inputs = detector.classes.in_features if detector else layout.region_width
+        region_inputs += architecture.box_embedding
+        self.class_scores = architecture.class_scores
+        if self.class_scores:
+            sizes.require_classifier("architecture.class_scores")
+            region_inputs += sizes.classes
+        self.region = projection(region_inputs)
+
+        # Each is None where the data lacks its input, which also undoes any earlier `build`.
+        self.position = self.summary = self.cell = self.timeline = None
+        if layout.positions:
+            self.position = projection(_POSITION_WIDTH, _POSITION_EMBEDDING)
+            self.summary = projection((layout.global_width or width) + _POSITION_EMBEDDING)
+        elif layout.global_width:
+            self.summary = projection(layout.global_width)
+        if layout.grid_width:
+            self.cell = projection(layout.grid_width)
+        if layout.grid_width and layout.video:
+            self.timeline = BidirectionalRNN(nn.GRU, width, width)
+
+    def forward(self, visual: Visual) -> Scene:
+        features = visual.regions.to(self._dtype)
+        location = visual.relative_boxes.to(self._dtype)
+        if self.layout.video:
+            time = visual.frames / visual.frame_counts[:, None]
+            location = torch.cat([location, time[..., None]], -1)
+        hidden, class_logits = self.detector(features) if self.detector else (features, None)
+        parts = [self.fc7_dropout(hidden), self.box(location)]
+        if self.class_scores and class_logits is not None:
+            parts.append(class_logits.softmax(-1))
+        regions = self.region(_normalise_and_join(parts))
+        global_feature, grid = self._global_feature(visual, regions), self._grid(visual)
+        return self._scene(visual, features, class_logits, regions, global_feature, grid)
+
+    @property
+    def _dtype(self) -> torch.dtype:
+        return next(self.region.parameters()).dtype
+
+    def _global_feature(self, visual: Visual, regions: Tensor) -> Tensor:
+        if visual.global_feature is None:
+            feature = mean_region(regions, visual.mask)
+        else:
+            feature = visual.global_feature.to(self._dtype)
+        if self.position is not None and visual.positions is not None:
+            position = self.position(visual.positions.to(self._dtype))
+            feature = _normalise_and_join([feature, position])
+        return feature if self.summary is None else self.summary(feature)
+
+    def _grid(self, visual: Visual) -> Tensor | None:
+        if self.cell is None or visual.grid is None or visual.grid_mask is None:
+            return None
+        cells = self.cell(visual.grid.to(self._dtype))
+        return cells if self.timeline is None else self.timeline(cells, visual.grid_mask.sum(1))
+
+
+def _normalise_and_join(parts: list[Tensor]) -> Tensor:
+    return torch.cat([functional.layer_norm(part, part.shape[-1:]) for part in parts], -1)
