@@ -138,7 +138,7 @@ def test_saving(tmp_path):
     result = replace(result_of(), tokens=(), words=())
     result.save(tmp_path / "new/dog.JPG")
     assert Image.open(tmp_path / "new/dog.JPG").format == "JPEG"
-    assert Image.open(io.BytesIO(result._repr_png_())).size == result.draw().size
+    assert where(Image.open(io.BytesIO(result._repr_png_())), GREY).mean() > 0.5
     assert "no word has a box" in result._repr_html_()
     with pytest.raises(InputError, match=r"End it in \.png"):
         result.save(tmp_path / "dog.txt")
@@ -147,6 +147,7 @@ def test_saving(tmp_path):
 def test_an_unreadable_picture_is_named_once(tmp_path, caplog):
     (tmp_path / "cut.png").write_text("no picture")
     result = result_of(pictures=Frames([tmp_path / "cut.png"]))
-    assert result.draw().size == result.draw().size
+    blank = result_of(pictures=Frames()).draw()
+    assert [result.draw().tobytes() for _ in range(2)] == [blank.tobytes()] * 2
     assert len(caplog.messages) == 1
     assert "cut.png" in caplog.text

@@ -7,10 +7,10 @@ rules alone choose the layer, so a card needs no script, and works in a notebook
 import base64
 import io
 from collections.abc import Sequence
-from html import escape
-from importlib.resources import files
+from typing import NamedTuple
 
 import numpy as np
+from markupsafe import Markup
 
 from cvae_grounding.core.predictions import GroundedWord
 from cvae_grounding.core.samples import Box, Mention
@@ -18,6 +18,7 @@ from cvae_grounding.metrics.boxes import word_hits
 from cvae_grounding.plotting.frames import fit
 from cvae_grounding.plotting.grounded import GroundedPicture
 from cvae_grounding.plotting.style import boxes_on, colour, fractions
+from cvae_grounding.plotting.templates import render
 
 _MOST_WORDS = 32
 _MOST_REGIONS = 4
@@ -26,15 +27,32 @@ _PICTURE = (480, 480)
 _PANELS = {"p": "p, before reading the word", "q": "q, knowing the word"}
 
 
-def stylesheet() -> str:
-    """The `<style>` element that cards need. The pointer beats the keyboard's focus."""
-    lit = ",\n".join(
-        f".cvae-card:has(.word.w{n}:hover) .layer.w{n}, "
-        f".cvae-card:not(:has(.word:hover)):has(.word.w{n}:focus) .layer.w{n}"
-        for n in range(_MOST_WORDS)
-    )
-    rules = files(__package__).joinpath("card.css").read_text(encoding="utf-8")
-    return f"<style>\n{rules}{lit} {{ display: block; }}\n</style>"
+class _Token(NamedTuple):
+    """`rank` counts the words that have a box; `hit` is None without a true box."""
+
+    text: str
+    rank: int | None
+    hit: bool | None
+
+
+class _DrawnBox(NamedTuple):
+    """`place` is CSS, and `kind` a class of `card.css`."""
+
+    place: str
+    kind: str
+    rank: int
+    label: str
+    weight: float
+
+
+class _Layer(NamedTuple):
+    frame: int
+    boxes: list[_DrawnBox]
+
+
+def stylesheet() -> Markup:
+    """The `<style>` element that cards need."""
+    return render("style.html", most_words=_MOST_WORDS)
 
 
 def missed(words: Sequence[GroundedWord], truth: Sequence[Mention]) -> set[int]:
@@ -59,44 +77,45 @@ class Card:
         self._words = result.words[:_MOST_WORDS]
         self._truth = {mention.position: mention for mention in truth if mention.boxes}
         self._missed = missed(result.words, truth)
-        self._frames_used: set[int] = set()
 
-    def html(self) -> str:
-        width, height = self._result.size
-        panels = self._answer() + "".join(map(self._distribution, _PANELS))
-        # As variables, the pictures are in the page once, however many layers show them.
-        pictures = "".join(f";--f{n}:url({self._jpeg(n)})" for n in sorted(self._frames_used))
-        title = f"<h2>{escape(self._title)}</h2>" if self._title else ""
-        return (
-            f'<section class="cvae-card" style="--shape:{width / height:.4f}{pictures}">{title}'
-            f'<p class="caption">{self._caption()}</p><div class="panels">{panels}</div></section>'
+    def html(self) -> Markup:
+        result = self._result
+        panels = {"answer": self._answer()}
+        panels |= {heading: self._distribution(name) for name, heading in _PANELS.items()}
+        frames = sorted({layer.frame for layers in panels.values() for layer in layers})
+        return render(
+            "card.html",
+            title=self._title,
+            aspect=result.size[0] / result.size[1],
+            tokens=self._tokens(),
+            has_words=bool(self._words),
+            panels=panels,
+            pictures={frame: self._jpeg(frame) for frame in frames},
+            frame_names={f: result.pictures.name(f) for f in frames if result.frames.any()},
+            colour=colour,
         )
 
-    def _caption(self) -> str:
-        tokens = list(map(escape, self._result.tokens))
-        for position in self._truth:
-            miss = position in self._missed
-            tokens[position] += f"<sup>{'✗ miss' if miss else '✓'}</sup>"
-        for rank, word in enumerate(self._words):
-            tokens[word.position] = (
-                f'<span class="word w{rank}" tabindex="0" style="--c:{colour(rank)}">'
-                f"{tokens[word.position]}</span>"
-            )
-        return " ".join(tokens) + ("" if self._words else " <em>(no word has a box)</em>")
+    def _tokens(self) -> list[_Token]:
+        ranks = {word.position: rank for rank, word in enumerate(self._words)}
+        hits = {position: position not in self._missed for position in self._truth}
+        return [
+            _Token(text, ranks.get(position), hits.get(position))
+            for position, text in enumerate(self._result.tokens)
+        ]
 
-    def _answer(self) -> str:
+    def _answer(self) -> list[_Layer]:
         frames = [self._judged_frame(word) for word in self._words]
         first = frames[0] if frames else 0
-        at_rest = "".join(self._word_on(first, rank) for rank in range(len(frames)))
-        layers = [self._word_on(frame, rank, alone=True) for rank, frame in enumerate(frames)]
-        return self._panel("answer", (first, at_rest), list(zip(frames, layers, strict=True)))
+        at_rest = [box for rank in range(len(frames)) for box in self._word_on(first, rank)]
+        words = (_Layer(f, self._word_on(f, rank, alone=True)) for rank, f in enumerate(frames))
+        return [_Layer(first, at_rest), *words]
 
     def _judged_frame(self, word: GroundedWord) -> int:
         """In a video, a word is judged on the frame that has its true box."""
         truth = self._truth.get(word.position)
         return truth.frames[0] if truth and word.frame not in truth.frames else word.frame
 
-    def _word_on(self, frame: int, rank: int, alone: bool = False) -> str:
+    def _word_on(self, frame: int, rank: int, alone: bool = False) -> list[_DrawnBox]:
         word, parts = self._words[rank], []
         label = self._result.tokens[word.position]
         if alone and frame == word.frame:
@@ -107,9 +126,9 @@ class Card:
         if (truth := self._truth.get(word.position)) and (alone or word.position in self._missed):
             pairs = zip(truth.boxes, truth.frames, strict=True)
             parts += [self._box(box, "true", rank) for box, own in pairs if own == frame]
-        return "".join(parts)
+        return parts
 
-    def _distribution(self, name: str) -> str:
+    def _distribution(self, name: str) -> list[_Layer]:
         result, layers, at_rest = self._result, [], []
         first = self._judged_frame(self._words[0]) if self._words else 0
         for rank, word in enumerate(self._words):
@@ -122,29 +141,15 @@ class Card:
                 self._box(result.boxes[n], "chance", rank, f"{chances[n]:.0%}", chances[n])
                 for n in reversed(likely)
             )
-            layers.append((frame, "".join(boxes)))
+            layers.append(_Layer(frame, list(boxes)))
             for n in order[result.frames[order] == first][:1]:
                 at_rest.append(self._box(result.boxes[n], "plain", rank))
-        return self._panel(_PANELS[name], (first, "".join(at_rest)), layers)
+        return [_Layer(first, at_rest), *layers]
 
-    def _panel(self, title: str, at_rest: tuple[int, str], words: list[tuple[int, str]]) -> str:
-        """Each layer is a frame and the boxes on it."""
-        layers = []
-        for rank, (frame, boxes) in enumerate([at_rest, *words], start=-1):
-            self._frames_used.add(frame)
-            if self._result.frames.any():
-                boxes += f'<span class="frame">{self._result.pictures.name(frame)}</span>'
-            name = "rest" if rank < 0 else f"w{rank}"
-            layers.append(f'<div class="layer {name}" style="--f:var(--f{frame})">{boxes}</div>')
-        view = f'<div class="view">{"".join(layers)}</div>'
-        return f"<figure>{view}<figcaption>{title}</figcaption></figure>"
-
-    def _box(self, box: Box, kind: str, rank: int, label: str = "", weight: float = 1) -> str:
+    def _box(self, box: Box, kind: str, rank: int, label: str = "", weight: float = 1) -> _DrawnBox:
         x1, y1, x2, y2 = fractions(box, self._result.size)
         place = f"left:{x1:.2%};top:{y1:.2%};width:{x2 - x1:.2%};height:{y2 - y1:.2%}"
-        tag = f"<b>{escape(label)}</b>" if label else ""
-        style = f"{place};--c:{colour(rank)};--weight:{weight:.2f}"
-        return f'<div class="box {kind}" style="{style}">{tag}</div>'
+        return _DrawnBox(place, kind, rank, label, weight)
 
     def _jpeg(self, frame: int) -> str:
         file = io.BytesIO()

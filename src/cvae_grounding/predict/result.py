@@ -61,7 +61,7 @@ class Result(GroundedPicture):
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        return stylesheet() + Card(self).html()
+        return str(stylesheet() + Card(self).html())
 
     def _repr_png_(self) -> bytes:
         file = io.BytesIO()
