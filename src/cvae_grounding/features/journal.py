@@ -1,11 +1,12 @@
 """A file that can be put back as it was, whatever interrupted its writing."""
 
-import fcntl
 import io
 import os
 import struct
 from pathlib import Path
 from typing import Any
+
+from filelock import lock_descriptor
 
 _SIZE = struct.Struct("<Q")
 _EXTENT = struct.Struct("<QQ")  # offset and length
@@ -83,11 +84,11 @@ class JournaledFile(io.FileIO):
 
     def _lock(self) -> None:
         try:
-            fcntl.flock(self, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise
+            taken = not lock_descriptor(self.fileno(), blocking=False)
         except OSError:  # some cluster file systems have no locks
-            pass
+            return
+        if taken:
+            raise BlockingIOError
 
     def _preserve(self, start: int, stop: int) -> bool:
         """Journal the committed bytes in this range, and tell whether they may now be changed."""
