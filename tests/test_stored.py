@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import cvae_grounding as cg
-from cvae_grounding.extraction.settings import Settings
+from cvae_grounding.extraction.settings import ExtractorSettings
 from tests.training.runs import load, read_json
 
 CHECKPOINTS = sorted((Path(__file__).parent / "stored").glob("version-*/*.ckpt"))
@@ -26,7 +26,10 @@ def test_a_stored_model_says_the_same_of_stored_features(path):
     result = model.ground(store.read("clip0_segment_00"), "a red dog")
     for name, expected in read_json(path.with_name("expected.json"))[path.stem].items():
         assert_allclose(result.distributions[name][-1], expected, atol=1e-5)
-    assert Settings.from_json(model.module.schema.layout.extractor).names == ("dog", "ball")
+    assert ExtractorSettings.from_json(model.module.schema.layout.extractor).names == (
+        "dog",
+        "ball",
+    )
 
 
 @each_checkpoint

@@ -10,7 +10,8 @@ from transformers import AutoTokenizer, OwlViTForObjectDetection, OwlViTImagePro
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.extraction.extractor import Extractor
-from cvae_grounding.extraction.settings import Settings
+from cvae_grounding.extraction.settings import ExtractorSettings
+from cvae_grounding.features.store import FeatureStore
 from cvae_grounding.io.videos import Video
 from tests.media import DETECTOR_SIZE, draw_picture, frame_number, write_video
 
@@ -19,7 +20,7 @@ NAMES = ("dog", "traffic light", "ox")
 
 @pytest.fixture
 def settings(detector):
-    return Settings(detector=str(detector), size=DETECTOR_SIZE, regions=6, names=NAMES)
+    return ExtractorSettings(detector=str(detector), size=DETECTOR_SIZE, regions=6, names=NAMES)
 
 
 def test_logits_boxes_and_ranking_are_the_models_own(detector, settings):
@@ -97,4 +98,25 @@ def test_a_segment_is_its_frames_joined(settings, tmp_path):
 )
 def test_an_unusable_record_is_explained(text, message):
     with pytest.raises(InputError, match=message):
-        Settings.from_json(text)
+        ExtractorSettings.from_json(text)
+
+
+def test_pictures_may_be_paths_images_or_arrays(settings, tmp_path):
+    image, extractor = draw_picture(), Extractor(settings, "cpu", batch_size=1)
+    image.save(tmp_path / "a.png")
+    first, *others = extractor.pictures([image, tmp_path / "a.png", np.asarray(image)])
+    for features in others:
+        np.testing.assert_equal(vars(features), vars(first))
+    with pytest.raises(InputError, match="takes a list"):
+        extractor.pictures(str(tmp_path / "a.png"))
+
+
+def test_a_span_of_a_video_is_what_the_command_stores(extract, tmp_path):
+    write_video(tmp_path / "videos/a.mp4", seconds=2)
+    (tmp_path / "spans.csv").write_text("id,start,end\na,0.5,1.5\n")
+    extract("videos", "--segments=spans.csv")
+    store = FeatureStore("features.h5")
+    features = Extractor.from_json(store.layout.extractor, "cpu").video("videos/a.mp4", (0.5, 1.5))
+    stored = store.read("a_segment_00")
+    for name in ("boxes", "regions", "grid", "frames", "position"):
+        np.testing.assert_allclose(getattr(features, name), getattr(stored, name), atol=0.01)

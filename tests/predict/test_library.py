@@ -123,7 +123,7 @@ def test_sources_that_cannot_be_used(demo, model, features):
         ([replace(features, boxes=features.boxes[:2])], "6 regions"),
         ([features, "absent.png"], "no such file"),
         ([picture, picture], "only with features"),
-        ([np.zeros((4, 4, 3))], "ndarray is not a picture"),
+        ([{"a": picture}], "dict is not a picture"),
     ]:
         with pytest.raises(cg.InputError, match=message):
             model.caption(*arguments)

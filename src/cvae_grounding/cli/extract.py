@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
-from cvae_grounding.extraction.settings import Precision, Settings
+from cvae_grounding.extraction.settings import ExtractorSettings, Precision
 from cvae_grounding.io.videos import FrameRule
 
 _DETECTOR_OPTIONS = ("detector", "size", "regions", "segments", "frames")
@@ -50,7 +50,7 @@ def main(args: Sequence[str]) -> None:
             options.source,
             options.output,
             classes,
-            Settings(**chosen),
+            ExtractorSettings(**chosen),
             options.segments,
             options.frames,
             **shared,
@@ -60,6 +60,7 @@ def main(args: Sequence[str]) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
+    default = ExtractorSettings()
     parser = argparse.ArgumentParser(
         prog="cvae-ground extract",
         description="Turn pictures or videos into a feature store. "
@@ -76,9 +77,20 @@ def _parser() -> argparse.ArgumentParser:
     add("--captions", type=Path, metavar="FILE", help="or the frequent nouns of these captions")
 
     add = parser.add_argument_group("features").add_argument
-    add("--detector", help=f"an OWL-ViT on the Hugging Face hub, or a folder ({Settings.detector})")
-    add("--size", type=int, help=f"the side of the detector's input in pixels ({Settings.size})")
-    add("--regions", type=int, help=f"boxes kept of each picture or frame ({Settings.regions})")
+    add(
+        "--detector",
+        help=f"an OWL-ViT on the Hugging Face hub, or a folder ({default.detector})",
+    )
+    add(
+        "--size",
+        type=int,
+        help=f"the side of the detector's input in pixels ({default.size})",
+    )
+    add(
+        "--regions",
+        type=int,
+        help=f"boxes kept of each picture or frame ({default.regions})",
+    )
     add("--cnn", help="a timm model for grid and global features, such as resnet50.a1_in1k")
     add(
         "--regions_from",
@@ -107,7 +119,7 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--precision",
         choices=get_args(Precision),
-        default=Settings.precision,
+        default=default.precision,
         help="bf16 is several times faster on GPUs and on CPUs that support it (%(default)s)",
     )
     return parser

@@ -2,7 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Self
 
+from cvae_grounding.core.arrays import to_array
 from cvae_grounding.core.samples import Box
 
 
@@ -28,9 +30,15 @@ class GroundedWord:
     track: tuple[tuple[int, Box], ...] = ()
     members: tuple[Box, ...] = ()
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.box, tuple):  # another model's row of an array or a tensor
+            object.__setattr__(self, "box", tuple(to_array(self.box).tolist()))
+
 
 @dataclass(frozen=True, slots=True)
 class GroundedSentence:
+    """A caption's tokens, and where those of them are that have a box."""
+
     tokens: tuple[str, ...]
     words: tuple[GroundedWord, ...] = ()
 
@@ -41,3 +49,20 @@ class GroundedSentence:
 
 Predictions = Mapping[str, Sequence[GroundedSentence]]
 """By sample id: one sentence for each given caption, or the single generated one."""
+
+
+@dataclass(frozen=True)
+class BatchPredictions:
+    """What `Trainer.predict` gives for each batch. A metric's `update` takes either part.
+
+    Attributes:
+        given: By sample id, each of its own captions, grounded.
+        generated: By sample id, a list of the one caption that the model wrote, grounded.
+    """
+
+    given: Predictions
+    generated: Predictions
+
+    def to(self, *args: object, **kwargs: object) -> Self:
+        """Lightning moves predictions to the CPU with this. They hold no tensor."""
+        return self

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from cvae_grounding.core.arrays import to_array
+
 Box = tuple[float, float, float, float]
 """x1, y1, x2, y2 in 0-based pixels, both ends included."""
 
@@ -14,7 +16,7 @@ class Mention:
         position: The word's index among the sentence's tokens.
         label: Its class.
         boxes: Its true boxes. Empty where they are withheld.
-        frames: The frame of each box; 0 in a picture.
+        frames: The frame of each box. The default is 0, as in a picture.
     """
 
     position: int
@@ -22,9 +24,17 @@ class Mention:
     boxes: tuple[Box, ...] = ()
     frames: tuple[int, ...] = ()
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.boxes, tuple):  # a list, an array or a tensor
+            object.__setattr__(self, "boxes", tuple(map(tuple, to_array(self.boxes).tolist())))
+        if self.boxes and not len(self.frames):
+            object.__setattr__(self, "frames", (0,) * len(self.boxes))
+
 
 @dataclass(frozen=True, slots=True)
 class Sentence:
+    """A caption as tokens, with the words to be grounded when it is scored."""
+
     tokens: tuple[str, ...]
     mentions: tuple[Mention, ...] = ()
 

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.extraction.runtime import Runtime, batches
-from cvae_grounding.extraction.settings import Settings
+from cvae_grounding.extraction.settings import ExtractorSettings
 from cvae_grounding.features.sample import Classifier, Features
 from cvae_grounding.io.extra import needing_extra
 
@@ -31,7 +31,7 @@ class Detector:
         width: That of a region's feature, and of the global one: their mean over all patches.
     """
 
-    def __init__(self, settings: Settings, runtime: Runtime) -> None:
+    def __init__(self, settings: ExtractorSettings, runtime: Runtime) -> None:
         with needing_extra():
             from torchvision.ops import nms  # type: ignore[import-untyped]
         self._nms, self._settings, self._runtime = nms, settings, runtime

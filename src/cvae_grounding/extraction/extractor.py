@@ -1,6 +1,8 @@
 """Features of pictures and video segments."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -12,11 +14,13 @@ from cvae_grounding.core.limits import check_regions
 from cvae_grounding.extraction.cnn import Cnn
 from cvae_grounding.extraction.detector import Detector
 from cvae_grounding.extraction.runtime import Runtime, batches
-from cvae_grounding.extraction.settings import Settings
+from cvae_grounding.extraction.settings import ExtractorSettings, located
 from cvae_grounding.features.sample import Classifier, Features
+from cvae_grounding.io.media import Media, as_picture
 from cvae_grounding.io.videos import Video, frame_times
 
 _OVERRUN = 5.0  # seconds; a copy of a video is often a little shorter than its annotations say
+_WHOLE_VIDEO = (0, 1, 0, 1)  # as a `Features.position`: segment 0 of 1, from start to end
 
 
 class Extractor:
@@ -31,7 +35,16 @@ class Extractor:
         layout: What its features hold, with its settings as JSON.
     """
 
-    def __init__(self, settings: Settings, device: str | None = None, batch_size: int = 8) -> None:
+    def __init__(
+        self,
+        settings: ExtractorSettings = ExtractorSettings(),
+        device: str | None = None,
+        batch_size: int = 8,
+    ) -> None:
+        if batch_size < 1:
+            raise InputError(f"batch_size: {batch_size}. Choose 1 or more.")
+        cnn = located(settings.cnn) if settings.cnn else None
+        settings = replace(settings, detector=located(settings.detector), cnn=cnn)
         self.settings, self.batch_size = settings, batch_size
         runtime = Runtime(device, settings.precision)
         self._detector = Detector(settings, runtime)
@@ -50,13 +63,23 @@ class Extractor:
     @classmethod
     def from_json(cls, text: str, device: str | None = None, batch_size: int = 8) -> Self:
         """The extractor that a `FeatureLayout.extractor` records."""
-        return cls(Settings.from_json(text), device, batch_size)
+        return cls(ExtractorSettings.from_json(text), device, batch_size)
 
-    def pictures(self, images: Sequence[Image.Image]) -> list[Features]:
-        features = self._each(images)
+    def pictures(self, pictures: Iterable[Media]) -> list[Features]:
+        """The features of each picture: a path, a PIL image, an array or a tensor."""
+        if isinstance(pictures, str | Path | Image.Image):
+            raise InputError("`pictures` takes a list. Put a single picture in one.")
+        features = self._each(map(as_picture, pictures))
         if self.settings.video:
-            return [_join([picture], (0, 1, 0, 1)) for picture in features]
+            return [_join([picture], _WHOLE_VIDEO) for picture in features]
         return features
+
+    def video(self, path: str | Path, span: tuple[float, float] | None = None) -> Features:
+        """The features of a video file, or of one segment of it, from and to these seconds."""
+        with Video(Path(path).expanduser()) as video:
+            span = span or (0, video.duration)
+            frames = video.frames(self.frame_times(video, span))
+            return self.frames(frames, (0, 1, *video.fractions(span)))
 
     def frame_times(self, video: Video, span: tuple[float, float]) -> list[float]:
         """The seconds at which a segment's frames are taken."""

@@ -15,7 +15,7 @@ from cvae_grounding.extraction.extractor import Extractor
 from cvae_grounding.extraction.jobs import Job
 from cvae_grounding.extraction.runtime import Runtime
 from cvae_grounding.extraction.segments import read_segments
-from cvae_grounding.extraction.settings import Precision, Settings, with_cnn
+from cvae_grounding.extraction.settings import ExtractorSettings, Precision, located, with_cnn
 from cvae_grounding.features.store import FeatureStore
 from cvae_grounding.formats.own_captions import read_captions
 from cvae_grounding.formats.own_captions_classes import frequent_nouns, read_classes
@@ -40,7 +40,7 @@ def extract(
     source: Path,
     output: Path,
     classes: Sequence[str] | None,
-    settings: Settings,
+    settings: ExtractorSettings,
     segments: Path | None,
     frames: FrameRule | None,
     device: str | None,
@@ -55,8 +55,6 @@ def extract(
     classes = classes or EVERYDAY_NOUNS
     settings = replace(
         settings,
-        detector=_located(settings.detector),
-        cnn=settings.cnn and _located(settings.cnn),
         names=tuple(dict.fromkeys([*classes, *settings.names])),
         video=video,
         frames=frames or rule,
@@ -83,7 +81,7 @@ def amend(
     _check_output(output)
     store, runtime = FeatureStore(regions_from), Runtime(device, precision)
     layout, job = store.layout, Job(output, batch_size)
-    settings = Settings.from_json(layout.extractor) if layout.extractor else None
+    settings = ExtractorSettings.from_json(layout.extractor) if layout.extractor else None
     if classes is None:
         classifier = store.classifier()
     elif settings is not None:
@@ -98,7 +96,7 @@ def amend(
         return job
     if output.exists() and output.samefile(store.path):
         raise InputError(f"{output}: would lose any sample whose file is unreadable. Name another.")
-    files, cnn = _files_of(store, source), _located(cnn)
+    files, cnn = _files_of(store, source), located(cnn)
     extractor = replace(settings, cnn=cnn).to_json() if settings else ""
     provenance = with_cnn(layout.provenance, cnn)
     job.add_cnn(store, Cnn(cnn, runtime), files, provenance, extractor, classifier)
@@ -160,8 +158,3 @@ def _files_of(store: FeatureStore, source: Path) -> dict[str, Path]:
     videos = find_files(source.absolute(), VIDEO_SUFFIXES)
     files = _match(dict.fromkeys(names.values()), videos, store.path, source)
     return {sample_id: files[name] for sample_id, name in names.items() if name in files}
-
-
-def _located(model: str) -> str:
-    """A folder by its full path, so that `predict` finds it from anywhere."""
-    return str(Path(model).resolve()) if Path(model).is_dir() else model

@@ -17,7 +17,7 @@ Precision = Literal["fp32", "bf16"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class ExtractorSettings:
     """How features are extracted. A store records them, and so does a checkpoint trained on it.
 
     Attributes:
@@ -41,6 +41,9 @@ class Settings:
     precision: Precision = "fp32"
 
     def __post_init__(self) -> None:
+        if isinstance(self.names, str):
+            raise InputError(f"names: {self.names!r} is one string. Give a list of words.")
+        object.__setattr__(self, "names", tuple(self.names))
         if not 1 <= self.size <= _LARGEST_SIZE:
             raise InputError(f"size: {self.size} pixels. Choose between 1 and {_LARGEST_SIZE}.")
         if self.regions < 1 or not self.names:
@@ -70,11 +73,16 @@ class Settings:
             values = json.loads(text)
             if (version := values.pop("version")) != _VERSION:
                 raise ValueError(f"version {version}, but this release reads version {_VERSION}")
-            return cls(**values | {"names": tuple(values["names"])})
+            return cls(**values)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise InputError(
                 f"The recorded extractor cannot be rebuilt ({error}). Upgrade cvae-grounding."
             ) from None
+
+
+def located(model: str) -> str:
+    """A folder by its full path, so that `predict` finds it from anywhere; a hub name as it is."""
+    return str(Path(model).resolve()) if Path(model).is_dir() else model
 
 
 def short_name(model: str) -> str:

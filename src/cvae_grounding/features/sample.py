@@ -5,12 +5,18 @@ from pathlib import Path
 
 import numpy as np
 
+from cvae_grounding.core.arrays import to_array
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.layout import FeatureLayout
+from cvae_grounding.core.limits import check_regions
+
+_ARRAYS = ("boxes", "regions", "scores", "global_feature", "grid", "frames", "position")
+_FLOAT16_INFINITY, _FLOAT16_MINUS_INFINITY = 0x7C00, 0xFC00  # as bits; each sign's NaNs lie above
 
 
 @dataclass(frozen=True)
 class Features:
-    """One picture or segment, without padding. Feature arrays are float16 or float32.
+    """One picture or segment, without padding. Tensors and lists become NumPy arrays.
 
     Attributes:
         size: Width and height of the picture that the boxes refer to.
@@ -33,6 +39,23 @@ class Features:
     frames: np.ndarray | None = None
     frame_count: int = 1
     position: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        for name in _ARRAYS:
+            values = getattr(self, name)
+            if values is not None and not isinstance(values, np.ndarray):
+                object.__setattr__(self, name, to_array(values))
+
+    @property
+    def layout(self) -> FeatureLayout:
+        """The parts that it has, and their widths."""
+        return FeatureLayout(
+            region_width=self.regions.shape[-1],
+            global_width=0 if self.global_feature is None else self.global_feature.shape[-1],
+            grid_width=0 if self.grid is None else self.grid.shape[-1],
+            video=self.frames is not None,
+            positions=self.position is not None,
+        )
 
     def select(self, keep: np.ndarray) -> "Features":
         """Only the regions that `keep`, a mask or a list of indices, picks."""
@@ -79,12 +102,40 @@ class Classifier:
     bias: np.ndarray
     fc7: tuple[np.ndarray, np.ndarray] | None = None
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "weight", to_array(self.weight))
+        object.__setattr__(self, "bias", to_array(self.bias))
+        if self.fc7 is not None:
+            object.__setattr__(self, "fc7", tuple(map(to_array, self.fc7)))
+
 
 BACKGROUND = "__background__"
 """The name of a classifier's background row, where it has one."""
 
 
-def require_finite(features: Features, path: Path, sample_id: str) -> Features:
+def require_usable(features: Features, where: str) -> Features:
+    """Return features that a user made, if their parts fit together. `where` starts an error."""
+    if features.regions.ndim != 2:
+        raise InputError(
+            f"{where}: its regions have shape {features.regions.shape}. Give one row a region."
+        )
+    count = len(features.regions)
+    check_regions(count, where)
+    for name, shape in {"boxes": (count, 4), "scores": (count,), "frames": (count,)}.items():
+        if (values := getattr(features, name)) is not None and values.shape != shape:
+            raise InputError(
+                f"{where}: has {count} regions, but {name} of shape {values.shape}. "
+                f"Give them the shape {shape}."
+            )
+    for name, axes in {"global_feature": 1, "grid": 2, "position": 1}.items():
+        if (values := getattr(features, name)) is not None and values.ndim != axes:
+            raise InputError(f"{where}: its {name} has {values.ndim} axes. Give it {axes}.")
+    if len(features.size) != 2 or min(features.size) <= 0:
+        raise InputError(f"{where}: its size is {features.size}. Give its width and height.")
+    return require_finite(features, where, "the sample")
+
+
+def require_finite(features: Features, path: Path | str, sample_id: str) -> Features:
     """Return `features` if they have a region and hold no NaN or infinity."""
     if not len(features.regions):
         raise InputError(f"{path}: {sample_id!r} has no regions. Extract it again or remove it.")
@@ -98,7 +149,13 @@ def require_finite(features: Features, path: Path, sample_id: str) -> Features:
 
 
 def _is_finite(values: np.ndarray) -> bool:
-    if values.dtype == np.float16:  # NumPy's own test is many times slower for this type
-        highest = values.view(np.uint16).max()  # a negative number's, if there is one
-        return bool(highest < 0x7C00 or (highest < 0xFC00 and values.view(np.int16).max() < 0x7C00))
-    return bool(np.isfinite(values).all())
+    if values.dtype != np.float16:
+        return bool(np.isfinite(values).all())
+    # For float16, comparing the bits is many times faster than NumPy's own test. Read as unsigned,
+    # negative numbers are the largest; read as signed, positive ones are.
+    unsigned = values.view(np.uint16).max()
+    if unsigned < _FLOAT16_INFINITY:  # all are positive, and finite
+        return True
+    return bool(
+        unsigned < _FLOAT16_MINUS_INFINITY and values.view(np.int16).max() < _FLOAT16_INFINITY
+    )

@@ -14,11 +14,11 @@ class FeatureSource(ABC):
     """Features by sample id. A source can be forked and pickled, so it opens files per process.
 
     Attributes:
-        path: The file or folder that errors name.
+        path: What errors call it, usually its file or folder.
         layout: What every sample holds.
     """
 
-    path: Path
+    path: Path | str
     layout: FeatureLayout
 
     @property

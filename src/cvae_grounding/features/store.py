@@ -57,6 +57,8 @@ class FeatureStore(FeatureSource):
         path: The file.
     """
 
+    path: Path
+
     def __init__(self, path: str | Path) -> None:
         self.path = require_file(
             Path(path), "Check the path, or make a feature store with `cvae-ground extract`."

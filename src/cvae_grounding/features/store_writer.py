@@ -160,10 +160,8 @@ class StoreWriter:
                     f"{self.path}: {sample_id!r} has {values['counts']} regions but "
                     f"{len(values[name])} {name}. Give one for each region."
                 )
-        got = {name: value.shape[name in _RAGGED :] for name, value in values.items()}
-        wanted = {
-            name: data.shape[1 + (name in _RAGGED) :] for name, data in self._datasets.items()
-        }
+        got = {name: _fixed_axes(name, value.shape) for name, value in values.items()}
+        wanted = {name: _fixed_axes(name, data.shape[1:]) for name, data in self._datasets.items()}
         if wanted and got != wanted:
             name = min(name for name in got | wanted if got.get(name) != wanted.get(name))
             raise InputError(
@@ -182,7 +180,7 @@ class StoreWriter:
 
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        """A change that stops half way leaves the file not whole, and never to be committed."""
+        """Wraps every change. After one that stopped half way, nothing more is committed."""
         if not self._whole:
             raise InputError(f"{self._partial}: a write has failed. Run the same command again.")
         with _uninterrupted():
@@ -246,6 +244,11 @@ class StoreWriter:
             f"{self._partial}: could not be written ({error.strerror or error}). Free some disk "
             "space or choose another folder, then run the same command again."
         )
+
+
+def _fixed_axes(name: str, row_shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The lengths that all samples must share: a ragged row's first one may vary."""
+    return row_shape[1:] if name in _RAGGED else row_shape
 
 
 @contextmanager

@@ -1,37 +1,29 @@
-"""A trained model, for one picture or video at a time."""
+"""A trained model, for pictures and videos: one at a time, or in batches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from PIL import Image, ImageOps
+from typing import Any, overload
 
 from cvae_grounding.core.batch import Batch
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.core.limits import check_caption, check_picture, check_regions
+from cvae_grounding.core.limits import check_caption
 from cvae_grounding.core.samples import Sentence
 from cvae_grounding.data.collate import collate_captions, collate_features
-from cvae_grounding.extraction.extractor import Extractor
 from cvae_grounding.extraction.runtime import Runtime
-from cvae_grounding.features.sample import Features, require_finite
 from cvae_grounding.features.store import FeatureStore
-from cvae_grounding.io.files import require_file
-from cvae_grounding.io.pictures import open_picture, to_rgb
-from cvae_grounding.io.videos import VIDEO_SUFFIXES, Video, middles
 from cvae_grounding.placing.sentences import with_class_words
-from cvae_grounding.plotting.frames import Frames, Moment, Still
+from cvae_grounding.plotting.frames import Frames
 from cvae_grounding.predict.result import Result
+from cvae_grounding.predict.sources import Backdrop, Prepared, Source, SourceReader, naming
 from cvae_grounding.text.english import tokenize
 from cvae_grounding.training.checkpoint import saved_config
 from cvae_grounding.training.explaining import explain
 from cvae_grounding.training.module import GroundingModule
 
-Media = str | Path | Image.Image
-"""A picture or video file, or a picture in memory."""
+# A longer list is worked through in batches of this size, so that memory stays bounded.
+_BATCH_SAMPLES = 64
+_BATCH_REGIONS = 4096  # with padding
 
 
 def load(checkpoint: str | Path, device: str | None = None, **options: Any) -> "Grounder":
@@ -64,31 +56,70 @@ class Grounder:
         self.module = module
         self.min_score = min_score
         self._schema = module.schema
+        self._reader = SourceReader(module.schema, str(module.device))
 
     @property
     def classes(self) -> tuple[str, ...]:
         """The nouns that get boxes, in the singular or the plural."""
         return self._schema.vocabulary.classes
 
+    @overload
+    def ground(  # type: ignore[overload-overlap]
+        self, source: Source, sentence: str, picture: Backdrop = None
+    ) -> Result: ...
+
+    @overload
     def ground(
         self,
-        source: Media | Features,
-        sentence: str,
-        picture: Media | Sequence[Media] | None = None,
-    ) -> Result:
+        source: "Source | Sequence[Source]",
+        sentence: str | Sequence[str],
+        picture: "Backdrop | Sequence[Backdrop]" = None,
+    ) -> list[Result]: ...
+
+    def ground(self, source: Any, sentence: Any, picture: Any = None) -> Result | list[Result]:
         """Find the box of each word of `sentence` that names a class.
 
-        Args:
-            source: A picture or video, or its features.
-            picture: What to draw on if `source` is features: the picture, the video or its frames.
-        """
-        return self._run(source, self._parse(sentence), picture)
+        Lists give a list, faster than one call for each. A single sentence may go with a list of
+        sources, and a single source with a list of sentences.
 
+        Args:
+            source: A picture or video, or its features. A picture may be a path, a PIL image, or an
+                array or tensor of pixels.
+            picture: What to draw on if `source` is features: the picture, the video or its frames.
+                With a list of sources, a list of those.
+        """
+        if not _is_list(sentence):
+            parsed = [self._parse(sentence)]
+        else:
+            parsed = [self._parse(text, f"sentence[{at}]") for at, text in enumerate(sentence)]
+        if not _is_list(source):
+            prepared = self._reader.read([source], [picture], [""])
+            results = self._explain(prepared * len(parsed), parsed)
+            return results if _is_list(sentence) else results[0]
+        if not _is_list(sentence):
+            parsed *= len(source)
+        if len(parsed) != len(source):
+            raise InputError(
+                f"There are {len(source):,} sources but {len(parsed):,} sentences. Give one "
+                "sentence for each source, or a single one for all."
+            )
+        return self._run_list(source, parsed, picture)
+
+    @overload
+    def caption(  # type: ignore[overload-overlap]
+        self, source: Source, picture: Backdrop = None
+    ) -> Result: ...
+
+    @overload
     def caption(
-        self, source: Media | Features, picture: Media | Sequence[Media] | None = None
-    ) -> Result:
+        self, source: Sequence[Source], picture: Sequence[Backdrop] | None = None
+    ) -> list[Result]: ...
+
+    def caption(self, source: Any, picture: Any = None) -> Result | list[Result]:
         """Write a caption and ground it. The arguments are those of `ground`."""
-        return self._run(source, None, picture)
+        if _is_list(source):
+            return self._run_list(source, None, picture)
+        return self._explain(self._reader.read([source], [picture], [""]), None)[0]
 
     def open_store(self, path: str | Path) -> FeatureStore:
         """A feature store, refused if it does not fit, and warned of if it was made another way."""
@@ -101,105 +132,76 @@ class Grounder:
         if sentence is not None:
             self._parse(sentence)
         if media:
-            _ = self._extractor
+            _ = self._reader.extractor
 
-    def _parse(self, text: str) -> Sentence:
-        tokens = tokenize(text)
-        check_caption(tokens, "The sentence")
-        sentence = with_class_words(tokens, self._schema.vocabulary)
-        if not sentence.mentions:
-            known = ", ".join(self.classes[:12]) + (", ..." if len(self.classes) > 12 else "")
-            raise InputError(
-                f"{text[:100]!r} has no word that this model can ground. Use one of its "
-                f"{len(self.classes):,} classes: {known}"
-            )
+    def _parse(self, text: str, name: str = "") -> Sentence:
+        with naming(name):
+            if not isinstance(text, str):
+                raise InputError(f"A {type(text).__name__} is not a sentence. Give text.")
+            tokens = tokenize(text)
+            check_caption(tokens, "The sentence")
+            sentence = with_class_words(tokens, self._schema.vocabulary)
+            if not sentence.mentions:
+                known = ", ".join(self.classes[:12]) + (", ..." if len(self.classes) > 12 else "")
+                raise InputError(
+                    f"{text[:100]!r} has no word that this model can ground. Use one of its "
+                    f"{len(self.classes):,} classes: {known}"
+                )
         return sentence
 
-    @cached_property
-    def _extractor(self) -> Extractor:
-        layout = self._schema.layout
-        if not layout.extractor:
-            raise InputError(
-                f"This model cannot read pictures or videos, as its features ({layout.provenance}) "
-                "were not made by `cvae-ground extract`. Give it a feature store made the same "
-                "way: docs/predict.md shows how."
-            )
-        extractor = Extractor.from_json(layout.extractor, str(self.module.device))
-        self._schema.check(extractor.layout, extractor.settings.detector)
-        return extractor
-
-    def _run(
+    def _run_list(
         self,
-        source: Media | Features,
-        sentence: Sentence | None,
-        picture: Media | Sequence[Media] | None,
-    ) -> Result:
-        if isinstance(source, Features):
-            features, stills = self._checked(source), _stills(picture, source)
-        elif picture is None:
-            features, stills = self._extract(_media(source))
-        else:
-            raise InputError("`picture` goes only with features. Leave it out.")
-        batch = Batch(
-            ids=("",),
-            visual=collate_features([features.confident(self.min_score)], self._schema.layout),
-            captions=collate_captions(
-                [[sentence.tokens] if sentence else []], self._schema.vocabulary
-            ),
-        )
-        (found,) = explain(self.module, batch, [sentence] if sentence else None, [Frames(stills)])
-        return Result(**vars(found))
-
-    def _extract(self, media: Path | Image.Image) -> tuple[Features, Sequence[Still]]:
-        if isinstance(media, Path) and media.suffix.lower() in VIDEO_SUFFIXES:
-            with Video(media) as video:
-                times = self._extractor.frame_times(video, (0, video.duration))
-                features = self._extractor.frames(video.frames(times), position=(0, 1, 0, 1))
-            return features, [Moment(media, time) for time in times]
-        image = open_picture(media) if isinstance(media, Path) else media
-        return self._extractor.pictures([image])[0], [media]
-
-    def _checked(self, features: Features) -> Features:
-        def width(values: np.ndarray | None) -> int:
-            return 0 if values is None else values.shape[-1]
-
-        found = replace(
-            self._schema.layout,
-            region_width=width(features.regions),
-            global_width=width(features.global_feature),
-            grid_width=width(features.grid),
-            positions=features.position is not None,
-        )
-        self._schema.check(found, "The sample")
-        check_regions(len(features.regions), "The sample")
-        if features.boxes.shape != (len(features.regions), 4):
+        sources: Sequence[Source],
+        sentences: Sequence[Sentence] | None,
+        backdrops: Sequence[Backdrop] | None,
+    ) -> list[Result]:
+        if backdrops is None:
+            backdrops = [None] * len(sources)
+        if not _is_list(backdrops) or len(backdrops) != len(sources):
             raise InputError(
-                f"The sample: has {len(features.regions)} regions, but boxes of shape "
-                f"{features.boxes.shape}. Give each region its x1, y1, x2, y2."
+                f"`picture` must be a list with one entry for each of the {len(sources):,} sources."
             )
-        return require_finite(features, Path("The features"), "the sample")
+        names = [f"source[{index}]" for index in range(len(sources))]
+        results = []
+        for start in range(0, len(sources), _BATCH_SAMPLES):
+            part = slice(start, start + _BATCH_SAMPLES)
+            prepared = self._reader.read(sources[part], backdrops[part], names[part])
+            results += self._explain(prepared, None if sentences is None else sentences[part])
+        return results
+
+    def _explain(
+        self, prepared: Sequence[Prepared], sentences: Sequence[Sentence] | None
+    ) -> list[Result]:
+        """Without sentences, the model writes its own."""
+        features = [item.features.confident(self.min_score) for item in prepared]
+        results = []
+        for part in _batches([len(sample.regions) for sample in features]):
+            given = None if sentences is None else sentences[part]
+            samples = features[part]
+            tokens = [[sentence.tokens] for sentence in given] if given else [[] for _ in samples]
+            batch = Batch(
+                ids=("",) * len(samples),
+                visual=collate_features(samples, self._schema.layout),
+                captions=collate_captions(tokens, self._schema.vocabulary),
+            )
+            pictures = [Frames(item.stills) for item in prepared[part]]
+            found = explain(self.module, batch, given, pictures)
+            results += [Result(**vars(grounded)) for grounded in found]
+        return results
 
 
-def _media(media: Media) -> Path | Image.Image:
-    if isinstance(media, Image.Image):
-        check_picture(media.size, "The picture")
-        return to_rgb(ImageOps.exif_transpose(media))
-    if not isinstance(media, str | Path):
-        raise InputError(
-            f"A {type(media).__name__} is not a picture. Give a path, a PIL image or `Features`."
-        )
-    return require_file(Path(media).expanduser()).absolute()
+def _is_list(value: object) -> bool:
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes)
 
 
-def _stills(picture: Media | Sequence[Media] | None, features: Features) -> Sequence[Still]:
-    if picture is None:
-        return ()
-    if isinstance(picture, Sequence) and not isinstance(picture, str):
-        return list(map(_media, picture))
-    media = _media(picture)
-    if isinstance(media, Image.Image) or media.suffix.lower() not in VIDEO_SUFFIXES:
-        return [media]
-    start, end = (0, 1) if features.position is None else features.position[2:].tolist()
-    with Video(media) as video:
-        span = start * video.duration, end * video.duration
-    return [Moment(media, time) for time in middles(span, features.frame_count)]
+def _batches(region_counts: Sequence[int]) -> Iterator[slice]:
+    """Runs of samples that stay within both limits. A sample that exceeds them goes alone."""
+    start = most = 0
+    for index, count in enumerate(region_counts):
+        size = index - start + 1
+        if size > 1 and (size > _BATCH_SAMPLES or size * max(most, count) > _BATCH_REGIONS):
+            yield slice(start, index)
+            start, most = index, 0
+        most = max(most, count)
+    if region_counts:
+        yield slice(start, len(region_counts))

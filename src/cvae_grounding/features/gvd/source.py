@@ -28,6 +28,7 @@ class GvdFeatures(FeatureSource):
         missing: The samples of the dictionary that cannot be read for want of a file.
     """
 
+    path: Path
     regions_name: ClassVar[str]
     proposals_name: ClassVar[str]
     counts_name: ClassVar[str]

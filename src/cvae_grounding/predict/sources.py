@@ -1,0 +1,105 @@
+"""From what a user hands to a `Grounder` to features, and the pictures to draw on."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+from PIL import Image
+
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.data.schema import Schema
+from cvae_grounding.extraction.extractor import Extractor
+from cvae_grounding.features.sample import Features, require_usable
+from cvae_grounding.io.media import Media, is_video, resolve
+from cvae_grounding.io.videos import Video, middles
+from cvae_grounding.plotting.frames import Moment, Still
+
+Source: TypeAlias = "Media | Features"
+"""A picture or video, or its features."""
+
+Backdrop: TypeAlias = "Media | Sequence[Media] | None"
+"""What features are drawn on: their picture, their video or its frames."""
+
+
+class Prepared(NamedTuple):
+    """A source's features, and what each of its frames shows."""
+
+    features: Features
+    stills: Sequence[Still]
+
+
+class SourceReader:
+    """Checks features against a model's schema, and extracts them where it is given media."""
+
+    def __init__(self, schema: Schema, device: str) -> None:
+        self._schema, self._device = schema, device
+
+    @cached_property
+    def extractor(self) -> Extractor:
+        """The one that made the model's training features."""
+        layout = self._schema.layout
+        if not layout.extractor:
+            raise InputError(
+                f"This model cannot read pictures or videos, as its features ({layout.provenance}) "
+                "were not made by `cvae-ground extract`. Give it a feature store made the same "
+                "way: docs/predict.md shows how."
+            )
+        extractor = Extractor.from_json(layout.extractor, self._device)
+        self._schema.check(extractor.layout, extractor.settings.detector)
+        return extractor
+
+    def read(
+        self, sources: Sequence[Source], backdrops: Sequence[Backdrop], names: Sequence[str]
+    ) -> list[Prepared]:
+        """Pictures pass through the extractor together. An error starts with the source's name."""
+        prepared: dict[int, Prepared] = {}
+        pictures: dict[int, Path | Image.Image] = {}
+        for index, (source, backdrop) in enumerate(zip(sources, backdrops, strict=True)):
+            with naming(names[index]):
+                if isinstance(source, Features):
+                    prepared[index] = Prepared(self._checked(source), _stills(backdrop, source))
+                elif backdrop is not None:
+                    raise InputError("`picture` goes only with features. Leave it out.")
+                elif is_video(media := resolve(source)):
+                    features = self.extractor.video(media)
+                    prepared[index] = Prepared(features, _stills(media, features))
+                else:
+                    pictures[index] = media
+        if pictures:
+            extracted = self.extractor.pictures(pictures.values())
+            for (index, picture), features in zip(pictures.items(), extracted, strict=True):
+                prepared[index] = Prepared(features, [picture])
+        return [prepared[index] for index in range(len(sources))]
+
+    def _checked(self, features: Features) -> Features:
+        require_usable(features, "The sample")
+        # Features do not say who made them, so there is no provenance to warn of.
+        found = replace(features.layout, provenance=self._schema.layout.provenance)
+        self._schema.check(found, "The sample")
+        return features
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Start the message of any `InputError` with `name`, unless that is empty."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{name}: {error}" if name else str(error)) from None
+
+
+def _stills(backdrop: Backdrop, features: Features) -> Sequence[Still]:
+    if backdrop is None:
+        return ()
+    if isinstance(backdrop, Sequence) and not isinstance(backdrop, str):
+        return list(map(resolve, backdrop))
+    media = resolve(backdrop)
+    if not is_video(media):
+        return [media]
+    start, end = (0, 1) if features.position is None else features.position[2:].tolist()
+    with Video(media) as video:
+        span = start * video.duration, end * video.duration
+    return [Moment(media, time) for time in middles(span, features.frame_count)]
