@@ -26,3 +26,4 @@ data:
   init_args: {root: data/demo, batch_size: 16}
 trainer:
   max_epochs: 10
+threads: 1  # the tensors are so small that more threads only wait for one another

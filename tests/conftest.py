@@ -1,14 +1,29 @@
 import os
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
 import torch
+from hypothesis import HealthCheck, settings
 
 from cvae_grounding.cli import main
+from tests.datasets import write_flickr30k_store
+from tests.training.runs import write_config
 
 # The tests run side by side, and their tensors are tiny.
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
+
+# Property tests draw the same examples on every run, and are not timed.
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
@@ -35,3 +50,20 @@ def cli(capsys, monkeypatch, tmp_path):
         return output
 
     return run
+
+
+@pytest.fixture(scope="session")
+def config(tmp_path_factory):
+    """On 11, 7 and 5 pictures: four processes divide no split, and the last batch holds one."""
+    folder = tmp_path_factory.mktemp("tiny")
+    return write_config(
+        folder / "tiny.yaml", write_flickr30k_store(folder / "data", counts=(11, 7, 5))
+    )
+
+
+@pytest.fixture(scope="session")
+def trained(config, tmp_path_factory):
+    """A folder in which that config has run, unbroken. Tests must not change it."""
+    with chdir(folder := tmp_path_factory.mktemp("trained")):
+        assert main(["fit", "--config", str(config)]) == 0
+    return folder

@@ -1,17 +1,31 @@
 # The public API. Editors and type checkers read this file, and so does `__init__.py`.
 
 from .core.errors import InputError as InputError
+from .core.predictions import BatchPredictions as BatchPredictions
+from .core.predictions import GroundedSentence as GroundedSentence
+from .core.predictions import GroundedWord as GroundedWord
+from .core.samples import Mention as Mention
+from .core.samples import Sample as Sample
+from .core.samples import Sentence as Sentence
 from .data.activitynet import ActivityNetDataModule as ActivityNetDataModule
+from .data.base import GroundingDataModule as GroundingDataModule
 from .data.captioned import CaptionsDataModule as CaptionsDataModule
+from .data.dataset import DatasetDataModule as DatasetDataModule
 from .data.demo import DemoDataModule as DemoDataModule
 from .data.flickr30k import Flickr30kDataModule as Flickr30kDataModule
 from .data.youcook2 import YouCook2DataModule as YouCook2DataModule
+from .extraction.extractor import Extractor as Extractor
+from .extraction.settings import ExtractorSettings as ExtractorSettings
 from .features.sample import Classifier as Classifier
 from .features.sample import Features as Features
 from .features.store import FeatureStore as FeatureStore
 from .features.store_writer import StoreWriter as StoreWriter
+from .metrics.metric import CaptionScores as CaptionScores
+from .metrics.metric import GroundingAccuracy as GroundingAccuracy
+from .metrics.metric import GroundingF1 as GroundingF1
 from .model.architecture import Architecture as Architecture
 from .model.decoding import Decoding as Decoding
+from .model.encoder import Encoder as Encoder
 from .model.grounding import Grounding as Grounding
 from .model.marginal import MarginalObjective as MarginalObjective
 from .model.objective import HybridObjective as HybridObjective
@@ -20,10 +34,12 @@ from .model.objective import Objective as Objective
 from .model.phrase import PhrasePosterior as PhrasePosterior
 from .model.posterior import LSTMPosterior as LSTMPosterior
 from .model.posterior import Posterior as Posterior
+from .model.projection import ProjectionEncoder as ProjectionEncoder
 from .model.self_critical import SelfCriticalObjective as SelfCriticalObjective
 from .predict.grounder import Grounder as Grounder
 from .predict.grounder import load as load
 from .predict.result import Result as Result
+from .text.english import tokenize as tokenize
 from .training.callbacks.beta import BetaSchedule as BetaSchedule
 from .training.callbacks.beta import ConstantBeta as ConstantBeta
 from .training.callbacks.beta import LinearBeta as LinearBeta

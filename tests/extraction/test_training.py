@@ -2,11 +2,14 @@
 
 import json
 
+import numpy as np
 import pytest
 
+import cvae_grounding as cg
 from cvae_grounding.data.youcook2 import YouCook2DataModule
 from tests.datasets import write_youcook2
-from tests.media import write_pictures, write_video
+from tests.media import DETECTOR_SIZE, draw_picture, write_pictures, write_video
+from tests.training.runs import quiet_trainer, tiny_module
 
 SMALL = (
     *(f"--model.architecture.{name}=8" for name in ("width", "embedding", "attention")),
@@ -45,7 +48,10 @@ def test_videos_train_the_youcook2_model(cli, extract, tmp_path):
     root = extracted_youcook2(extract, tmp_path / "yc2")
     cli("fit", "--config", "youcook2.yaml", "--data.root", root, *SMALL)
     cli("test", "--java", "false", "--output_dir", "results")
-    assert json.loads((tmp_path / "results" / "metrics.json").read_text())
+    scores = json.loads((tmp_path / "results" / "metrics.json").read_text())
+    assert scores["coverage"] == 1
+    assert scores["box_micro"] <= scores["upper_bound_box_micro"]
+    assert scores["upper_bound_box_micro"] > 0
 
 
 @pytest.mark.parametrize("video", [False, True])
@@ -67,3 +73,18 @@ def test_own_files_train_and_test_without_boxes(cli, extract, tmp_path, video):
 
     (result,) = json.loads((tmp_path / "results/grounding-gt.json").read_text())["results"].values()
     assert (result["1"] if video else result[0])["clss"] == ["quokka"]
+
+
+def test_an_extractor_in_python_trains_a_model_that_reads_pictures(detector, tmp_path):
+    extractor = cg.Extractor(cg.ExtractorSettings(detector=detector, size=DETECTOR_SIZE), "cpu")
+    pictures = [draw_picture(seed) for seed in range(4)]
+    pairs = [(features, "A quokka and a dog") for features in extractor.pictures(pictures)]
+    data = cg.DatasetDataModule(pairs, extractor=extractor, min_count=1)
+    quiet_trainer([cg.LastCheckpoint(tmp_path)], max_epochs=1).fit(tiny_module(), datamodule=data)
+
+    model = cg.load(tmp_path / "last.ckpt", "cpu")
+    assert sorted(model.classes) == ["dog", "quokka"]
+    from_picture, from_features = model.ground([pictures[1], pairs[1][0]], "a quokka")
+    np.testing.assert_allclose(
+        from_picture.distributions["q"], from_features.distributions["q"], atol=1e-4
+    )

@@ -7,7 +7,19 @@ from pathlib import Path
 import torch
 from pytorch_lightning import Callback
 
-from cvae_grounding import BetaSchedule, Loss, Objective, Posterior
+from cvae_grounding import BetaSchedule, Encoder, Loss, Objective, Posterior
+
+
+class LinearEncoder(Encoder):
+    def __init__(self, bias: bool = True):
+        super().__init__()
+        self.bias = bias
+
+    def build(self, architecture, sizes):
+        self.project = torch.nn.Linear(sizes.layout.region_width, architecture.width, self.bias)
+
+    def forward(self, visual):
+        return self.scene(visual, self.project(visual.regions.float()))
 
 
 class WordPosterior(Posterior):

@@ -9,6 +9,10 @@ from pathlib import Path
 
 import torch
 import yaml
+from pytorch_lightning import Trainer
+from pytorch_lightning.callbacks import Checkpoint
+
+import cvae_grounding as cg
 
 REPOSITORY = Path(__file__).parents[2]
 
@@ -47,6 +51,35 @@ def write_config(path, root):
     }
     path.write_text(yaml.safe_dump(config))
     return path
+
+
+def tiny_module(kind=cg.GroundingModule):
+    """That of `write_config`."""
+    return kind(
+        cg.Architecture(8, 4, 4, 2),
+        objective=cg.HybridObjective(warmup_epochs=1),
+        beta=cg.PIBeta(ki=-0.05),
+        optimisation=cg.Optimisation(0.01, decay_every=1),
+        decoding=cg.Decoding(max_length=4),
+    )
+
+
+def tiny_data(config, **changes):
+    options = yaml.safe_load(config.read_text())["data"]["init_args"]
+    return cg.Flickr30kDataModule(**options | changes)
+
+
+def quiet_trainer(callbacks=(), logger=False, **options):
+    """On the CPU. It writes only what its callbacks and logger do."""
+    return Trainer(
+        accelerator="cpu",
+        callbacks=list(callbacks),
+        logger=logger,
+        enable_checkpointing=any(isinstance(callback, Checkpoint) for callback in callbacks),
+        enable_progress_bar=False,
+        enable_model_summary=False,
+        **options,
+    )
 
 
 def start(*args, cwd, launcher=(), **environment):

@@ -1,14 +1,19 @@
 """Every shipped config trains and tests, and the demo learns."""
 
+import json
+from collections import defaultdict
 from pathlib import Path
+from statistics import fmean
 
 import pytest
 import yaml
 
-from cvae_grounding import DemoDataModule
+from cvae_grounding import DemoDataModule, GroundingDataModule
 from cvae_grounding.cli.arguments import SHIPPED
+from cvae_grounding.training.checkpoint import KEY
+from cvae_grounding.training.recipe import rebuild
 from tests import datasets
-from tests.training.runs import SMALL, last, logged, read_json
+from tests.training.runs import SMALL, last, load, logged, read_json
 
 FLICKR = datasets.write_gvd_flickr30k
 # The configs, the data that they read, and a score that they must give.
@@ -41,6 +46,28 @@ def test_no_config_is_left_out():
     assert tested == {path.stem for path in SHIPPED.iterdir()}
 
 
+def overlap(a, b):
+    width, height = (min(a[n + 2], b[n + 2]) - max(a[n], b[n]) + 1 for n in (0, 1))
+    shared = max(width, 0) * max(height, 0)
+    return shared / (sum((x2 - x1 + 1) * (y2 - y1 + 1) for x1, y1, x2, y2 in (a, b)) - shared)
+
+
+def recounted_accuracy(samples, results):
+    """The mean over classes, from the true boxes and the written file, without our metrics."""
+    hits = defaultdict(list)
+    for sample in samples:
+        video, _, segment = sample.id.partition("_segment_")
+        entries = [results[video][str(int(segment))]] if segment else results[sample.id]
+        for sentence, entry in zip(sample.sentences, entries, strict=True):
+            tracks = entry["bbox_for_all_frames"] if segment else [[box] for box in entry["bbox"]]
+            placed = dict(zip(entry["idx_in_sent"], tracks, strict=True))
+            for word in sentence.mentions:
+                true = zip(word.boxes, word.frames, strict=True)
+                overlaps = [overlap(placed[word.position][frame], box) for box, frame in true]
+                hits[word.label].append(max(overlaps) > 0.5)
+    return fmean(map(fmean, hits.values()))
+
+
 @pytest.mark.parametrize(
     ("names", "write", "score"), CASES, ids=["+".join(case[0]) for case in CASES]
 )
@@ -52,6 +79,15 @@ def test_fit_and_test(cli, tmp_path, names, write, score):
     assert bool(logged(tmp_path, "train/kl")) == (hybrid and "soft-attention" not in names)
     cli("test", *VAL)
     assert read_json("metrics.json")[score] == pytest.approx(logged(tmp_path, f"val/{score}")[-1])
+    if score == "box_macro":
+        flags = [f"--root={root}", "--split=val", "--submission=grounding-gt.json", "--json"]
+        wanted, found = json.loads(cli("score", "youcook2", *flags).out)[score], score
+    else:
+        data = rebuild(load(tmp_path)[KEY]["config"]["data"], GroundingDataModule)
+        results = read_json("grounding-gt.json")["results"]
+        wanted, found = recounted_accuracy(data.samples("val"), results), "accuracy"
+    assert 0 < wanted < 1
+    assert read_json("metrics.json")[found] == pytest.approx(wanted)
     cli("test", "--java=false", "--data.test_split=test")
     assert len(list(tmp_path.glob("runs/*/test/grounding-gt.json"))) == 1
 

@@ -4,11 +4,13 @@ Each verb is a module here with a `main(args)`, imported only when it is used.
 """
 
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 
+from cvae_grounding.cli.help import PAGES
 from cvae_grounding.core.errors import InputError
 
 VERBS = {
@@ -19,6 +21,10 @@ VERBS = {
     "pack": "turn a GVD download into a feature store",
     "score": "score result files, without a model",
 }
+
+# How often a waiting thread of torch's looks for work before it sleeps. With OpenMP's default of
+# 300,000, threads that share their cores with other processes spend most of their time waiting.
+_SPIN_COUNT = "1000"
 
 USAGE = "\n".join(
     [
@@ -38,6 +44,11 @@ def main(args: Sequence[str] | None = None) -> int:
     if verb not in VERBS:
         print(f"error: {verb!r} is not a verb.\n{USAGE}" if verb else USAGE, file=sys.stderr)
         return 2
+    if verb in PAGES and {"-h", "--help"} & set(options):
+        print(PAGES[verb])
+        return 0
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ.setdefault("GOMP_SPINCOUNT", _SPIN_COUNT)  # read once, when torch is imported
     log, handler = logging.getLogger("cvae_grounding"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     log.addHandler(handler)

@@ -22,7 +22,8 @@ class Arguments:
     def __init__(self, args: Sequence[str]) -> None:
         parser = argparse.ArgumentParser("cvae-ground", add_help=False, allow_abbrev=False)
         parser.add_argument("-c", "--config", action="append", default=[])
-        found, self.flags = parser.parse_known_args(args)
+        found, flags = parser.parse_known_args(args)
+        self.flags = ["--help" if flag == "--help_all" else flag for flag in flags]
         self.files = [find_config(name) for name in found.config]
         self._contents = [_read_config(path) for path in self.files]
 
@@ -33,7 +34,9 @@ class Arguments:
 
     @property
     def wants_help(self) -> bool:
-        return any(flag in ("-h", "--help") or flag.endswith(".help") for flag in self.flags)
+        return any(
+            flag == "--help" or flag.partition("=")[0].endswith(".help") for flag in self.flags
+        )
 
     def path(self, key: str) -> Path | None:
         """The value of a path option such as `trainer.default_root_dir`."""
@@ -53,7 +56,6 @@ class Arguments:
 
     def ordered(self, saved: dict[str, Any] | None) -> list[str]:
         """For the real parser, in rising precedence: a run's saved config, files, flags."""
-
         configs = [yaml.safe_dump(saved)] if saved else []
         return [*(f"--config={config}" for config in (*configs, *self.files)), *self.flags]
 

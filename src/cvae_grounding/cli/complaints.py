@@ -1,4 +1,4 @@
-"""The parser's errors, which nest and quote whole configs, cut down to one line."""
+"""Shortens the parser's errors, which nest and quote whole configs, to one line."""
 
 import difflib
 import re
@@ -13,7 +13,7 @@ def bad_option(
 ) -> InputError:
     """Name the config that is at fault, or failing that all of them, and suggest a `known` key."""
     text = " ".join(str(error).split())
-    remedy = f"`cvae-ground {verb} --help` lists the options."
+    remedy = f"`cvae-ground {verb} --help_all` lists the options."
     if "arguments are required: root" in text:
         return InputError("The config names no dataset folder. Give one with --data.root.")
     if "GroundingDataModule is abstract" in text or "arguments are required: data" in text:
@@ -26,8 +26,10 @@ def bad_option(
         cause = re.sub(
             r"Does not validate .*? Errors: - | - Expected a <class 'NoneType'>.*", "", text
         )
-        sources = ", ".join([*map(str, arguments.files), *["the flags"] * bool(arguments.flags)])
-        return InputError(f"{sources}: {cause.rstrip('.')}. {remedy}")
+        sources = list(map(str, arguments.files))
+        if arguments.flags:
+            sources.append("the flags")
+        return InputError(f"{', '.join(sources)}: {cause.rstrip('.')}. {remedy}")
 
     key = next(filter(None, unknown.groups()))
     name = key.rpartition(".")[2]

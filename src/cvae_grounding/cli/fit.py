@@ -1,7 +1,6 @@
 """`cvae-ground fit`."""
 
 import hashlib
-import logging
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,14 +15,11 @@ from pytorch_lightning.utilities import rank_zero_only
 from cvae_grounding.cli.arguments import Arguments
 from cvae_grounding.cli.lightning import Command
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.io.files import write_text
 from cvae_grounding.training import runs
 from cvae_grounding.training.callbacks.checkpoint import LastCheckpoint
 from cvae_grounding.training.callbacks.examples import ExampleTable
+from cvae_grounding.training.callbacks.record import RunRecord
 from cvae_grounding.training.checkpoint import saved_config
-from cvae_grounding.training.recipe import describe
-
-log = logging.getLogger(__name__)
 
 
 def main(args: Sequence[str]) -> None:
@@ -89,11 +85,7 @@ class Fit(Command):
         options = self.config_init.trainer
         self.run = self._run_folder(Path(options.default_root_dir or runs.DEFAULT_ROOT))
         config = yaml.safe_load(self.parser.dump(self.config))
-        self.model.run_config = {
-            key: config[key]
-            for key in ("seed_everything", "trainer", "wandb", "checkpoint_minutes")
-        }
-        callbacks: list[Callback] = [_RunRecord(self.run, self.checkpoint)]
+        callbacks: list[Callback] = [RunRecord(self.run, config, self.checkpoint)]
         if options.enable_checkpointing is not False:
             folder = self.run / runs.LAST.parent
             callbacks.append(LastCheckpoint(folder, self.config.checkpoint_minutes))
@@ -109,8 +101,9 @@ class Fit(Command):
             if stays and self.checkpoint.name == runs.LAST.name:
                 return run
         name = self.arguments.name or "run"
-        self.made_run = rank_zero_only.rank == 0  # type: ignore[attr-defined]
-        return runs.new_run(root, name) if self.made_run else root / name  # others never write
+        made = rank_zero_only(runs.new_run)(root, name)
+        self.made_run = made is not None
+        return made or root / name  # the other processes never write there
 
     def _loggers(self) -> list[Logger]:
         chosen = self.config_init.trainer.logger
@@ -124,24 +117,3 @@ class Fit(Command):
                 WandbLogger(self.run.name, self.run, id=identity, project="cvae-grounding")
             )
         return loggers
-
-
-class _RunRecord(Callback):
-    """Once the data has passed its checks, names the run and saves its config."""
-
-    def __init__(self, run: Path, checkpoint: Path | None) -> None:
-        self.run = run
-        self.checkpoint = checkpoint
-
-    def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
-        if not trainer.is_global_zero:
-            return
-        model = pl_module.config()
-        if pl_module.init_from is not None:
-            model["init_from"] = str(Path(pl_module.init_from).absolute())
-        config = {"model": model, "data": describe(pl_module.data)} | pl_module.run_config
-        write_text(self.run / "config.yaml", yaml.safe_dump(config, sort_keys=False))
-        runs.remember(self.run)
-        for logger in trainer.loggers:
-            logger.log_hyperparams(config)
-        log.info(f"Resuming {self.checkpoint}" if self.checkpoint else f"Starting {self.run}")

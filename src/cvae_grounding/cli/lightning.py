@@ -6,11 +6,14 @@ import logging
 import warnings
 from typing import Any
 
+import torch
+from jsonargparse.typing import PositiveInt
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.callbacks import ProgressBar
 from pytorch_lightning.cli import LightningArgumentParser, LightningCLI
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
 
+import cvae_grounding
 from cvae_grounding.cli.arguments import Arguments
 from cvae_grounding.cli.complaints import bad_option
 from cvae_grounding.data.base import GroundingDataModule
@@ -43,6 +46,8 @@ class Command(LightningCLI):
         for message in _NOISE:
             warnings.filterwarnings("ignore", message)
         tune_cpu()
+        for name in cvae_grounding.__all__:  # the parser knows only the subclasses it has seen
+            getattr(cvae_grounding, name)
         self.arguments = arguments
         try:
             super().__init__(
@@ -71,18 +76,34 @@ class Command(LightningCLI):
                 load_from_checkpoint_support=False,
             )
         except (argparse.ArgumentError, ValueError, MisconfigurationException) as error:
-            known = [action.dest.rpartition(".")[2] for action in self.parser._actions]
+            keys = self.parser.get_defaults(skip_validation=True).keys(branches=True)
+            known = [key.rpartition(".")[2] for key in keys]
             known += inspect.signature(GroundingDataModule.__init__).parameters
             raise bad_option(error, verb, arguments, known) from None
+
+    def add_default_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        super().add_default_arguments_to_parser(parser)
+        parser.add_argument(
+            "--threads",
+            type=PositiveInt | None,
+            help="CPU threads for each process. The default is torch's: one for each core.",
+        )
+
+    def before_instantiate_classes(self) -> None:
+        if self.config.threads is not None:
+            torch.set_num_threads(int(self.config.threads))
+
+    def configured_callbacks(self) -> list[Callback]:
+        """Those that the user has named."""
+        named = self.config_init.trainer.callbacks or []
+        return [*named] if isinstance(named, list) else [named]
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         self.config = parser.parse_args(args)
 
     def make_trainer(self, callbacks: list[Callback], **overrides: Any) -> Trainer:
         """The configured trainer, with the verb's own callbacks after the user's."""
-        options = self.config_init.trainer
-        own = options.callbacks or []
-        first = [*own] if isinstance(own, list) else [own]
+        options, first = self.config_init.trainer, self.configured_callbacks()
         shown = options.enable_progress_bar is not False
         if shown and not any(isinstance(callback, ProgressBar) for callback in first):
             first.append(Progress(refresh_rate=options.log_every_n_steps))

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.cli import LightningArgumentParser
 
 from cvae_grounding.cli.arguments import Arguments
@@ -26,7 +27,7 @@ def main(args: Sequence[str]) -> None:
     command = Test(arguments, saved_config(checkpoint, "model", "data"), checkpoint)
     if command.trainer.is_global_zero:
         print(f"Testing {checkpoint} on the {command.datamodule.test_split} split")
-    command.model.test_options = {"official": command.config.java, "spice": command.config.spice}
+    command.model.score_tests_with(command.config.java, command.config.spice)
     command.trainer.test(
         command.model,
         datamodule=command.datamodule,
@@ -89,6 +90,11 @@ class Test(Command):
             _DieOnSigterm(),
         ]
         return self.make_trainer(callbacks, logger=False, enable_checkpointing=False)
+
+    def configured_callbacks(self) -> list[Callback]:
+        """Leave out those that only training can use, which a run's `config.yaml` may name."""
+        configured = super().configured_callbacks()
+        return [callback for callback in configured if not isinstance(callback, Checkpoint)]
 
 
 class _DieOnSigterm(Callback):

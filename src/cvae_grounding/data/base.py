@@ -2,23 +2,29 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
 from pytorch_lightning import LightningDataModule
 
+from cvae_grounding.core.batch import NO_CLASS
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.core.samples import Sample
-from cvae_grounding.data.classes import match_classes
+from cvae_grounding.core.samples import Mention, Sample, Sentence
+from cvae_grounding.data.classes import choose_classes, match_classes
 from cvae_grounding.data.loader import Loader
 from cvae_grounding.data.schema import Schema
 from cvae_grounding.data.split import SplitReader
 from cvae_grounding.data.vocabulary import Vocabulary
+from cvae_grounding.features.sample import Classifier
 from cvae_grounding.features.source import FeatureSource
 from cvae_grounding.features.store import FeatureStore
+from cvae_grounding.metrics.activitynet import ActivityNetScorer
+from cvae_grounding.metrics.flickr30k import Flickr30kScorer
 from cvae_grounding.metrics.scorer import Scorer
+from cvae_grounding.text.english import singular
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +32,8 @@ log = logging.getLogger(__name__)
 class GroundingDataModule(LightningDataModule, ABC):
     """Streams a dataset's features beside its captions.
 
-    A subclass says where the captions are and how they are scored. It keeps each argument of its
-    constructor in an attribute of the same name, from which a checkpoint records it.
+    A subclass needs only `read_split`, which says where the captions are. It keeps each argument
+    of its constructor in an attribute of the same name, from which a checkpoint records it.
 
     Args:
         root: The dataset's folder.
@@ -44,11 +50,18 @@ class GroundingDataModule(LightningDataModule, ABC):
         train_frames: Train on this many random frames of each segment. The default takes all.
         word_vectors: A GloVe text file, for matching classes whose names the detector lacks.
         skip_missing: Leave out samples that have no features, instead of stopping.
-        test_split: The split that `test` scores.
+        test_split: The split that `test` scores, and that `Trainer.predict` runs on.
     """
 
     box_width: ClassVar[int | None] = None
     """The width of the frame that true boxes refer to, if samples state no size."""
+
+    unrecorded: ClassVar[tuple[str, ...]] = ()
+    """The arguments of the constructor that a checkpoint cannot hold."""
+
+    empty_split_remedy: ClassVar[str] = (
+        "Check the splits, and that their ids are those of the features."
+    )
 
     def __init__(
         self,
@@ -86,6 +99,8 @@ class GroundingDataModule(LightningDataModule, ABC):
         self.word_vectors = None if word_vectors is None else Path(word_vectors).absolute()
         self.skip_missing = skip_missing
         self.test_split = test_split
+        self._seed = 0
+        self._batches_done: Callable[[], int] = _none_done
         self._schema: Schema | None = None
         self._annotated: dict[str, list[Sample]] = {}
         self._usable: dict[str, list[Sample]] = {}
@@ -94,20 +109,39 @@ class GroundingDataModule(LightningDataModule, ABC):
     def read_split(self, split: str) -> list[Sample]:
         """All samples of `train`, `val`, `test` or one of the dataset's own further splits."""
 
-    @abstractmethod
+    def read_classes(self) -> Sequence[str]:
+        """The nouns to ground: by default the detector's, or else the captions' frequent ones."""
+        return choose_classes(self.samples("train"), self.source.classifier(), self.origin)
+
     def build_vocabulary(self) -> Vocabulary:
         """The vocabulary of a new model."""
+        return Vocabulary.from_samples(self.samples("train"), self.read_classes(), self.min_count)
 
-    @abstractmethod
+    def read_classifier(self, classes: Sequence[str]) -> Classifier | None:
+        """The detector's classifier, among whose rows `classes` will be looked for."""
+        return self.source.classifier()
+
     def scorer(self, split: str) -> Scorer:
-        """The rules by which `self.samples(split)` are scored."""
+        """The rules by which a split is scored: by default Flickr30k's, or ActivityNet's."""
+        # Words get their classes only now, as a checkpoint's arrive after the splits are read.
+        samples = [
+            replace(sample, sentences=tuple(map(self._labelled, sample.sentences)))
+            for sample in self.samples(split)
+        ]
+        return ActivityNetScorer(samples) if self.source.layout.video else Flickr30kScorer(samples)
 
     def open_features(self) -> FeatureSource:
+        """The features, by sample id."""
         return FeatureStore(self.store_path)
 
     def picture(self, sample_id: str, frame: int = 0) -> Path | None:
         """The file that shows a sample, if there is one. Only reports use it."""
         return None
+
+    @property
+    def origin(self) -> str:
+        """What an error calls the data."""
+        return str(self.root)
 
     @property
     def store_path(self) -> Path:
@@ -121,7 +155,8 @@ class GroundingDataModule(LightningDataModule, ABC):
     def schema(self) -> Schema:
         """The model's schema once it has given one; until then, the one that this data suggests."""
         if self._schema is None:
-            vocabulary, classifier = self.build_vocabulary(), self.source.classifier()
+            vocabulary = self.build_vocabulary()
+            classifier = self.read_classifier(vocabulary.classes)
             if classifier is not None:
                 classifier = match_classes(classifier, vocabulary.classes, self.word_vectors)
             self._schema = Schema(vocabulary, self.source.layout, classifier)
@@ -155,18 +190,25 @@ class GroundingDataModule(LightningDataModule, ABC):
         needed = {"fit": "train", "validate": "val"}.get(stage, self.test_split)
         if not self.usable(needed):
             raise InputError(
-                f"{self.root}: the {needed} split has no usable sample. Check the splits, and that "
-                "their ids are those of the features."
+                f"{self.origin}: the {needed} split has no usable sample. {self.empty_split_remedy}"
             )
         if stage == "fit":
             self.usable("val")
 
+    def order_by(self, seed: int, batches_done: Callable[[], int]) -> None:
+        """Shuffle with `seed`, and skip the batches of an epoch that a resumed run has done."""
+        self._seed, self._batches_done = seed, batches_done
+
     def train_dataloader(self) -> Loader:
-        seed = getattr(self.trainer.lightning_module, "seed", 0) if self.trainer else 0
-        loader = self._loader("train", self.batch_size, self.max_length, self.train_frames, seed)
+        loader = self._loader(
+            "train", self.batch_size, self.max_length, self.train_frames, self._seed
+        )
         if trainer := self.trainer:
-            progress = trainer.fit_loop.epoch_loop.batch_progress
-            loader.position = lambda: (trainer.current_epoch, progress.current.completed)
+            # Outside `fit`, as in a notebook afterwards, the loader gives a whole epoch.
+            loader.position = lambda: (
+                trainer.current_epoch,
+                self._batches_done() if trainer.training else 0,
+            )
         return loader
 
     def val_dataloader(self) -> Loader | list[Loader]:
@@ -174,6 +216,9 @@ class GroundingDataModule(LightningDataModule, ABC):
 
     def test_dataloader(self) -> Loader:
         return self._evaluation_loader(self.test_split)
+
+    def predict_dataloader(self) -> Loader:
+        return self.test_dataloader()
 
     def _evaluation_loader(self, split: str) -> Loader:
         world_size = self.trainer.world_size if self.trainer else 1
@@ -204,6 +249,18 @@ class GroundingDataModule(LightningDataModule, ABC):
             loader.pin_memory = trainer.strategy.root_device.type == "cuda"
         return loader
 
+    def _labelled(self, sentence: Sentence) -> Sentence:
+        """Label each mention with its class. A sentence with none gets one for each class word."""
+        vocabulary, mentions = self.schema.vocabulary, []
+        words = (Mention(position, word) for position, word in enumerate(sentence.tokens))
+        for mention in sentence.mentions or words:
+            index = vocabulary.class_of(mention.label)
+            if index != NO_CLASS:
+                mentions.append(replace(mention, label=vocabulary.classes[index]))
+            elif mention.boxes:
+                mentions.append(replace(mention, label=singular(mention.label)))
+        return replace(sentence, mentions=tuple(mentions))
+
     def _report_missing(self, split: str, missing: Sequence[str]) -> None:
         if not missing:
             return
@@ -215,3 +272,7 @@ class GroundingDataModule(LightningDataModule, ABC):
         if not self.skip_missing:
             raise InputError(f"{cause} Add them, or pass --data.skip_missing true.")
         log.warning(f"{cause} They are skipped.")
+
+
+def _none_done() -> int:
+    return 0

@@ -3,33 +3,29 @@
 import hashlib
 import logging
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from cvae_grounding.core.batch import NO_CLASS
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.core.samples import Mention, Sample, Sentence
+from cvae_grounding.core.samples import Sample
 from cvae_grounding.core.segments import video_of
 from cvae_grounding.data.base import GroundingDataModule
-from cvae_grounding.data.vocabulary import Vocabulary
+from cvae_grounding.data.classes import choose_classes, mentioned
 from cvae_grounding.formats.own_captions import CaptionsFile, read_captions
-from cvae_grounding.formats.own_captions_classes import frequent_nouns, read_classes
+from cvae_grounding.formats.own_captions_classes import read_classes
 from cvae_grounding.formats.own_captions_ids import IdMatcher
 from cvae_grounding.io.folders import find_files
 from cvae_grounding.io.pictures import PICTURE_SUFFIXES
-from cvae_grounding.metrics.activitynet import ActivityNetScorer
-from cvae_grounding.metrics.flickr30k import Flickr30kScorer
-from cvae_grounding.metrics.scorer import Scorer
-from cvae_grounding.text.english import singular
 
 log = logging.getLogger(__name__)
 
 _CAPTIONS = ("captions.jsonl", "captions.csv", "captions.tsv", "captions.json", "captions.txt")
 _PICTURES = ("photos", "pictures", "images")
+_FIRST_VAL_HASH, _FIRST_TEST_HASH = bytes([205]), bytes([230])  # 80% and 90% of 256
 
 
 class CaptionsDataModule(GroundingDataModule):
@@ -65,16 +61,17 @@ class CaptionsDataModule(GroundingDataModule):
         file = self._file
         return [sample for sample in file.samples if split in ("all", file.splits[sample.id])]
 
-    def build_vocabulary(self) -> Vocabulary:
-        return Vocabulary.from_samples(self.samples("train"), self._classes(), self.min_count)
-
-    def scorer(self, split: str) -> Scorer:
-        # Words get their classes only now, as a checkpoint's arrive after the splits are read.
-        samples = [
-            replace(sample, sentences=tuple(map(self._labelled, sample.sentences)))
-            for sample in self.samples(split)
-        ]
-        return ActivityNetScorer(samples) if self.source.layout.video else Flickr30kScorer(samples)
+    def read_classes(self) -> Sequence[str]:
+        samples = self._file.samples
+        if self.classes is None:
+            return choose_classes(samples, self.source.classifier(), self._path)
+        classes = read_classes(self.root / self.classes)
+        if not mentioned(classes, samples):
+            raise InputError(
+                f"{self.root / self.classes}: none of its classes occurs in {self._path}. "
+                "Write one word a line."
+            )
+        return classes
 
     def picture(self, sample_id: str, frame: int = 0) -> Path | None:
         files, matcher = self._picture_files
@@ -109,38 +106,6 @@ class CaptionsDataModule(GroundingDataModule):
         files = find_files(next(filter(Path.is_dir, folders), self.root), PICTURE_SUFFIXES)
         return files, IdMatcher(files)
 
-    def _classes(self) -> tuple[str, ...]:
-        samples = self._file.samples
-        words = {word for s in samples for sentence in s.sentences for word in sentence.tokens}
-        if self.classes is not None:
-            classes = read_classes(self.root / self.classes)
-            if not _mentioned(classes, words):
-                raise InputError(
-                    f"{self.root / self.classes}: none of its classes occurs in {self._path}. "
-                    "Write one word a line."
-                )
-            return classes
-        classifier = self.source.classifier()
-        stored = _mentioned(classifier.names, words) if classifier else ()
-        return stored or frequent_nouns(samples, self._path)
-
-    def _labelled(self, sentence: Sentence) -> Sentence:
-        """Each mention with its class. Without any, every word of a class becomes one."""
-        vocabulary, mentions = self.schema.vocabulary, []
-        words = (Mention(position, word) for position, word in enumerate(sentence.tokens))
-        for mention in sentence.mentions or words:
-            index = vocabulary.class_of(mention.label)
-            if index != NO_CLASS:
-                mentions.append(replace(mention, label=vocabulary.classes[index]))
-            elif mention.boxes:
-                mentions.append(replace(mention, label=singular(mention.label)))
-        return replace(sentence, mentions=tuple(mentions))
-
-
-def _mentioned(names: tuple[str, ...], words: set[str]) -> tuple[str, ...]:
-    found = set(map(Vocabulary((), names).class_of, words))
-    return tuple(name for index, name in enumerate(names) if index in found)
-
 
 def _split_by_hash(ids: Iterable[str]) -> dict[str, str]:
     """About 80, 10 and 10 per cent, with a video's segments together.
@@ -151,8 +116,8 @@ def _split_by_hash(ids: Iterable[str]) -> dict[str, str]:
     order = sorted(set(draws.values()))
     if len(order) < 3:
         return dict.fromkeys(draws, "train")
-    test = min(max(bisect_left(order, bytes([230])), 2), len(order) - 1)  # first bytes, of 256
-    val = min(max(bisect_left(order, bytes([205])), 1), test - 1)
+    test = min(max(bisect_left(order, _FIRST_TEST_HASH), 2), len(order) - 1)
+    val = min(max(bisect_left(order, _FIRST_VAL_HASH), 1), test - 1)
     return {
         name: "train" if draw < order[val] else "val" if draw < order[test] else "test"
         for name, draw in draws.items()

@@ -1,4 +1,4 @@
-"""Matching a dataset's classes to a detector's."""
+"""Choosing a dataset's classes, and matching them to a detector's."""
 
 import logging
 import re
@@ -8,13 +8,30 @@ from pathlib import Path
 import numpy as np
 
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.samples import Sample
+from cvae_grounding.data.vocabulary import Vocabulary
 from cvae_grounding.features.sample import BACKGROUND, Classifier
+from cvae_grounding.formats.own_captions_classes import frequent_nouns
 from cvae_grounding.io.files import require_file
 from cvae_grounding.text.english import singular
 
 log = logging.getLogger(__name__)
 
 _VECTORS_REMEDY = "Name a GloVe text file, such as glove.6B.300d.txt, with --data.word_vectors."
+
+
+def choose_classes(
+    samples: Sequence[Sample], detector: Classifier | None, where: object
+) -> tuple[str, ...]:
+    """The detector's classes that occur in the captions; failing those, their frequent nouns."""
+    return mentioned(detector.names if detector else (), samples) or frequent_nouns(samples, where)
+
+
+def mentioned(classes: Sequence[str], samples: Sequence[Sample]) -> tuple[str, ...]:
+    """Those of `classes` that occur in the captions, in the singular or the plural."""
+    words = {word for s in samples for sentence in s.sentences for word in sentence.tokens}
+    found = set(map(Vocabulary((), tuple(classes)).class_of, words))
+    return tuple(name for index, name in enumerate(classes) if index in found)
 
 
 def match_classes(

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 class GvdDataModule(GroundingDataModule):
-    """Takes features from a store if there is one, and words from GVD's dictionary likewise."""
+    """Reads a feature store and GVD's dictionary where they exist, and else the original files."""
 
     folder_name: ClassVar[str]
     tools_folder: ClassVar[str]
@@ -52,8 +52,7 @@ class GvdDataModule(GroundingDataModule):
 
     def build_vocabulary(self) -> Vocabulary:
         if (dictionary := self.download.dictionary) is None:
-            samples = self.samples("train")
-            return Vocabulary.from_samples(samples, self.read_classes(), self.min_count)
+            return super().build_vocabulary()
         return Vocabulary((END_WORD, *dictionary.words), dictionary.classes, dictionary.lemmas)
 
     def _split_ids(self, file_name: str, split: str, optional: bool) -> list[str]:

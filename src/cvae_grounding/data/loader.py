@@ -14,7 +14,7 @@ from cvae_grounding.core.errors import InputError
 
 
 class Share(NamedTuple):
-    """The samples that one process reads for one step."""
+    """The samples that one process reads for one step. `Batch` explains `filler`."""
 
     indices: list[int]
     epoch: int
@@ -76,7 +76,7 @@ class Loader:
             yield batch
 
     def state_dict(self) -> dict[str, int]:
-        """Empty: `position` is all the state. Its presence tells Lightning that we can resume."""
+        """Empty, as `position` tells all. Without it, Lightning warns on resuming mid-epoch."""
         return {}
 
     def load_state_dict(self, state: dict[str, int]) -> None:

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Schema:
-    """The vocabulary, the features that the model reads, and the detector as it came.
+    """The vocabulary, the features that the model reads, and the untrained detector.
 
     Attributes:
         classifier: One row for each of the vocabulary's classes, then any background row.

@@ -51,9 +51,8 @@ class SplitReader:
         frames = None
         if self.frames is not None:
             generator = np.random.default_rng([self.seed, epoch, index])
-            frames = generator.permutation(self.source.frame_count(sample.id))[
-                : self.frames
-            ].tolist()
+            shuffled = generator.permutation(self.source.frame_count(sample.id))
+            frames = shuffled[: self.frames].tolist()
         features = self.source.read(sample.id, frames).confident(self.min_score)
         if sample.size is not None:
             return features.resized(sample.size)

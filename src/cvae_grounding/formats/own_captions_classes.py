@@ -54,10 +54,11 @@ def read_classes(path: Path) -> tuple[str, ...]:
     return classes
 
 
-def frequent_nouns(samples: Iterable[Sample], path: Path) -> tuple[str, ...]:
-    """The 500 commonest likely nouns in the English captions of the file `path`, in the singular.
+def frequent_nouns(samples: Iterable[Sample], where: object) -> tuple[str, ...]:
+    """The 500 commonest likely nouns in English captions, in the singular.
 
-    A word is a likely noun if it names an everyday thing or often ends a noun phrase.
+    A word is a likely noun if it names an everyday thing or often ends a noun phrase. `where`
+    names the captions in an error.
     """
     sentences = [sentence.tokens for sample in samples for sentence in sample.sentences]
     words = Counter(word for tokens in sentences for word in tokens)
@@ -76,7 +77,7 @@ def frequent_nouns(samples: Iterable[Sample], path: Path) -> tuple[str, ...]:
         if name not in _NOT_THINGS and len(name) > 1 and name[0].isalpha()
     ]
     if not nouns:
-        raise InputError(f"{path}: no English noun was found in it. Give a list of classes.")
+        raise InputError(f"{where}: no English noun was found in it. Give a list of classes.")
     return tuple(sorted(nouns, key=lambda name: (-uses[name], name))[:_MOST])
 
 

@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from torchmetrics import Metric
 
@@ -14,10 +16,10 @@ from cvae_grounding.formats.captions import (
     read_timed_references,
     write_timed_results,
 )
-from cvae_grounding.metrics.captions import own_references, score_corpus, score_timed
+from cvae_grounding.metrics.captions import Captions, score_timed
 from cvae_grounding.metrics.entities import EntitiesScorer
-from cvae_grounding.metrics.generation import Generation
-from cvae_grounding.metrics.metric import RuleMetric, caption_metric
+from cvae_grounding.metrics.java import require_spice
+from cvae_grounding.metrics.metric import CaptionScores, GroundingF1, RuleMetric
 from cvae_grounding.metrics.submissions import Mode, submitted_as, write_segments
 
 log = logging.getLogger(__name__)
@@ -49,15 +51,17 @@ class ActivityNetScorer(EntitiesScorer):
             )
             self.references = []
 
-    def generation(self, **kwargs: bool) -> Metric:
-        return RuleMetric(Generation(self.samples, self.lemmas, segments=True), **kwargs)
+    def generation(self, **kwargs: Any) -> Metric:
+        return GroundingF1(self.samples.values(), self.lemmas, video=True, **kwargs)
 
-    def captions(
-        self, official: bool = False, spice: bool = False, **kwargs: bool
-    ) -> Metric | None:
+    def captions(self, official: bool = False, spice: bool = False, **kwargs: Any) -> Metric | None:
         if self.references:
-            return caption_metric(self._score_timed, self.references, official, spice, **kwargs)
-        return caption_metric(score_corpus, own_references(self.samples), official, spice, **kwargs)
+            if spice:
+                require_spice()
+            return RuleMetric(Captions(partial(self._score_timed, official, spice)), **kwargs)
+        if not self.has_captions:
+            return None
+        return CaptionScores(self.samples.values(), official, spice, **kwargs)
 
     def _write_boxes(self, path: Path, mode: Mode, predictions: Predictions) -> None:
         write_segments(path, mode, predictions)
@@ -66,9 +70,9 @@ class ActivityNetScorer(EntitiesScorer):
         write_timed_results(path, self._timed(texts))
 
     def _score_timed(
-        self, texts: Mapping[str, str], references: Sequence[TimedCaptions], **options: bool
+        self, official: bool, spice: bool, texts: Mapping[str, str]
     ) -> dict[str, float]:
-        return score_timed(self._timed(texts), references, **options)
+        return score_timed(self._timed(texts), self.references, official, spice)
 
     def _timed(self, texts: Mapping[str, str]) -> TimedCaptions:
         """Each text with its segment's times, rounded as in GVD's result files."""

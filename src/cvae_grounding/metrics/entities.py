@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from torchmetrics import Metric
@@ -11,7 +12,7 @@ from cvae_grounding.core.predictions import GroundedSentence, Predictions
 from cvae_grounding.core.samples import Sample
 from cvae_grounding.metrics.captions import texts_of
 from cvae_grounding.metrics.localisation import Localisation, best_proposals
-from cvae_grounding.metrics.metric import RuleMetric
+from cvae_grounding.metrics.metric import GroundingAccuracy
 from cvae_grounding.metrics.scorer import Scorer
 from cvae_grounding.metrics.submissions import Mode
 
@@ -21,8 +22,8 @@ class EntitiesScorer(Scorer):
         super().__init__(samples)
         self.lemmas = lemmas
 
-    def localisation(self, **kwargs: bool) -> Metric:
-        return RuleMetric(Localisation(self.samples), **kwargs)
+    def localisation(self, **kwargs: Any) -> Metric:
+        return GroundingAccuracy(self.samples.values(), **kwargs)
 
     def best_proposals(
         self, sample_id: str, boxes: np.ndarray, frames: np.ndarray

@@ -2,16 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from torchmetrics import Metric
 
 from cvae_grounding.core.predictions import Predictions
 from cvae_grounding.core.samples import Sample
 from cvae_grounding.formats.captions import write_coco_results
-from cvae_grounding.metrics.captions import own_references, score_corpus
 from cvae_grounding.metrics.entities import EntitiesScorer
-from cvae_grounding.metrics.generation import Generation
-from cvae_grounding.metrics.metric import RuleMetric, caption_metric
+from cvae_grounding.metrics.metric import CaptionScores, GroundingF1
 from cvae_grounding.metrics.submissions import Mode, write_pictures
 
 
@@ -37,14 +36,13 @@ class Flickr30kScorer(EntitiesScorer):
             if texts and name in self.samples
         }
 
-    def generation(self, **kwargs: bool) -> Metric:
-        return RuleMetric(Generation(self.samples, self.lemmas), **kwargs)
+    def generation(self, **kwargs: Any) -> Metric:
+        return GroundingF1(self.samples.values(), self.lemmas, **kwargs)
 
-    def captions(
-        self, official: bool = False, spice: bool = False, **kwargs: bool
-    ) -> Metric | None:
-        references = own_references(self.samples) | self.references
-        return caption_metric(score_corpus, references, official, spice, **kwargs)
+    def captions(self, official: bool = False, spice: bool = False, **kwargs: Any) -> Metric | None:
+        if not (self.has_captions or self.references):
+            return None
+        return CaptionScores(self.samples.values(), official, spice, self.references, **kwargs)
 
     def _write_boxes(self, path: Path, mode: Mode, predictions: Predictions) -> None:
         write_pictures(path, mode, predictions)

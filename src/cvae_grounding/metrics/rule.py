@@ -1,4 +1,4 @@
-"""The shape that every score has. Rules need no torch, so scoring files starts quickly."""
+"""What every score is made of. Rules need no torch, so scoring files starts quickly."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
@@ -7,7 +7,7 @@ from typing import Any
 from cvae_grounding.core.predictions import Predictions
 
 Verdicts = Mapping[str, Any]
-"""By sample id: what a rule keeps of a prediction, as data that JSON can hold."""
+"""By sample id: the little that a rule must keep of a prediction, such as which words it hit."""
 
 Counts = dict[str, tuple[int, int]]
 """Hits and outcomes by class."""

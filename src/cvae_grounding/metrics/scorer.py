@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from torchmetrics import Metric
@@ -14,9 +15,7 @@ from cvae_grounding.core.samples import Sample
 class Scorer(ABC):
     """The scoring rules and official files of one split.
 
-    Each metric that it makes takes `Predictions` in `update`, counts a sample id once however
-    often it arrives, and returns a dict of fractions by name from `compute`. Keyword arguments go
-    to `torchmetrics.Metric`.
+    The metrics that it makes behave as `metrics/metric.py` describes.
 
     Args:
         samples: The whole split. A sample that gets no prediction counts as the benchmark says.
@@ -35,18 +34,20 @@ class Scorer(ABC):
             for mention in sentence.mentions
         )
 
+    @property
+    def has_captions(self) -> bool:
+        return any(sample.sentences for sample in self.samples.values())
+
     @abstractmethod
-    def localisation(self, **kwargs: bool) -> Metric:
+    def localisation(self, **kwargs: Any) -> Metric:
         """Scores for grounding the given captions, the benchmark's headline first."""
 
     @abstractmethod
-    def generation(self, **kwargs: bool) -> Metric | None:
+    def generation(self, **kwargs: Any) -> Metric | None:
         """Scores for the boxes of generated captions; None if the benchmark has none."""
 
     @abstractmethod
-    def captions(
-        self, official: bool = False, spice: bool = False, **kwargs: bool
-    ) -> Metric | None:
+    def captions(self, official: bool = False, spice: bool = False, **kwargs: Any) -> Metric | None:
         """Scores for the text of generated captions; None without reference captions.
 
         Args:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from torchmetrics import Metric
@@ -12,9 +12,9 @@ from cvae_grounding.core.samples import Sample
 from cvae_grounding.formats.captions import write_coco_results
 from cvae_grounding.formats.youcook2 import box_path
 from cvae_grounding.metrics.box_accuracy import BoxAccuracy
-from cvae_grounding.metrics.captions import own_references, score_corpus, texts_of
+from cvae_grounding.metrics.captions import texts_of
 from cvae_grounding.metrics.detections import write_detections, write_server_submission
-from cvae_grounding.metrics.metric import RuleMetric, caption_metric
+from cvae_grounding.metrics.metric import CaptionScores, RuleMetric
 from cvae_grounding.metrics.scorer import Scorer
 
 
@@ -38,16 +38,16 @@ class YouCook2Scorer(Scorer):
     def has_boxes(self) -> bool:
         return self.rule.has_boxes
 
-    def localisation(self, **kwargs: bool) -> Metric:
+    def localisation(self, **kwargs: Any) -> Metric:
         return RuleMetric(self.rule, **kwargs)
 
-    def generation(self, **kwargs: bool) -> None:
+    def generation(self, **kwargs: Any) -> None:
         return None
 
-    def captions(
-        self, official: bool = False, spice: bool = False, **kwargs: bool
-    ) -> Metric | None:
-        return caption_metric(score_corpus, own_references(self.samples), official, spice, **kwargs)
+    def captions(self, official: bool = False, spice: bool = False, **kwargs: Any) -> Metric | None:
+        if not self.has_captions:
+            return None
+        return CaptionScores(self.samples.values(), official, spice, **kwargs)
 
     def best_proposals(
         self, sample_id: str, boxes: np.ndarray, frames: np.ndarray

@@ -8,22 +8,29 @@ from cvae_grounding.core.errors import InputError
 from cvae_grounding.data.schema import Schema
 from cvae_grounding.model.architecture import Architecture, DataSizes
 from cvae_grounding.model.detector import Detector
+from cvae_grounding.model.encoder import Encoder
 from cvae_grounding.model.network import Network
 from cvae_grounding.model.posterior import Posterior
 from cvae_grounding.text.english import ARTICLES, LINKS
 
 
-def without_unused_features(schema: Schema, architecture: Architecture) -> Schema:
-    """Drop the features that this architecture never reads, so that data may lack them."""
+def reads_grid(architecture: Architecture, encoder: Encoder) -> bool:
+    return architecture.use_grid and architecture.decoder == "two_lstm" and encoder.encodes_grid
+
+
+def without_unused_features(schema: Schema, architecture: Architecture, encoder: Encoder) -> Schema:
+    """Drop the features that the network never reads, so that data may lack them."""
     layout = schema.layout
     if not architecture.use_global:
         layout = replace(layout, global_width=0, positions=False)
-    if not architecture.use_grid or architecture.decoder == "one_lstm":
+    if not reads_grid(architecture, encoder):
         layout = replace(layout, grid_width=0)
     return replace(schema, layout=layout)
 
 
-def assemble(schema: Schema, architecture: Architecture, posterior: Posterior) -> Network:
+def assemble(
+    schema: Schema, architecture: Architecture, posterior: Posterior, encoder: Encoder
+) -> Network:
     vocabulary, classifier, detector = schema.vocabulary, schema.classifier, None
     if classifier is not None:
         fc7 = classifier.fc7 and (torch.tensor(classifier.fc7[0]), torch.tensor(classifier.fc7[1]))
@@ -36,9 +43,9 @@ def assemble(schema: Schema, architecture: Architecture, posterior: Posterior) -
     )
     sizes = DataSizes(schema.layout, word_classes, classes, class_width, articles, links)
     try:
-        return Network(architecture, sizes, posterior, detector)
+        return Network(architecture, sizes, posterior, detector, encoder)
     except ValueError as error:
         raise InputError(
             f"features {schema.layout.provenance!r}: {error}. Add the detector's weights to the "
-            "data, or pass --config no-classifier.yaml."
+            "data, or turn that option off; --config no-classifier.yaml turns off all such."
         ) from None

@@ -1,13 +1,15 @@
 """One pass over a split: predictions first, scores once they are all there."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 
 import torch.distributed
 from torchmetrics import Metric
 
 from cvae_grounding.core.batch import Batch
-from cvae_grounding.core.predictions import GroundedSentence, Predictions
+from cvae_grounding.core.predictions import BatchPredictions, GroundedSentence, Predictions
 from cvae_grounding.data.schema import Schema
+from cvae_grounding.metrics.records import gather
 from cvae_grounding.metrics.scorer import Scorer
 from cvae_grounding.model.decoding import Decoding
 from cvae_grounding.model.grounding import Grounding
@@ -20,7 +22,7 @@ class Evaluation:
 
     Attributes:
         predictions: By kind. `given` and `generated` use the model's own grounding rule. `q`, `p`,
-            `detector` and `upper_bound` are the given captions under the plain rules beside it.
+            `detector` and `upper_bound` are the given captions, placed by that alone.
     """
 
     def __init__(
@@ -43,22 +45,17 @@ class Evaluation:
             self._rules["detector"] = Grounding("detector")
         self._gathered = False
 
-    def update(self, batch: Batch) -> None:
-        if batch.filler:
-            return
-        visual, scene = batch.visual, self.network.encoder(batch.visual)
-        alignments = self.network(scene, batch.captions)
-        given = [self.scorer.samples[sample_id].sentences for sample_id in batch.ids]
-        rules = self._rules if any(given) else {}
-        placed = {
-            kind: place_words(alignments, given, rule, visual) for kind, rule in rules.items()
-        }
-        written = write_captions(self.network, scene, self.decoding, self.schema.vocabulary)
-        placed["generated"] = place_words(*written, self.grounding, visual)
-        for kind, sentences in placed.items():
-            self.predictions[kind].update(zip(batch.ids, sentences, strict=True))
+    def predict(self, batch: Batch) -> BatchPredictions:
+        """One batch's predictions by the model's own rule. They are not kept."""
+        found = self._predict(batch, {"given": self.grounding})
+        return BatchPredictions(found.get("given", {}), found.get("generated", {}))
 
-        if self._has_boxes:
+    def update(self, batch: Batch) -> None:
+        """Keep one batch's predictions of every kind."""
+        for kind, predictions in self._predict(batch, self._rules).items():
+            self.predictions[kind].update(predictions)
+        if self._has_boxes and not batch.filler:
+            visual = batch.visual
             parts = (tensor.cpu().numpy() for tensor in (visual.boxes, visual.frames, visual.mask))
             for sample_id, boxes, frames, real in zip(batch.ids, *parts, strict=True):
                 best = self.scorer.best_proposals(sample_id, boxes[real], frames[real])
@@ -69,10 +66,9 @@ class Evaluation:
         if self._gathered or not torch.distributed.is_initialized():
             return
         self._gathered = True
-        shares = [self.predictions] * torch.distributed.get_world_size()
-        torch.distributed.all_gather_object(shares, self.predictions)
-        for kind in {kind for share in shares for kind in share}:
-            merged = {key: value for share in shares for key, value in share[kind].items()}
+        device = self.network.word_classes.device
+        for kind in (*self._rules, "generated", "upper_bound"):
+            merged = gather(self.predictions[kind], device)
             self.predictions[kind] = {
                 key: merged[key] for key in self.scorer.samples if key in merged
             }
@@ -88,6 +84,23 @@ class Evaluation:
             scores |= _score(scorer.generation(sync_on_compute=False), generated)
         scores |= _score(scorer.captions(official, spice, sync_on_compute=False), generated)
         return scores | {"coverage": len(generated) / len(scorer.samples)}
+
+    def _predict(
+        self, batch: Batch, rules: Mapping[str, Grounding]
+    ) -> dict[str, dict[str, list[GroundedSentence]]]:
+        """By kind: the given captions under each of `rules`, and the `generated` ones."""
+        if batch.filler:
+            return {}
+        visual, scene = batch.visual, self.network.encoder(batch.visual)
+        given = [self.scorer.samples[sample_id].sentences for sample_id in batch.ids]
+        placed = {}
+        if any(given):
+            alignments = self.network(scene, batch.captions)
+            for kind, rule in rules.items():
+                placed[kind] = place_words(alignments, given, rule, visual)
+        written = write_captions(self.network, scene, self.decoding, self.schema.vocabulary)
+        placed["generated"] = place_words(*written, self.grounding, visual)
+        return {kind: dict(zip(batch.ids, found, strict=True)) for kind, found in placed.items()}
 
 
 def _score(metric: Metric | None, predictions: Predictions) -> dict[str, float]:

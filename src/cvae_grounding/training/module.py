@@ -2,31 +2,36 @@
 
 import logging
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
 from pytorch_lightning import Callback, LightningModule
-from pytorch_lightning.strategies import DDPStrategy
+from pytorch_lightning.utilities.types import OptimizerLRSchedulerConfig
 from torch import Tensor
 
 from cvae_grounding.core.batch import END, Batch
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.predictions import BatchPredictions
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.schema import Schema
 from cvae_grounding.data.vocabulary import END_WORD, UNKNOWN_WORD
 from cvae_grounding.model.architecture import Architecture
 from cvae_grounding.model.decoding import Decoding
+from cvae_grounding.model.encoder import Encoder
 from cvae_grounding.model.grounding import Grounding
-from cvae_grounding.model.network import Network
+from cvae_grounding.model.network import Alignments, Network
 from cvae_grounding.model.objective import HybridObjective, Loss, Objective
 from cvae_grounding.model.posterior import LSTMPosterior, Posterior
+from cvae_grounding.model.projection import ProjectionEncoder
 from cvae_grounding.training import checkpoint as checkpoints
-from cvae_grounding.training.assembly import assemble, without_unused_features
+from cvae_grounding.training import internals
+from cvae_grounding.training.assembly import assemble, reads_grid, without_unused_features
 from cvae_grounding.training.callbacks.beta import BetaSchedule, PIBeta
 from cvae_grounding.training.evaluation import Evaluation
-from cvae_grounding.training.optimisation import Optimisation
+from cvae_grounding.training.optimisation import Optimisation, StepDecay
 from cvae_grounding.training.recipe import describe, rebuild
 
 log = logging.getLogger(__name__)
@@ -37,14 +42,19 @@ _SETTINGS = {
     "grounding": Grounding,
     "decoding": Decoding,
 }
-_SWAPPABLE: dict[str, type] = {"posterior": Posterior, "objective": Objective, "beta": BetaSchedule}
+_SWAPPABLE: dict[str, type] = {
+    "posterior": Posterior,
+    "objective": Objective,
+    "beta": BetaSchedule,
+    "encoder": Encoder,
+}
 
 
 class GroundingModule(LightningModule):
     """Trains and evaluates GVD-CVAE.
 
-    The network is made when a data module or a checkpoint supplies its vocabulary and widths. From
-    then on they flow from here to the data.
+    The network is built once its vocabulary and feature widths are known: from the data module at
+    the first `fit`, or from a checkpoint. Any later data module is given that vocabulary.
 
     Args:
         architecture: Sizes and switches of encoder and decoder.
@@ -56,9 +66,16 @@ class GroundingModule(LightningModule):
         decoding: How captions are generated.
         init_from: Start from this checkpoint's weights and vocabulary, but with a new optimiser
             and at epoch 0.
+        encoder: Encodes the regions; the paper's by default.
+
+    Attributes:
+        scores: Those of the latest validation or test, by name.
     """
 
     network: Network
+    posterior: Posterior
+    encoder: Encoder
+    scores: dict[str, float]
     evaluation: Evaluation
 
     def __init__(
@@ -71,11 +88,14 @@ class GroundingModule(LightningModule):
         grounding: Grounding = Grounding(),
         decoding: Decoding = Decoding(),
         init_from: str | Path | None = None,
+        encoder: Encoder | None = None,
     ) -> None:
         super().__init__()
         self.architecture = architecture
-        # Only the network registers the posterior, so that its weights are saved once.
+        # These two become parts of the network. Assigned in the usual way, they would be submodules
+        # of this module too, and their weights would be saved twice.
         vars(self)["posterior"] = posterior or LSTMPosterior()
+        vars(self)["encoder"] = encoder or ProjectionEncoder()
         self.objective = objective or HybridObjective()
         self.beta = beta or PIBeta()
         self.optimisation = optimisation
@@ -84,8 +104,7 @@ class GroundingModule(LightningModule):
         self.init_from = init_from
         self.schema: Schema | None = None
         self.seed = 0
-        self.run_config: dict[str, Any] = {}
-        self.test_options: dict[str, bool] = {"official": True}
+        self.score_tests_with()
 
     @classmethod
     def load_from_checkpoint(  # type: ignore[override]
@@ -123,6 +142,20 @@ class GroundingModule(LightningModule):
         settings = {name: asdict(getattr(self, name)) for name in _SETTINGS}
         return settings | {name: describe(getattr(self, name)) for name in _SWAPPABLE}
 
+    def score_tests_with(self, java: bool = True, spice: bool = False) -> None:
+        """Choose the caption scores of `Trainer.test`.
+
+        Args:
+            java: Add PTB tokenising and METEOR, if Java is there.
+            spice: Add SPICE.
+        """
+        self._test_scoring = {"official": java, "spice": spice}
+
+    def forward(self, batch: Batch) -> Alignments:
+        """The distributions over regions, and the likelihoods, of the words of a batch."""
+        self._require_schema()
+        return self.network(self.network.encoder(batch.visual), batch.captions)
+
     # Making the network
 
     def setup(self, stage: str) -> None:
@@ -134,9 +167,7 @@ class GroundingModule(LightningModule):
         if stage == "fit":
             self.config()  # whatever cannot be recorded should fail now, not at the first save
             self.seed = self.trainer.strategy.broadcast(torch.initial_seed())
-            if isinstance(strategy := self.trainer.strategy, DDPStrategy):
-                # While λ = 0, q gets no gradient. A zero in its place would age its Adam state.
-                strategy._ddp_kwargs.setdefault("find_unused_parameters", True)
+            internals.find_unused_parameters(self.trainer)
             if self.schema is None and self.init_from is not None:
                 self._load_weights(checkpoints.read_checkpoint(self.init_from), self.init_from)
             elif self.schema is None:
@@ -147,10 +178,11 @@ class GroundingModule(LightningModule):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         assert self.schema is not None
         self._require_finite("a weight", torch.stack([p.detach().sum() for p in self.parameters()]))
+        of_run = checkpoint.get(checkpoints.KEY, {}).get("config", {})  # from `RunRecord`, if any
         checkpoint[checkpoints.KEY] = {
             "version": checkpoints.VERSION,
             "schema": self.schema.state(),
-            "config": self.run_config | {"model": self.config(), "data": describe(self.data)},
+            "config": {"model": self.config(), "data": describe(self.data)} | of_run,
             "seed": self.seed,
         }
 
@@ -163,10 +195,10 @@ class GroundingModule(LightningModule):
     def _build_for(self, data: GroundingDataModule) -> None:
         if data.schema.vocabulary.words == (END_WORD, UNKNOWN_WORD):
             raise InputError(
-                f"{data.root}: no word occurs {data.min_count} times in the training captions. "
+                f"{data.origin}: no word occurs {data.min_count} times in the training captions. "
                 "Add captions, or lower --data.min_count."
             )
-        self._build(without_unused_features(data.schema, self.architecture))
+        self._build(without_unused_features(data.schema, self.architecture, self.encoder))
 
     def _build(self, schema: Schema) -> None:
         rule = self.grounding
@@ -176,7 +208,7 @@ class GroundingModule(LightningModule):
                 "which this `grounding` needs. Ground by q or p, with `class_weight` 0."
             )
         self.schema = schema
-        self.network = assemble(schema, self.architecture, self.posterior)  # type: ignore[arg-type]
+        self.network = assemble(schema, self.architecture, self.posterior, self.encoder)
 
     def _load_weights(self, checkpoint: dict[str, Any], path: object) -> None:
         self._build(Schema.from_state(checkpoints.own_entry(checkpoint, path)["schema"]))
@@ -185,8 +217,8 @@ class GroundingModule(LightningModule):
         except RuntimeError as error:
             cause = str(error).split("\n")[1].strip()[:200]
             raise InputError(
-                f"{path}: its weights do not fit these options ({cause}). Keep the `architecture` "
-                "and `posterior` with which it was trained."
+                f"{path}: its weights do not fit these options ({cause}). Keep the `architecture`, "
+                "`encoder` and `posterior` with which it was trained."
             ) from None
 
     # Training
@@ -194,13 +226,19 @@ class GroundingModule(LightningModule):
     def configure_callbacks(self) -> Callback:
         return self.beta
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
+    def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         # With float16, a fused optimiser would unscale the gradients only after our clipping.
         fused = self.device.type in ("cpu", "cuda") and self.trainer.precision != "16-mixed"
         learning = [parameter for parameter in self.parameters() if parameter.requires_grad]
-        return torch.optim.Adam(learning, self.optimisation.learning_rate, fused=fused)
+        optimizer = torch.optim.Adam(learning, self.optimisation.learning_rate, fused=fused)
+        return {"optimizer": optimizer, "lr_scheduler": StepDecay(optimizer, self.optimisation)}
+
+    def on_fit_start(self) -> None:
+        self.data.order_by(self.seed, partial(internals.batches_done, self.trainer))
 
     def on_train_start(self) -> None:
+        if isinstance(scheduler := self.lr_schedulers(), StepDecay):
+            scheduler.start_at(self.current_epoch)
         assert self.schema is not None
         architecture, layout, encode = (
             self.architecture,
@@ -209,7 +247,7 @@ class GroundingModule(LightningModule):
         )
         if architecture.use_global and not layout.global_width:
             self._notice("The data has no global feature, so the mean region stands in for it.")
-        if architecture.use_grid and architecture.decoder == "two_lstm" and not layout.grid_width:
+        if reads_grid(architecture, self.encoder) and not layout.grid_width:
             self._notice("The data has no grid features, so the decoder attends to regions alone.")
         self.objective.prepare(
             [
@@ -220,18 +258,17 @@ class GroundingModule(LightningModule):
         )
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
-        """Randomness and learning rate depend only on the step, so resuming needs neither saved."""
+        """Seed each step by its number, so that resuming needs no saved random state."""
         step = [self.seed, self.current_epoch, batch_idx, self.global_rank]
         torch.manual_seed(np.random.SeedSequence(step).generate_state(1).item())
-        for group in self.trainer.optimizers[0].param_groups:
-            group["lr"] = self.optimisation.rate(self.current_epoch)
 
     def training_step(self, batch: Batch, batch_idx: int) -> dict[str, Tensor]:
         beta = self.beta.value
         loss = self.objective(self.network, batch.visual, batch.captions, self.current_epoch, beta)
         share, means = self._over_all_processes(loss, 0 if batch.filler else loss.count)
         # Reading a value stalls a GPU, so there it is read only when the logger is about to.
-        if self.device.type == "cpu" or self.trainer._logger_connector.should_update_logs:
+        every = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
+        if self.device.type == "cpu" or (every and (self.global_step + 1) % every == 0):
             self._require_finite("the loss", means["loss"])
         logged = means | {"beta": means["loss"].new_full((), beta)}
         self.log_dict({f"train/{name}": value for name, value in logged.items()}, batch_size=1)
@@ -242,7 +279,12 @@ class GroundingModule(LightningModule):
             torch.nn.utils.clip_grad_norm_(self.parameters(), self.optimisation.clip_norm)
 
     def _over_all_processes(self, loss: Loss, count: int) -> tuple[Tensor, dict[str, Tensor]]:
-        """The factor that makes DDP's mean over processes one over words, and the global means."""
+        """Average over the words of all processes, of which this one has `count`.
+
+        Returns:
+            The weight of this process's loss, as DDP alone would weight the processes equally
+            whatever their numbers of words; and the mean of each term, for logging.
+        """
         terms = {"loss": loss.total} | loss.terms
         values = [torch.ones_like(loss.total), *terms.values()]
         sums = torch.stack([value.detach().float() for value in values]) * count
@@ -262,7 +304,7 @@ class GroundingModule(LightningModule):
         if self.trainer.is_global_zero:
             log.warning(f"{missing} This is a different model from the paper's.")
 
-    # Validation and testing
+    # Validation, testing and prediction
 
     def on_validation_epoch_start(self) -> None:
         self._start_evaluation("val")
@@ -281,20 +323,26 @@ class GroundingModule(LightningModule):
         self.evaluation.update(batch)
 
     def on_test_epoch_end(self) -> None:
-        self._log_scores("test", **self.test_options)
+        self._log_scores("test", **self._test_scoring)
+
+    def on_predict_epoch_start(self) -> None:
+        self._start_evaluation(self.data.test_split)
+
+    def predict_step(self, batch: Batch, batch_idx: int) -> BatchPredictions:
+        """Ground the batch's own captions, and write and ground a new one for each sample."""
+        return self.evaluation.predict(batch)
+
+    def _require_schema(self) -> Schema:
+        if self.schema is None:
+            raise InputError("There is no trained model yet. Call `fit`, or give `ckpt_path`.")
+        return self.schema
 
     def _start_evaluation(self, split: str) -> None:
-        if self.schema is None:
-            raise InputError(
-                "There is no trained model to evaluate. Call `fit`, or give `ckpt_path`."
-            )
-        scorer = self.data.scorer(split)
-        self.evaluation = Evaluation(
-            self.network, self.schema, self.grounding, self.decoding, scorer
-        )
+        schema, scorer = self._require_schema(), self.data.scorer(split)
+        self.evaluation = Evaluation(self.network, schema, self.grounding, self.decoding, scorer)
 
     def _log_scores(self, prefix: str, **options: bool) -> None:
         self.evaluation.gather()
         scores = self.evaluation.scores(**options) if self.trainer.is_global_zero else {}
-        self.scores: dict[str, float] = self.trainer.strategy.broadcast(scores)
+        self.scores = self.trainer.strategy.broadcast(scores)
         self.log_dict({f"{prefix}/{k}": value for k, value in self.scores.items()}, sync_dist=True)

@@ -1,6 +1,11 @@
 """Adam with step decay."""
 
 from dataclasses import dataclass
+from typing import Any
+
+from pytorch_lightning import Trainer
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
 
 
 @dataclass(frozen=True)
@@ -9,8 +14,8 @@ class Optimisation:
 
     Attributes:
         learning_rate: In the first epoch.
-        decay: What the rate is multiplied by ...
-        decay_every: ... after every so many epochs.
+        decay: The factor by which the rate falls.
+        decay_every: The epochs between two such falls.
         clip_norm: The largest gradient norm; null for no clipping.
     """
 
@@ -27,3 +32,34 @@ class Optimisation:
 
     def rate(self, epoch: int) -> float:
         return self.learning_rate * self.decay ** (epoch // self.decay_every)
+
+
+class StepDecay(LRScheduler):
+    """learning_rate · decay ** (epoch // decay_every), stepped once an epoch.
+
+    Unlike torch's `StepLR`, its only state is the epoch. So a resumed run follows the options
+    that it is given now, not the rate that was saved.
+    """
+
+    def __init__(self, optimizer: Optimizer, options: Optimisation) -> None:
+        self.options = options
+        super().__init__(optimizer)
+
+    def get_lr(self) -> list[Any]:
+        return [self.options.rate(self.last_epoch)] * len(self.optimizer.param_groups)
+
+    def start_at(self, epoch: int) -> None:
+        """Set the rate of `epoch`, whatever a checkpoint has put into the optimiser."""
+        self.last_epoch = epoch
+        self._last_lr = self.get_lr()
+        for group, rate in zip(self.optimizer.param_groups, self._last_lr, strict=True):
+            group["lr"] = rate
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"last_epoch": self.last_epoch}
+
+
+def optimiser_stepped(trainer: Trainer, batch_idx: int) -> bool:
+    """Whether this batch ended with an optimiser step, and did not just accumulate gradients."""
+    done = batch_idx + 1
+    return done % trainer.accumulate_grad_batches == 0 or done == trainer.num_training_batches

@@ -13,15 +13,18 @@ T = TypeVar("T")
 
 
 def describe(instance: object) -> dict[str, Any]:
-    """Read the constructor's arguments back from the attributes of the same names."""
+    """Read the constructor's arguments back from the attributes of the same names.
+
+    Those that the class lists in `unrecorded`, such as data in memory, are left out.
+    """
     kind = type(instance)
     # Public names outlive any move between modules.
-    public = kind.__name__ in cvae_grounding.__all__ and kind.__module__.startswith(
-        "cvae_grounding."
-    )
+    ours = kind.__module__.startswith("cvae_grounding.")
+    public = ours and kind.__name__ in cvae_grounding.__all__
     path = f"{'cvae_grounding' if public else kind.__module__}.{kind.__qualname__}"
+    names = [name for name in _argument_names(kind) if name not in getattr(kind, "unrecorded", ())]
     try:
-        arguments = {name: _plain(getattr(instance, name)) for name in _argument_names(kind)}
+        arguments = {name: _plain(getattr(instance, name)) for name in names}
     except (AttributeError, TypeError) as error:
         raise InputError(
             f"{path} cannot be recorded in a checkpoint ({error}). Keep each argument of its "

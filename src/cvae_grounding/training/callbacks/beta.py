@@ -7,6 +7,8 @@ from typing import Any
 from pytorch_lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 
+from cvae_grounding.training.optimisation import optimiser_stepped
+
 
 class BetaSchedule(Callback, ABC):
     """Sets β after each optimiser step whose loss had a KL term.
@@ -21,18 +23,18 @@ class BetaSchedule(Callback, ABC):
 
     value = 0.0
     steps = 0
-    _pending: tuple[Tensor, ...] = ()
+    _pending: tuple[Tensor, ...] = ()  # the KL of each batch since the last optimiser step
 
     @abstractmethod
     def next_value(self, kl: float) -> float:
-        """β after a step with this KL a word, averaged over all processes."""
+        """β for the next step, given the last one's mean KL per word over all processes."""
 
     def on_train_batch_end(
-        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, *_: Any
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
         if "kl" in outputs:
             self._pending += (outputs["kl"],)
-        if self._pending and not trainer.fit_loop._should_accumulate():
+        if self._pending and optimiser_stepped(trainer, batch_idx):
             self.steps += 1
             self.value = self.next_value(float(sum(self._pending)) / len(self._pending))
             self._pending = ()
@@ -82,7 +84,7 @@ class PIBeta(BetaSchedule):
     With e = target − KL, β = kp / (1 + exp(e)) + Σ ki · e, kept within [0, 1].
 
     Args:
-        target: The KL a word to aim for.
+        target: The KL per word to aim for.
         kp: The proportional gain.
         ki: The integral gain, which is negative. The default needs tens of thousands of steps;
             shorter runs need a larger one.

@@ -12,10 +12,12 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from pytorch_lightning import LightningModule, Trainer
-from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning.callbacks import Checkpoint, EarlyStopping, ModelCheckpoint
 from pytorch_lightning.plugins import TorchCheckpointIO
 
 from cvae_grounding.io.files import replacing
+from cvae_grounding.training import internals
+from cvae_grounding.training.optimisation import optimiser_stepped
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +30,7 @@ class LastCheckpoint(Checkpoint):
 
     Args:
         folder: Where to save. The default is `checkpoints` in the trainer's root folder.
-        every_minutes: The most training that a sudden death may cost.
+        every_minutes: The longest time between two saves.
     """
 
     def __init__(self, folder: str | Path | None = None, every_minutes: float = 10.0) -> None:
@@ -40,23 +42,23 @@ class LastCheckpoint(Checkpoint):
         self.path = Path(self.folder or Path(trainer.default_root_dir, "checkpoints")) / "last.ckpt"
         if type(trainer.strategy.checkpoint_io) is TorchCheckpointIO:
             trainer.strategy.checkpoint_io = _ReplacingIO()
+        # Go last: Lightning looks for `ckpt_path="best"` in the first checkpoint callback.
+        trainer.callbacks = [*(other for other in trainer.callbacks if other is not self), self]  # type: ignore[attr-defined]
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._saved_step, self._saved_time = trainer.global_step, time.monotonic()
-        # Resuming from an epoch's last step, Lightning would not count the next epoch as started.
-        # It would skip that epoch's hooks, and a second resumption would repeat an epoch.
-        epochs = trainer.fit_loop.epoch_progress.total
-        if trainer.fit_loop.restarted_mid_epoch and epochs.completed == epochs.ready:
-            trainer.fit_loop.reset_restart_stage()
-        # The processes agree over gloo, which does not stall a GPU. That replaces Lightning's own
-        # broadcasts, of which one stalls every step and one, in its handler, can deadlock.
+        internals.start_next_epoch_afresh(trainer)
+        # The processes agree on when to save or stop over gloo, which does not stall a GPU. Our
+        # SIGTERM handler only sets a flag: Lightning's own broadcasts, and can deadlock.
         self._group: Any = dist.new_group(backend="gloo") if trainer.world_size > 1 else None
-        trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = _do_nothing  # type: ignore[method-assign]
+        internals.disable_sigterm_broadcast(trainer)
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, self._on_sigterm)  # Lightning restores the earlier one
 
-    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
-        if trainer.fit_loop._should_accumulate():
+    def on_train_batch_end(
+        self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
+    ) -> None:
+        if not optimiser_stepped(trainer, batch_idx):
             return
         overdue = time.monotonic() - self._saved_time >= 60 * self.every_minutes
         terminated, overdue = self._anywhere(self._terminated, overdue)
@@ -74,6 +76,12 @@ class LastCheckpoint(Checkpoint):
         fitting = trainer.state.fn == "fit" and not trainer.sanity_checking
         if fitting and self._anywhere(self._terminated)[0]:
             self._exit(trainer)
+
+    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Save again if a callback has just taken note of the validation's scores."""
+        monitors = any(isinstance(c, ModelCheckpoint | EarlyStopping) for c in trainer.callbacks)  # type: ignore[attr-defined]
+        if monitors and trainer.is_last_batch:
+            self._save(trainer)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.global_step != self._saved_step:  # stopped early, within an epoch
@@ -111,7 +119,3 @@ class _ReplacingIO(TorchCheckpointIO):
         torch.save(checkpoint, buffer)
         with replacing(Path(path)) as scratch:
             scratch.write_bytes(buffer.getbuffer())
-
-
-def _do_nothing() -> None:
-    pass

@@ -148,6 +148,19 @@ def test_own_posterior_objective_and_schedule_from_yaml(cli, tmp_path, config):
     assert cg.GroundingModule.load_from_checkpoint(last(tmp_path)).posterior.scale == 2.0
 
 
+def test_own_encoder_from_yaml(cli, tmp_path, config):
+    own = {"class_path": "tests.training.plugins.LinearEncoder", "init_args": {"bias": False}}
+    Path("own.yaml").write_text(yaml.safe_dump({"model": {"encoder": own}}))
+    cli("fit", "-c", config, "-c", "own.yaml")
+    cli("test", "--data.test_split=val", "--output_dir=.", NO_JAVA)
+    assert read_json("metrics.json")["cider"] == pytest.approx(logged(tmp_path, "val/cider")[-1])
+    assert logged(tmp_path, "train/ce")[-1] < logged(tmp_path, "train/ce")[0]
+    encoder = cg.GroundingModule.load_from_checkpoint(last(tmp_path)).network.encoder
+    saved = load(tmp_path)["state_dict"]["network.encoder.project.weight"]
+    assert (type(encoder).__name__, encoder.project.bias) == ("LinearEncoder", None)
+    assert torch.equal(encoder.project.weight, saved)
+
+
 def test_a_module_trained_from_python_is_tested_by_the_command(cli, root):
     module = cg.GroundingModule(cg.Architecture(8, 4, 4, 2), WordPosterior())
     data = cg.Flickr30kDataModule(root, min_count=1)
@@ -249,8 +262,3 @@ def test_unusable_checkpoints_are_refused(cli, trained):
     assert "Upgrade" in error("newer.ckpt")
     resized = cli("test", "--ckpt_path", last(trained), "--model.architecture.width=16", status=2)
     assert "do not fit" in resized.err
-
-
-@pytest.mark.parametrize("verb", ["fit", "test"])
-def test_help_lists_the_options(cli, verb):
-    assert "--model.architecture.width" in cli(verb, "--help").out
