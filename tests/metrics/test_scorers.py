@@ -148,7 +148,8 @@ def test_youcook2_without_a_box_file_still_writes_detections(tmp_path):
     root = shutil.copytree(YOUCOOK2, tmp_path / "root", ignore=shutil.ignore_patterns("yc2_bb*"))
     scorer = youcook2_scorer(root)
     assert not scorer.has_boxes
-    assert load(scorer.write(tmp_path, given, {})[1])[0]
+    with_boxes = youcook2_scorer().write(tmp_path, given, {})[1].read_bytes()
+    assert scorer.write(root, given, {})[1].read_bytes() == with_boxes
 
 
 def plain_iou(a, b):

@@ -1,10 +1,15 @@
-"""The word table against a K × M × V enumeration."""
+"""The word table and the KL against enumeration."""
+
+import math
 
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from torch.testing import assert_close
 
 from cvae_grounding.model import table
+from cvae_grounding.model.regions import kl_divergence, normalise
 from cvae_grounding.model.table import Mixture, word_table
 from tests.networks import tiny_captions
 
@@ -52,3 +57,36 @@ def test_mixture_over_regions(scale):
         1
     )
     assert_close(Mixture(from_regions)(from_states, weights, captions), plain.float())
+
+
+SEEDS = st.integers(0, 2**31)
+# The lengths of each picture's two captions, of which the second may be absent.
+LENGTHS = st.lists(st.tuples(st.integers(1, 6), st.integers(0, 6)), min_size=1, max_size=4)
+
+
+@given(LENGTHS, st.integers(1, 7), st.floats(0.01, 300), SEEDS)
+def test_any_table_is_the_enumeration(lengths, regions, scale, seed):
+    captions = tiny_captions(lengths, seed)
+    from_states = torch.randn(len(captions.owner), 8) * scale
+    from_regions = torch.randn(len(lengths), regions, 8) * scale
+    every_word = enumerated(from_states, from_regions, captions)
+    plain = every_word[torch.arange(len(from_states)), :, captions.targets].float()
+    ours = word_table(from_states, from_regions, captions)
+    assert_close(ours, plain, rtol=1e-5, atol=max(scale, 1) * 2e-6)
+
+
+@given(st.lists(st.tuples(*[st.floats(-60, 60)] * 2), min_size=1, max_size=8), st.integers(0, 3))
+def test_any_kl_is_the_sum_over_the_real_regions(scores, padding):
+    def probabilities(logits):
+        return [math.exp(logit) / math.fsum(map(math.exp, logits)) for logit in logits]
+
+    plain_q, plain_p = map(probabilities, zip(*scores, strict=True))
+    plain = math.fsum(q * math.log(q / p) for q, p in zip(plain_q, plain_p, strict=True))
+
+    padded = torch.tensor(scores + [(99.0, -99.0)] * padding).T.requires_grad_()
+    q, p = normalise(padded, torch.arange(padded.shape[1]) < len(scores))
+    ours = kl_divergence(q, p)
+    assert ours.item() == pytest.approx(plain, rel=1e-4, abs=1e-4)
+    (gradient,) = torch.autograd.grad(ours, padded)
+    assert gradient.isfinite().all()
+    assert not gradient[:, len(scores) :].any()

@@ -1,10 +1,13 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from cvae_grounding.core.samples import Mention
 from cvae_grounding.model.grounding import Grounding
 from cvae_grounding.placing.placer import Placer
 from cvae_grounding.text.english import group_size, singular, tokenize
+from tests import boxes
 
 # A thing, a near copy of its box, two more things, and a large box.
 BOXES = np.array(
@@ -78,3 +81,25 @@ def test_singulars_prefer_a_known_spelling():
     plurals = tokenize("Dogs, women, benches, puppies, leaves, knives, dresses, feet")
     assert " ".join(map(singular, plurals)) == "dog woman bench puppy leaf knife dress foot"
     assert [singular(word, {"hoodie", "bus"}) for word in ("hoodies", "buses")] == ["hoodie", "bus"]
+
+
+@given(
+    st.lists(boxes.BOXES, min_size=1, max_size=10),
+    st.sampled_from([("two", 2), ("three", 3), ("some", None)]),
+    st.floats(0, 3),
+    st.integers(0, 2**31),
+)
+def test_a_group_is_its_best_distinct_members_and_the_box_around_them(regions, size, margin, seed):
+    (numeral, count), scores = size, -np.random.default_rng(seed).exponential(2, len(regions))
+    members = []
+    for score, box in sorted(zip(scores, regions, strict=True), reverse=True):
+        wanted = len(members) < count if count else score >= scores.max() - margin
+        if wanted and all(float(boxes.counted_iou(box, other)) <= 0.3 for other in members):
+            members.append(box)
+
+    rule = Grounding(group_margin=margin)
+    placer = Placer(np.array(regions, float), np.zeros(len(regions), int), rule, video=False)
+    word = placer((numeral, "dogs"), Mention(1, "dog"), scores)
+    assert word.members == tuple(members)
+    xs, ys = zip(*set().union(*map(boxes.pixels, members)), strict=True)
+    assert word.box == (min(xs), min(ys), max(xs), max(ys))
