@@ -98,8 +98,12 @@ class Study:
 
     def scores(self, row: Row, seed: int, split: str) -> dict[str, float]:
         checkpoint, rule = self.checkpoint(row.model, seed), self.rule(row)
-        flags = [*row.flags, *([f"--model.grounding={json.dumps(asdict(rule))}"] if rule else [])]
-        variant = re.sub(r"\W+", "-", row.name.lower()) + "-tuned" * row.tuned if flags else "own"
+        flags = list(row.flags)
+        if rule:
+            flags.append(f"--model.grounding={json.dumps(asdict(rule))}")
+        variant = re.sub(r"\W+", "-", row.name.lower()) + ("-tuned" if row.tuned else "")
+        if not flags:
+            variant = "own"
         output = checkpoint.parents[1] / variant / split
         if not (output / "metrics.json").exists():
             flags += [f"--data.test_split={split}", f"--output_dir={output}", "--java=false"]

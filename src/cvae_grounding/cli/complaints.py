@@ -22,7 +22,8 @@ def bad_option(
         r"Option '(.+?)' is not|not accept option '(.+?)'|arguments: --([\w.]+)", text
     )
     if unknown is None:
-        # Of an optional value's two complaints, keep the one that is not "this is not None".
+        # A bad optional value gets two complaints: that it is not None, and the real one. Keep only
+        # the real one.
         cause = re.sub(
             r"Does not validate .*? Errors: - | - Expected a <class 'NoneType'>.*", "", text
         )

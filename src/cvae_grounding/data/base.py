@@ -123,7 +123,8 @@ class GroundingDataModule(LightningDataModule, ABC):
 
     def scorer(self, split: str) -> Scorer:
         """The rules by which a split is scored: by default Flickr30k's, or ActivityNet's."""
-        # Words get their classes only now, as a checkpoint's arrive after the splits are read.
+        # Words are labelled here, not in `read_split`, because a checkpoint's class list arrives
+        # only after the splits have been read.
         samples = [
             replace(sample, sentences=tuple(map(self._labelled, sample.sentences)))
             for sample in self.samples(split)
@@ -153,7 +154,7 @@ class GroundingDataModule(LightningDataModule, ABC):
 
     @property
     def schema(self) -> Schema:
-        """The model's schema once it has given one; until then, the one that this data suggests."""
+        """The vocabulary, feature widths and classifier: a trained model's, or else this data's."""
         if self._schema is None:
             vocabulary = self.build_vocabulary()
             classifier = self.read_classifier(vocabulary.classes)

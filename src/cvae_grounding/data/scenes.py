@@ -120,7 +120,7 @@ def _features(frames: tuple[Image.Image, ...], proposals: list[np.ndarray]) -> F
 
 
 def _describe(picture: Image.Image) -> np.ndarray:
-    """Nothing but pixels: a coarse silhouette, and the colour at its most inked."""
+    """A region's feature, from its pixels: a coarse silhouette, and its strongest colour."""
     pixels = np.asarray(picture.resize(_THUMBNAIL, Image.Resampling.BOX), np.float32).reshape(-1, 3)
     ink = np.abs(pixels - _BACKGROUND).sum(1)
     return np.concatenate(

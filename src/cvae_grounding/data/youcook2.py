@@ -40,7 +40,8 @@ class YouCook2DataModule(GroundingDataModule):
         return youcook2.read_split(self.folder, split)
 
     def build_vocabulary(self) -> Vocabulary:
-        # The words to ground in every split are fixed by its pickle, so all splits give lemmas.
+        # Each split's entity pickle fixes which words it grounds, so the lemmas of all splits are
+        # needed.
         lemmas: dict[str, str] = {}
         for split in ("test", "val", "train"):
             lemmas |= youcook2.read_lemmas(self.folder, split)

@@ -43,7 +43,8 @@ class Detector:
                 f"of {patch}. Choose a multiple of that."
             )
         self._model.to(runtime.device)
-        self._model.owlvit.vision_model.to(runtime.dtype)  # 16 bits would blur the heads' boxes
+        # Only the trunk changes type. In 16 bits, the box head would give imprecise boxes.
+        self._model.owlvit.vision_model.to(runtime.dtype)
         self._weights: dict[str, Tensor] = {}
         self.width: int = config.text_config.hidden_size + 1
 

@@ -200,6 +200,6 @@ def _stamp(path: Path) -> tuple[Path, int]:
 
 
 def _dtype(store: FeatureStore) -> Literal["float16", "float32"]:
-    """One that loses nothing of the store's regions."""
+    """The type in which a copy keeps the store's regions without loss."""
     first = store.read(next(iter(store.ids)))
     return "float16" if first.regions.dtype == np.float16 else "float32"

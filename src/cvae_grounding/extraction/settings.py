@@ -10,7 +10,8 @@ from cvae_grounding.core.limits import check_regions
 from cvae_grounding.io.videos import FrameRule
 from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 
-_VERSION = 1  # of the method: the same settings must always give the same features
+# Raise this if the same settings ever come to give other features.
+_VERSION = 1
 _LARGEST_SIZE = 2048
 
 Precision = Literal["fp32", "bf16"]
@@ -55,7 +56,7 @@ class ExtractorSettings:
 
     @property
     def provenance(self) -> str:
-        """Names what a model cannot do without; the ranking and the precision may differ."""
+        """The settings that must match for a model to work. Ranking and precision need not."""
         detector = f"{short_name(self.detector)}, {self.size} px, class embeddings"
         return with_cnn(detector, self.cnn) if self.cnn else detector
 

@@ -63,7 +63,7 @@ class JournaledFile(io.FileIO):
         self._forget()
 
     def clear(self) -> None:
-        """Empty the file for good."""
+        """Empty the file. This cannot be rolled back."""
         super().truncate(0)
         self._forget()
 
@@ -106,7 +106,7 @@ class JournaledFile(io.FileIO):
 
     def _roll_back(self) -> None:
         journal = self._undo_path.read_bytes() if self._undo_path.exists() else b""
-        # A journal beside an empty file has outlived its own.
+        # If the file is empty, any journal beside it belongs to an earlier file, since removed.
         if len(journal) >= _SIZE.size and os.fstat(self.fileno()).st_size:
             super().truncate(*_SIZE.unpack_from(journal))
             runs, position = [], _SIZE.size

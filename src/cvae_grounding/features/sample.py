@@ -11,7 +11,8 @@ from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.core.limits import check_regions
 
 _ARRAYS = ("boxes", "regions", "scores", "global_feature", "grid", "frames", "position")
-_FLOAT16_INFINITY, _FLOAT16_MINUS_INFINITY = 0x7C00, 0xFC00  # as bits; each sign's NaNs lie above
+# The bit patterns of ±infinity in float16. Those of the NaNs of each sign are larger.
+_FLOAT16_INFINITY, _FLOAT16_MINUS_INFINITY = 0x7C00, 0xFC00
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ def read_split_ids(path: Path, split: str) -> list[str]:
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Millions of small objects, none in a cycle, would otherwise be scanned over and over."""
+    """Pause garbage collection, which would scan the millions of new objects again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -99,7 +99,7 @@ def _common_singulars(words: Mapping[str, int]) -> list[str]:
 
 
 def _label(sentence: Sentence, labels: Mapping[str, str]) -> Sentence:
-    """Keep the mentions whose word has a class, and give them that."""
+    """Keep the mentions whose word has a class, and label them with it."""
     kept = (mention for mention in sentence.mentions if mention.label in labels)
     mentions = (Mention(m.position, labels[m.label], m.boxes, m.frames) for m in kept)
     return Sentence(sentence.tokens, tuple(mentions))

@@ -13,7 +13,9 @@ from cvae_grounding.text.english import singular, tokenize
 from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 
 _MOST = 500
-_HEAD_SHARE = 0.4  # of a word's uses; verbs and adjectives seldom end a noun phrase
+# A word counts as a noun if this share of its uses end a noun phrase, which verbs and adjectives
+# seldom do.
+_HEAD_SHARE = 0.4
 
 _OF_ONE = {"a", "an", "one", "another", "each", "every", "this"}
 _OPENERS = _OF_ONE | set(

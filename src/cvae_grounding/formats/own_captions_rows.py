@@ -141,7 +141,7 @@ def _table(path: Path, text: str) -> Iterator[Row]:
 
 
 def _find_header(lines: list[str]) -> tuple[int, str, list[str]] | None:
-    """Its index, its delimiter and its cells. A title or notes may come before it."""
+    """The header's line index, delimiter and cells. A title or notes may come before it."""
     for index, line in enumerate(islice(lines, _HEADER_WITHIN)):
         for delimiter in _DELIMITERS:
             cells = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True))

@@ -20,7 +20,8 @@ VIDEO_SUFFIXES = frozenset(
 
 FrameRule = Literal["activitynet", "youcook2"]
 
-_SEEK_BEYOND = 5.0  # seconds; a nearer frame is reached sooner by decoding on
+# Seek to a frame more than this many seconds ahead. Decoding reaches a nearer one sooner.
+_SEEK_BEYOND = 5.0
 
 
 def frame_times(span: tuple[float, float], rule: FrameRule) -> list[float]:
@@ -94,7 +95,7 @@ class Video:
         stream.thread_type = "AUTO"
         self._stream, self._origin = stream, stream.start_time or 0
         ticks = stream.duration
-        # A browser's recordings state no length, and of an MPEG stream's FFmpeg has only a guess.
+        # A browser's recording states no duration, and for an MPEG stream FFmpeg only guesses it.
         if not (ticks or self._container.duration) or self._container.format.name == "mpeg":
             packets = (p for p in self._container.demux(stream) if p.pts is not None)
             ticks = max((p.pts + (p.duration or 0) - self._origin for p in packets), default=0)

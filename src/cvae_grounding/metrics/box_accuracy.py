@@ -101,7 +101,7 @@ class BoxAccuracy(Rule):
     def best_proposals(
         self, sample: Sample, boxes: np.ndarray, frames: np.ndarray
     ) -> list[GroundedSentence]:
-        """The few proposals that score as submitting them all for every query word would."""
+        """A few proposals that give the same score as submitting all of them for every word."""
         inside = np.flatnonzero(frames < len(self.frames[sample.id]))
         true = self.true[sample.id]
         sentences = []

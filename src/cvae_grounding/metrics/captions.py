@@ -21,7 +21,9 @@ Corpus = tuple[java.Pair, ...]
 
 _THRESHOLDS = (0.3, 0.5, 0.7, 0.9)
 _MOST_CAPTIONS_PER_VIDEO = 1000
-_NONSENSE = "qzxjvkwqzxjvkw"  # the official scorer draws a random word, which matches as little
+# The reference of a caption that overlaps no segment. The official scorer draws a random word,
+# which also matches nothing.
+_NONSENSE = "qzxjvkwqzxjvkw"
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _BLEU = ("bleu_1", "bleu_2", "bleu_3", "bleu_4")
 
@@ -149,7 +151,8 @@ def _by_id(corpus: Corpus) -> tuple[dict[int, list[str]], dict[int, list[str]]]:
 
 
 def _cider(corpus: Corpus) -> float:
-    has_words = any(any(references) for _, references in corpus)  # pycocoevalcap fails without
+    # pycocoevalcap's CIDEr raises if no reference has a word.
+    has_words = any(any(references) for _, references in corpus)
     return Cider().compute_score(*_by_id(corpus))[0] if has_words else 0.0
 
 

@@ -105,7 +105,7 @@ def _sentence(
     key: str,
     word: Callable[[int, str, Any], GroundedWord],
 ) -> GroundedSentence:
-    """Given captions are matched by position and generated ones by class; the other is not read."""
+    """Read only what scoring needs: positions in a given caption, classes in a generated one."""
     boxes, read = entry[key], "idx_in_sent" if mode == "GT" else "clss"
     try:
         if len(entry[read]) != len(boxes):

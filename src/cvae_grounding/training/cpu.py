@@ -5,11 +5,13 @@ import platform
 
 import torch
 
-_TRIM_THRESHOLD, _MMAP_MAX = -1, -4  # glibc's M_ constants
+# Parameters of glibc's `mallopt`, from malloc.h.
+_TRIM_THRESHOLD, _MMAP_MAX = -1, -4
 
 
 def tune_cpu() -> None:
-    torch.set_flush_denormal(True)  # sharp attention makes many, and some CPUs crawl on them
+    # Peaked attention weights give many denormal floats, on which some CPUs are very slow.
+    torch.set_flush_denormal(True)
     if platform.libc_ver()[0] == "glibc":
         # Keep freed tensors' memory. Otherwise each step faults all its pages in again.
         mallopt = ctypes.CDLL(None).mallopt

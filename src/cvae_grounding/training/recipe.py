@@ -18,7 +18,7 @@ def describe(instance: object) -> dict[str, Any]:
     Those that the class lists in `unrecorded`, such as data in memory, are left out.
     """
     kind = type(instance)
-    # Public names outlive any move between modules.
+    # Our classes are recorded by their exported names, which stay when their modules move.
     ours = kind.__module__.startswith("cvae_grounding.")
     public = ours and kind.__name__ in cvae_grounding.__all__
     path = f"{'cvae_grounding' if public else kind.__module__}.{kind.__qualname__}"

@@ -48,8 +48,9 @@ class LastCheckpoint(Checkpoint):
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._saved_step, self._saved_time = trainer.global_step, time.monotonic()
         internals.start_next_epoch_afresh(trainer)
-        # The processes agree on when to save or stop over gloo, which does not stall a GPU. Our
-        # SIGTERM handler only sets a flag: Lightning's own broadcasts, and can deadlock.
+        # The processes agree on when to save or stop through a CPU group, which does not stall a
+        # GPU. Our SIGTERM handler only sets a flag. Lightning's handler talks to the other
+        # processes, which can deadlock.
         self._group: Any = dist.new_group(backend="gloo") if trainer.world_size > 1 else None
         internals.disable_sigterm_broadcast(trainer)
         if threading.current_thread() is threading.main_thread():

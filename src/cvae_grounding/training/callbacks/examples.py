@@ -110,7 +110,7 @@ def _generated(module: GroundingModule, sample: Sample) -> tuple[Sentence, Groun
 
 
 def _result(module: GroundingModule, sample: Sample, sentence: Sentence) -> GroundedPicture:
-    """Evaluation keeps no distributions, so the few captions that are shown are read again."""
+    """Run the network again on one caption, because evaluation keeps no distributions."""
     data = module.data
     read = SplitReader(
         [replace(sample, sentences=(sentence,))],

@@ -54,8 +54,8 @@ class RunRecord(Callback):
         checkpoint[KEY] = {"config": self._beyond_the_model(pl_module.data)}
 
     def _beyond_the_model(self, data: Any) -> dict[str, Any]:
-        # The data module has made its paths absolute, so its own account comes first. It cannot
-        # describe an object such as a `Dataset`, but the config that named it can.
+        # The arguments are read from the data module, which has made its paths absolute. Only
+        # objects such as a `Dataset` are taken from the config, which names their class.
         recipe, given = describe(data), self.config["data"].get("init_args", {})
         recipe["init_args"] |= {name: given[name] for name in data.unrecorded if given.get(name)}
         run = {name: self.config[name] for name in _RUN_OPTIONS if name in self.config}
