@@ -58,6 +58,20 @@ def test_a_root_with_only_a_test_split_can_be_tested(tmp_path, others):
         data.setup("fit")
 
 
+@pytest.mark.parametrize("root", ["", "data", "data/flickr30k", "data/flickr30k/flickr30k"])
+def test_the_dictionary_is_found_where_gvds_script_leaves_it(cli, folder, root):
+    wanted = Flickr30kDataModule(folder)
+    words, references = wanted.schema.vocabulary.words, wanted.scorer("val").references
+    (folder / "flickr30k").mkdir()
+    (folder / "dic_flickr30k.json").rename(folder / "flickr30k" / "dic_flickr30k.json")
+    data = Flickr30kDataModule(folder.parents[1] / root)
+    assert data.schema.vocabulary.words == words
+    assert data.schema.classifier.fc7 is not None
+    assert data.scorer("val").references == references != {}
+    cli("pack", "flickr30k", "--root", data.root)
+    assert Flickr30kDataModule(folder.parents[1]).source.path.name == "features.h5"
+
+
 @pytest.mark.parametrize("levels", [0, 1, 2])
 def test_the_download_is_read_in_place_from_any_level(folder, levels):
     data = Flickr30kDataModule([folder, *folder.parents][levels])

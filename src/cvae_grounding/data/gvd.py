@@ -43,7 +43,10 @@ class GvdDataModule(GroundingDataModule):
     @property
     def store_path(self) -> Path:
         in_root = super().store_path
-        return in_root if self.features or in_root.exists() else self.download.folder / in_root.name
+        if self.features:
+            return in_root
+        usual = [folder / in_root.name for folder in self.download.folders]
+        return next(filter(Path.exists, [in_root, *usual]), usual[0])
 
     def open_features(self) -> FeatureSource:
         if self.features or self.store_path.exists():

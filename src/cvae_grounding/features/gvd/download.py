@@ -31,6 +31,19 @@ class Download:
         folder = next((path for path in nested if path.is_dir()), self.root)
         return Path(os.path.normpath(folder))
 
+    @cached_property
+    def folders(self) -> list[Path]:
+        """`folder`, and one of the same name within or around it.
+
+        GVD's script unpacks some of Flickr30k's files into `flickr30k/flickr30k`, and then fails
+        to move them up.
+        """
+        inner, outer = self.folder / self.name, self.folder.parent
+        twins = [inner] if inner.is_dir() else []
+        if outer.name == self.folder.name == self.name:
+            twins.append(outer)
+        return [self.folder, *twins]
+
     @property
     def dictionary_name(self) -> str:
         return f"dic_{self.name}.json"
@@ -52,6 +65,7 @@ class Download:
 
     @property
     def _places(self) -> list[Path]:
-        data = self.folder.parent
-        places = (self.folder, Path(os.path.normpath(self.root)), data, data.parent / self.tools)
+        places = [*self.folders, Path(os.path.normpath(self.root))]
+        places += [folder.parent for folder in self.folders]  # `data`
+        places += [folder.parent.parent / self.tools for folder in self.folders]
         return list(dict.fromkeys(places))

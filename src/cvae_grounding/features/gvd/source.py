@@ -39,7 +39,8 @@ class GvdFeatures(FeatureSource):
         self.path = download.require(self.regions_name, self.remedy)
         self._proposals_path = download.require(self.proposals_name)
         self._opened: tuple[int, h5py.Dataset] | None = None
-        dictionary_path = download.require(download.dictionary_name)
+        remedy = "It comes with GVD's preprocessed annotations; unpack those in the first."
+        dictionary_path = download.require(download.dictionary_name, remedy)
         listed = read_dictionary(dictionary_path).ids
         with reading(self._proposals_path), h5py.File(self._proposals_path) as file:
             self._shape = file["dets_labels"].shape
