@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 from benchmarks import loading, steps
+from benchmarks.launches import launches, print_launches
 from benchmarks.workloads import WORKLOADS
 
 # Each task, and the transcription's task beside which it stands.
@@ -52,7 +53,8 @@ def main() -> None:
         for dataset in options.datasets:
             figures = _compare(dataset, device, precision == "bf16", options.repeats)
             results[dataset] = figures | {
-                "loader": _alone(loading.loader_rate, dataset, Path(scratch))
+                "loader": _alone(loading.loader_rate, dataset, Path(scratch)),
+                "launches": _alone(launches, dataset),
             }
             _print(dataset, results[dataset])
         results["start_up"] = {}
@@ -117,6 +119,7 @@ def _print(dataset: str, figures: dict[str, Any]) -> None:
     print(f"\nMatrix product: {figures['matmul_gflop_per_s']:.0f} GFLOP/s")
     for place, rates in figures["loader"].items():
         print(f"Loader, {place}: {rates['mb_per_s']:.0f} MB/s, {rates['share']:.0%} of sequential")
+    print_launches(figures["launches"])
 
 
 if __name__ == "__main__":

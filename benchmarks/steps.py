@@ -42,7 +42,7 @@ def measure(
         if device == "cpu"
         else torch.cuda.max_memory_allocated() / 2**20
     )
-    with FlopCounterMode(display=False, custom_mapping=_FUSED_LSTM_FLOPS) as counter:
+    with FlopCounterMode(display=False, custom_mapping=_ONEDNN_FLOPS) as counter:
         operation()
     return {
         "seconds": seconds / size,
@@ -103,6 +103,10 @@ def _inference(
     network.head.state.bias[END] = -100  # so that both sides write all 20 words
     visual, captions = batch.visual, batch.captions
 
+    # The transcription borrows our layers. This leaves them with torch's own matrix product.
+    torch.backends.mkldnn.enabled = not plain
+
+    @torch.no_grad()
     def run() -> object:
         with autocast:
             if task == "captioning" and plain:
@@ -121,8 +125,9 @@ def _lstm_flops(inputs: torch.Size, w_ih: torch.Size, w_hh: torch.Size, *_: Any,
     return 2 * inputs[0] * inputs[1] * (w_ih.numel() + w_hh.numel())
 
 
-# torch's counter knows neither of the CPU's fused LSTM kernels.
-_FUSED_LSTM_FLOPS = {
+# torch's counter knows none of oneDNN's kernels.
+_ONEDNN_FLOPS = {
+    torch.ops.aten.mkldnn_linear: lambda rows, weight, *_, **__: 2 * rows[0] * weight.numel(),
     torch.ops.aten.mkldnn_rnn_layer: _lstm_flops,
     torch.ops.aten.mkldnn_rnn_layer_backward: lambda *shapes, **_: 2 * _lstm_flops(*shapes),
 }

@@ -41,7 +41,8 @@ class Transcription:
             location = torch.cat([location, when[..., None]], -1)
         if encoder.detector is not None:
             features = encoder.detector.fc7(features)
-            self.o = encoder.detector.classes(features)
+            classes = encoder.detector.classes
+            self.o = features @ encoder.detector.on_weights(classes.weight).T + classes.bias
         parts = [encoder.fc7_dropout(features), encoder.box(location)]
         if encoder.class_scores:
             parts.append(self.o.softmax(-1))
@@ -57,7 +58,9 @@ class Transcription:
             parts = [visual.global_feature.to(dtype), encoder.position(visual.positions.to(dtype))]
             self.v = encoder.summary(torch.cat([_norm(part) for part in parts], -1))
 
-        if visual.grid is not None:
+        if visual.grid is not None and encoder.frames is not None:
+            self.grid = _gvd_frames(encoder.frames, visual.grid.to(dtype), visual.grid_mask)
+        elif visual.grid is not None:
             self.grid = encoder.cell(visual.grid.to(dtype))
             if encoder.layout.video:
                 self.grid = _bidirectional(encoder.timeline, self.grid, visual.grid_mask.sum(1))
@@ -171,6 +174,18 @@ def greedy(network: Any, visual: Visual, max_length: int) -> Tensor:
         best = model.word_distribution(s, prior.exp()[:, None])[:, 0, :-1].argmax(-1)
         words.append(best.masked_fill(words[-1] == END, END) if t else best)
     return torch.stack(words[1:], 1)
+
+
+def _gvd_frames(layers: Any, frames: Tensor, mask: Tensor) -> Tensor:
+    """torch's own BatchNorm on the real frames alone, and then the two GRUs."""
+    parts = zip(layers.projections, frames.split(layers.widths, -1), strict=True)
+    joined, norm = torch.cat([project(part) for project, part in parts], -1), layers.norm
+    normalised = torch.zeros_like(joined)
+    normalised[mask] = functional.batch_norm(
+        joined[mask], *norm.running.clone(), norm.weight, norm.bias, norm.training
+    )
+    hidden = _bidirectional(layers.first, normalised.relu(), mask.sum(1))
+    return _bidirectional(layers.second, layers.dropout(hidden), mask.sum(1))
 
 
 def _norm(values: Tensor) -> Tensor:

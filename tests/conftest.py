@@ -14,7 +14,8 @@ from tests.training.runs import write_config
 os.environ["OMP_NUM_THREADS"] = "1"
 torch.set_num_threads(1)
 
-# Property tests draw the same examples on every run, and are not timed.
+# Property tests draw the same examples on every run, and are not timed. Their floats need
+# `allow_subnormal=False`, as any command that has run in this process has those flushed to 0.
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -67,3 +68,13 @@ def trained(config, tmp_path_factory):
     with chdir(folder := tmp_path_factory.mktemp("trained")):
         assert main(["fit", "--config", str(config)]) == 0
     return folder
+
+
+@pytest.fixture
+def matmul_flags():
+    """The TF32 flags of the GPU and the CPU, which are put back afterwards."""
+    both = torch.backends.cuda.matmul, torch.backends.mkldnn.matmul
+    yield both
+    torch.set_float32_matmul_precision("highest")
+    for flags in both:
+        flags.fp32_precision = "none"

@@ -31,6 +31,8 @@ def tiny_network(
     detector = Detector((torch.randn(3, 6 if fc7 else 7), torch.randn(3)), hidden)
     sizes = DataSizes(layout, words, 3, 6 if fc7 else 7, frozenset([ARTICLE]), frozenset([LINK]))
     network = Network(Architecture(**architecture), sizes, posterior or LSTMPosterior(), detector)
+    if network.encoder.frames is not None:
+        network.encoder.frames.dropout.p = architecture["dropout"]
     with torch.no_grad():  # far from uniform distributions, which would hide mistakes
         for parameter in network.parameters():
             if parameter.requires_grad:

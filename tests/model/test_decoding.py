@@ -3,6 +3,7 @@ import itertools
 import pytest
 import torch
 from pycocoevalcap.cider.cider import Cider
+from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.transcription import greedy
 from cvae_grounding.core.batch import END
@@ -38,6 +39,23 @@ def test_greedy_matches_the_transcription_and_never_writes_the_unknown_word(seed
         tuple(row[row != END].tolist()) for row in greedy(network, visual, 6)
     ]
     assert (ours.words != UNKNOWN).all()
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+def test_onednns_products_change_only_the_rounding(monkeypatch):
+    network, visual = tiny_network().float().eval().requires_grad_(False), tiny_visual()
+
+    def infer():
+        with torch.inference_mode(), FlopCounterMode(display=False) as in_plain_products:
+            written = Decoding(beam_size=2).search(network, network.encoder(visual))
+            logits = read(network, visual, tiny_captions()).soft_logits
+        return (written.words, logits), in_plain_products.get_total_flops()
+
+    wanted, before = infer()
+    monkeypatch.setattr("cvae_grounding.model.linear._LEAST_WIDTH", 0)
+    found, after = infer()
+    torch.testing.assert_close(found, wanted)
+    assert after < before / 2
 
 
 @pytest.mark.parametrize("seed", range(4))

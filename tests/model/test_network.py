@@ -26,6 +26,7 @@ from tests.networks import (
 MODELS = {
     "flickr": (PICTURES, {}, {}),
     "activitynet": (VIDEO, {}, {}),
+    "gvd": (VIDEO, {}, {"embedding_relu": True, "classifier_relu": True, "frame_encoder": "gvd"}),
     "youcook2": (
         VIDEO,
         {"score": "concat", "gamma": 0},

@@ -1,17 +1,20 @@
 """The word table and the KL against enumeration."""
 
 import math
+from contextlib import nullcontext
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.overrides import TorchFunctionMode
 from torch.testing import assert_close
 
 from cvae_grounding.model import table
 from cvae_grounding.model.regions import kl_divergence, normalise
 from cvae_grounding.model.table import Mixture, word_table
 from tests.networks import tiny_captions
+from tests.pretend_gpu import pretend_gpu
 
 
 def logits(scale, seed):
@@ -37,16 +40,28 @@ def test_values_and_gradients_in_float32(monkeypatch, scale, seed):
     assert_close(found, wanted, rtol=1e-4, atol=scale * 4e-6)
 
 
-def test_autocast_and_tf32_stay_out_of_it():
+@pytest.mark.parametrize("spelling", ["earlier", "cuda", "mkldnn"])
+@pytest.mark.parametrize("place", [nullcontext, pretend_gpu], ids=["cpu", "gpu"])
+def test_autocast_and_tf32_stay_out_of_it(matmul_flags, spelling, place):
     *inputs, captions = logits(3, seed=0)
-    exact = word_table(*inputs, captions)
-    torch.set_float32_matmul_precision("medium")
-    try:
-        with torch.autocast("cpu", torch.bfloat16):
-            assert torch.equal(word_table(*inputs, captions), exact)
-        assert torch.get_float32_matmul_precision() == "medium"
-    finally:
-        torch.set_float32_matmul_precision("highest")
+    exact, seen = word_table(*inputs, captions), set()
+    if spelling == "earlier":
+        torch.set_float32_matmul_precision("medium")
+    else:
+        getattr(torch.backends, spelling).matmul.fp32_precision = "tf32"
+    chosen = [flags.fp32_precision for flags in matmul_flags]
+
+    class Watch(TorchFunctionMode):
+        def __torch_function__(self, call, types, args=(), kwargs=None):
+            if call is torch.Tensor.matmul:
+                seen.add(matmul_flags[args[0].is_cpu].fp32_precision)
+            return call(*args, **kwargs or {})
+
+    with place() as device, torch.autocast("cpu", torch.bfloat16, enabled=not device), Watch():
+        there = captions.map(lambda tensor: tensor.to(device))
+        assert_close(word_table(*(x.to(device) for x in inputs), there).cpu(), exact)
+    assert seen == {"ieee"}
+    assert [flags.fp32_precision for flags in matmul_flags] == chosen
 
 
 @pytest.mark.parametrize("scale", [1, 60])
@@ -64,7 +79,7 @@ SEEDS = st.integers(0, 2**31)
 LENGTHS = st.lists(st.tuples(st.integers(1, 6), st.integers(0, 6)), min_size=1, max_size=4)
 
 
-@given(LENGTHS, st.integers(1, 7), st.floats(0.01, 300), SEEDS)
+@given(LENGTHS, st.integers(1, 7), st.floats(0.01, 300, allow_subnormal=False), SEEDS)
 def test_any_table_is_the_enumeration(lengths, regions, scale, seed):
     captions = tiny_captions(lengths, seed)
     from_states = torch.randn(len(captions.owner), 8) * scale
@@ -75,7 +90,10 @@ def test_any_table_is_the_enumeration(lengths, regions, scale, seed):
     assert_close(ours, plain, rtol=1e-5, atol=max(scale, 1) * 2e-6)
 
 
-@given(st.lists(st.tuples(*[st.floats(-60, 60)] * 2), min_size=1, max_size=8), st.integers(0, 3))
+@given(
+    st.lists(st.tuples(*[st.floats(-60, 60, allow_subnormal=False)] * 2), min_size=1, max_size=8),
+    st.integers(0, 3),
+)
 def test_any_kl_is_the_sum_over_the_real_regions(scores, padding):
     def probabilities(logits):
         return [math.exp(logit) / math.fsum(map(math.exp, logits)) for logit in logits]

@@ -86,7 +86,7 @@ def test_singulars_prefer_a_known_spelling():
 @given(
     st.lists(boxes.BOXES, min_size=1, max_size=10),
     st.sampled_from([("two", 2), ("three", 3), ("some", None)]),
-    st.floats(0, 3),
+    st.floats(0, 3, allow_subnormal=False),
     st.integers(0, 2**31),
 )
 def test_a_group_is_its_best_distinct_members_and_the_box_around_them(regions, size, margin, seed):

@@ -8,7 +8,7 @@ from cvae_grounding.core.layout import FeatureLayout
 
 @dataclass(frozen=True)
 class Architecture:
-    """The sizes and switches of encoder and decoder. The defaults are the paper's for Flickr30k.
+    """The sizes and switches of encoder and decoder. The default sizes are the paper's.
 
     Attributes:
         width: Of encoded regions and LSTM outputs.
@@ -23,6 +23,12 @@ class Architecture:
         use_grid: Read the grid or frame features if the data has them.
         class_head: Add each region's class logits to the logits of the words of those classes.
             Not in the paper.
+        embedding_relu: Follow the word embeddings by ReLU, as GVD does.
+        classifier_relu: Pass the class layer's weights through ReLU and dropout, as GVD does. Only
+            a classifier that reads fc7, as that of GVD's features, is changed. Others, such as
+            those from `extract`, need their negative weights.
+        frame_encoder: For a video's frame features. `gru` is a projection and a bidirectional GRU.
+            `gvd` projects appearance and motion apart, and adds BatchNorm and a second GRU layer.
     """
 
     width: int = 1024
@@ -36,6 +42,9 @@ class Architecture:
     use_global: bool = True
     use_grid: bool = True
     class_head: bool = False
+    embedding_relu: bool = False
+    classifier_relu: bool = False
+    frame_encoder: Literal["gru", "gvd"] = "gru"
 
     def __post_init__(self) -> None:
         if (

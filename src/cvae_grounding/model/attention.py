@@ -1,18 +1,20 @@
 """Scores of each word against the regions of its own picture."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from cvae_grounding.core.batch import Captions
+from cvae_grounding.model.linear import Linear
 from cvae_grounding.model.regions import widen
 
-# How many of concat attention's words × regions × width activations exist at once: what fits a
-# CPU's cache, or what keeps a GPU busy.
+# Concat attention has words × regions × width activations, which are made a block at a time. On a
+# CPU a block is what fits the cache. On a GPU, where each launch costs, their number is fixed.
 _CPU_BLOCK = 2**18
-_GPU_BLOCK = 2**27
+_GPU_BLOCKS = 2
 
 
 class ConcatScore(nn.Module):
@@ -20,8 +22,8 @@ class ConcatScore(nn.Module):
 
     def __init__(self, width: int, attention: int) -> None:
         super().__init__()
-        self.query = nn.Linear(width, attention)
-        self.key = nn.Linear(width, attention, bias=False)
+        self.query = Linear(width, attention)
+        self.key = Linear(width, attention, bias=False)
         self.weight = nn.Parameter(torch.empty(attention).uniform_(-1, 1) * attention**-0.5)
 
     def keys(self, values: Tensor) -> Tensor:
@@ -40,7 +42,7 @@ class DotScore(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.query = nn.Linear(width, width, bias=False)
+        self.query = Linear(width, width, bias=False)
 
     def keys(self, values: Tensor) -> Tensor:
         return values.mT
@@ -85,15 +87,24 @@ class _ConcatScores(torch.autograd.Function):
 def _hidden_blocks(
     queries: Tensor, keys: Tensor, counts: tuple[int, ...]
 ) -> Iterator[tuple[slice, slice, Tensor]]:
-    """sigmoid(2 · (query + key)) for a few pictures, or a few words of one, at a time."""
-    budget = _CPU_BLOCK * torch.get_num_threads() if keys.is_cpu else _GPU_BLOCK
-    rows = max(1, budget // keys[0].numel())
-    together = max(1, rows // queries.shape[1])
+    """sigmoid(2 · (query + key)), for one block of pictures and their words at a time."""
     queries = 2 * queries
+    for pictures, words in _blocks(keys, counts):
+        doubled = torch.add(queries[pictures, words, None], keys[pictures, None], alpha=2)
+        yield pictures, words, doubled.sigmoid_()
+
+
+def _blocks(keys: Tensor, counts: tuple[int, ...]) -> Iterator[tuple[slice, slice]]:
+    """Slices of the B pictures and of their Q words, which together cover every real word."""
+    most = max(counts)
+    if not keys.is_cpu:
+        edges = sorted({most * part // _GPU_BLOCKS for part in range(_GPU_BLOCKS + 1)})
+        yield from ((slice(None), slice(*ends)) for ends in pairwise(edges))
+        return
+    rows = max(1, _CPU_BLOCK * torch.get_num_threads() // keys[0].numel())
+    together = max(1, rows // most)
     for first in range(0, len(counts), together):
         pictures = slice(first, first + together)
         real = max(counts[pictures])
         for start in range(0, real, rows):
-            words = slice(start, min(start + rows, real))
-            doubled = torch.add(queries[pictures, words, None], keys[pictures, None], alpha=2)
-            yield pictures, words, doubled.sigmoid_()
+            yield pictures, slice(start, min(start + rows, real))

@@ -48,6 +48,8 @@ class Encoder(nn.Module, ABC):
         self.register_module("detector", detector)
         if detector is not None:
             detector.classes.requires_grad_(architecture.train_classifier)
+            if architecture.classifier_relu and detector.has_fc7:
+                detector.rectify(architecture.dropout)
         self.build(architecture, sizes)
 
     def build(self, architecture: Architecture, sizes: DataSizes) -> None:

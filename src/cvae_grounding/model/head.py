@@ -7,6 +7,7 @@ from torch.nn import functional
 from cvae_grounding.core.batch import NO_CLASS, Captions
 from cvae_grounding.model.architecture import Architecture, DataSizes
 from cvae_grounding.model.encoder import Scene
+from cvae_grounding.model.linear import Linear
 from cvae_grounding.model.regions import widen
 
 
@@ -23,8 +24,8 @@ class WordHead(nn.Module):
     def __init__(self, architecture: Architecture, sizes: DataSizes) -> None:
         super().__init__()
         self.dropout = nn.Dropout(architecture.dropout)
-        self.state = nn.Linear(architecture.width, sizes.words)
-        self.region = nn.Linear(architecture.width, sizes.words, bias=False)
+        self.state = Linear(architecture.width, sizes.words)
+        self.region = Linear(architecture.width, sizes.words, bias=False)
         self.class_head = architecture.class_head
         if architecture.class_head:
             sizes.require_classifier("architecture.class_head")
@@ -72,11 +73,18 @@ class WordHead(nn.Module):
         # with fewer multiplications: R first if there are few regions.
         project_first = regions < width * mixtures / (mixtures + width)
         per_picture = self.region_logits(values) if project_first else values
-        parts = (tensor.split(captions.counts) for tensor in (from_states, z, captions.targets))
-        likelihoods = []
-        for own, own_states, own_z, words in zip(per_picture, *parts, strict=True):
-            logits = own_z @ own if project_first else self.region_logits(own_z @ own)
-            logits = widen(logits.add_(own_states[:, None])).flatten(0, 1)
+
+        def likelihood(mixed: Tensor, states: Tensor, words: Tensor) -> Tensor:
+            logits = mixed if project_first else self.region_logits(mixed)
+            logits = widen(logits.add_(states[:, None])).flatten(0, 1)
             targets = words[:, None].expand(-1, samples).flatten()
-            likelihoods.append(-functional.cross_entropy(logits, targets, reduction="none"))
-        return torch.cat(likelihoods).view(-1, samples)
+            return -functional.cross_entropy(logits, targets, reduction="none").view(-1, samples)
+
+        if not z.is_cpu:  # all pictures at once, as a GPU pays for each launch
+            padded = captions.by_picture(z)  # (B, Q, S, M)
+            mixed = (padded.flatten(1, 2) @ per_picture).unflatten(1, padded.shape[1:3])
+            return likelihood(captions.by_word(mixed), from_states, captions.targets)
+        # Picture by picture, so that the logits stay in a CPU's cache.
+        parts = (tensor.split(captions.counts) for tensor in (z, from_states, captions.targets))
+        by_picture = zip(per_picture, *parts, strict=True)
+        return torch.cat([likelihood(own_z @ own, *rest) for own, own_z, *rest in by_picture])

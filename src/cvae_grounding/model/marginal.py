@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from cvae_grounding.core.batch import Captions, Visual
-from cvae_grounding.model.network import Network
+from cvae_grounding.model.network import Alignments, Network
 from cvae_grounding.model.objective import Loss, Objective
 from cvae_grounding.model.self_critical import SelfCriticalObjective
 
@@ -32,8 +32,14 @@ class MarginalObjective(Objective):
     ) -> Loss:
         if self.self_critical_from is not None and epoch >= self.self_critical_from:
             return self._self_critical(network, visual, captions, epoch, beta)
-        scene = network.encoder(visual)
-        terms = {"ce": -network(scene, captions).marginal_log_likelihood.mean()}
-        if (own := network.posterior.own_loss(scene, captions)) is not None:
+        return self._likelihood_loss(network(network.encoder(visual), captions))
+
+    def validation_loss(self, alignments: Alignments, epoch: int, beta: float) -> Loss:
+        return self._likelihood_loss(alignments)
+
+    def _likelihood_loss(self, alignments: Alignments) -> Loss:
+        captions, posterior = alignments.captions, alignments.network.posterior
+        terms = {"ce": -alignments.marginal_log_likelihood.mean()}
+        if (own := posterior.own_loss(alignments.scene, captions)) is not None:
             terms["posterior"] = own
         return Loss(terms["ce"] + terms.get("posterior", 0), len(captions.owner), terms)

@@ -42,7 +42,9 @@ class Network(nn.Module):
         self.encoder = encoder or ProjectionEncoder()
         self.encoder.prepare(architecture, sizes, deepcopy(detector))
         self.embed = nn.Sequential(
-            nn.Embedding(sizes.words, architecture.embedding), nn.Dropout(architecture.dropout)
+            nn.Embedding(sizes.words, architecture.embedding),
+            nn.ReLU() if architecture.embedding_relu else nn.Identity(),
+            nn.Dropout(architecture.dropout),
         )
         self.language = LanguageModel(architecture, has_grid=sizes.layout.grid_width > 0)
         self.head = WordHead(architecture, sizes)

@@ -8,8 +8,11 @@ from typing import Literal
 from torch import Tensor
 
 from cvae_grounding.core.batch import Captions, Visual
-from cvae_grounding.model.network import Network
+from cvae_grounding.model.network import Alignments, Network
 from cvae_grounding.model.regions import kl_divergence
+
+LOSS_TERMS = ("loss", "ce", "reconstruction", "kl", "posterior")
+"""The logged terms of our objectives. They are in nats, and lower is better."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,11 @@ class Objective(ABC):
     ) -> Loss:
         """The loss of a batch in the 0-based `epoch`, with `beta` from the β schedule."""
 
+    def validation_loss(self, alignments: Alignments, epoch: int, beta: float) -> Loss:
+        """What is logged as `val/loss`: by default the cross-entropy under soft attention."""
+        cross_entropy = -alignments.soft_log_likelihood.mean()
+        return Loss(cross_entropy, len(alignments.captions.owner), {"ce": cross_entropy})
+
 
 class HybridObjective(Objective):
     """The paper's: (1 − λ) · CE + λ · (E_q[−log p(y_t | z_t)] + β · KL(q ‖ p)), a mean over words.
@@ -75,7 +83,12 @@ class HybridObjective(Objective):
     def __call__(
         self, network: Network, visual: Visual, captions: Captions, epoch: int, beta: float
     ) -> Loss:
-        alignments = network(network.encoder(visual), captions)
+        return self._loss(network(network.encoder(visual), captions), epoch, beta)
+
+    def validation_loss(self, alignments: Alignments, epoch: int, beta: float) -> Loss:
+        return self._loss(alignments, epoch, beta)
+
+    def _loss(self, alignments: Alignments, epoch: int, beta: float) -> Loss:
         weight = self.weight if epoch >= self.warmup_epochs else 0.0
         total = cross_entropy = -alignments.soft_log_likelihood.mean()
         terms = {"ce": cross_entropy, "lambda": total.new_full((), weight)}
@@ -88,4 +101,4 @@ class HybridObjective(Objective):
             terms["kl"] = kl_divergence(alignments.q, alignments.prior).mean()
             cvae = terms["reconstruction"] + beta * terms["kl"]
             total = (1 - weight) * cross_entropy + weight * cvae
-        return Loss(total, len(captions.owner), terms)
+        return Loss(total, len(alignments.captions.owner), terms)

@@ -7,6 +7,8 @@ from torch.nn import functional
 from cvae_grounding.core.batch import Visual
 from cvae_grounding.model.architecture import Architecture, DataSizes
 from cvae_grounding.model.encoder import Encoder, Scene, mean_region
+from cvae_grounding.model.frames import GvdFrameEncoder
+from cvae_grounding.model.linear import Linear
 from cvae_grounding.model.recurrent import BidirectionalRNN
 
 _CORNERS = 4
@@ -28,10 +30,10 @@ class ProjectionEncoder(Encoder):
         layout, detector, width = sizes.layout, self.detector, architecture.width
 
         def projection(inputs: int, outputs: int = width) -> nn.Module:
-            layer = nn.Linear(inputs, outputs)
+            layer = Linear(inputs, outputs)
             return nn.Sequential(layer, nn.ReLU(), nn.Dropout(architecture.dropout))
 
-        has_fc7 = detector is not None and not isinstance(detector.fc7, nn.Identity)
+        has_fc7 = detector is not None and detector.has_fc7
         self.fc7_dropout = nn.Dropout(architecture.dropout if has_fc7 else 0)
         # In a video, a box's time stands beside its corners.
         self.box = projection(
@@ -47,16 +49,18 @@ class ProjectionEncoder(Encoder):
         self.region = projection(region_inputs)
 
         # Each is None where the data lacks its input, which also undoes any earlier `build`.
-        self.position = self.summary = self.cell = self.timeline = None
+        self.position = self.summary = self.cell = self.timeline = self.frames = None
         if layout.positions:
             self.position = projection(_POSITION_WIDTH, _POSITION_EMBEDDING)
             self.summary = projection((layout.global_width or width) + _POSITION_EMBEDDING)
         elif layout.global_width:
             self.summary = projection(layout.global_width)
-        if layout.grid_width:
+        if layout.grid_width and layout.video and architecture.frame_encoder == "gvd":
+            self.frames = GvdFrameEncoder(layout.grid_width, width, architecture.dropout)
+        elif layout.grid_width:
             self.cell = projection(layout.grid_width)
-        if layout.grid_width and layout.video:
-            self.timeline = BidirectionalRNN(nn.GRU, width, width)
+            if layout.video:
+                self.timeline = BidirectionalRNN(nn.GRU, width, width)
 
     def forward(self, visual: Visual) -> Scene:
         features = visual.regions.to(self._dtype)
@@ -87,7 +91,11 @@ class ProjectionEncoder(Encoder):
         return feature if self.summary is None else self.summary(feature)
 
     def _grid(self, visual: Visual) -> Tensor | None:
-        if self.cell is None or visual.grid is None or visual.grid_mask is None:
+        if visual.grid is None or visual.grid_mask is None:
+            return None
+        if self.frames is not None:
+            return self.frames(visual.grid.to(self._dtype), visual.grid_mask)
+        if self.cell is None:
             return None
         cells = self.cell(visual.grid.to(self._dtype))
         return cells if self.timeline is None else self.timeline(cells, visual.grid_mask.sum(1))

@@ -1,7 +1,13 @@
 """Recurrent layers over padded sequences."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
+
+from cvae_grounding.model.linear import linear, suits_onednn
+from cvae_grounding.model.precision import without_autocast
+from cvae_grounding.model.regions import widen
 
 Cell = tuple[Tensor, ...]
 """An LSTM's h and c, each (1, rows, width)."""
@@ -29,14 +35,14 @@ def advance(
         beside = shared.repeat_interleave(rows // len(shared), 0)[:, None].expand(-1, steps, -1)
         inputs = torch.cat([beside, inputs], -1)
     if not inputs.is_cpu:
-        return lstm(inputs, cell)
+        return _call(lstm, inputs, cell)
     if torch.is_autocast_enabled("cpu"):
         # torch picks the fused kernel by the inputs' type, before autocast narrows them. Narrowed
         # here, they get the plain kernel on a CPU whose fused one has no 16-bit form.
         inputs = inputs.to(torch.get_autocast_dtype("cpu"))
     cell = cell or (inputs.new_zeros(1, rows, lstm.hidden_size),) * 2
     if steps == 1:  # the fused kernel repacks the weights, which costs more than one word does
-        h, c = torch.lstm_cell(inputs[:, 0], [part[0] for part in cell], w_ih, *others)
+        h, c = _lstm_cell(inputs[:, 0], cell[0][0], cell[1][0], w_ih, *others)
         return h[:, None], (h[None], c[None])
     outputs, h, c = torch.lstm(
         inputs,
@@ -50,6 +56,28 @@ def advance(
         batch_first=True,
     )
     return outputs, (h, c)
+
+
+def _lstm_cell(inputs: Tensor, h: Tensor, c: Tensor, *weights: Tensor) -> tuple[Tensor, Tensor]:
+    """torch's own, or the same with faster products."""
+    w_ih, w_hh, b_ih, b_hh = weights
+    if not suits_onednn(h, w_hh):
+        return torch.lstm_cell(inputs, (h, c), *weights)
+    admit, keep, new, emit = (linear(inputs, w_ih, b_ih) + linear(h, w_hh, b_hh)).chunk(4, 1)
+    c = keep.sigmoid() * c + admit.sigmoid() * new.tanh()
+    return emit.sigmoid() * c.tanh(), c
+
+
+def _call(layer: nn.RNNBase, inputs: Tensor, cell: Cell | None = None) -> Any:
+    """On a GPU, in float32.
+
+    Autocast would run cuDNN's layers in float16 even under `bf16-mixed`, which has no loss scaler
+    to keep their gradients from underflowing.
+    """
+    if inputs.is_cpu:
+        return layer(inputs, cell)
+    with without_autocast(inputs.device):
+        return layer(widen(inputs), cell)
 
 
 class BidirectionalRNN(nn.Module):
@@ -77,7 +105,7 @@ class BidirectionalRNN(nn.Module):
         def read(layer: nn.RNNBase, sequences: Tensor) -> Tensor:
             if isinstance(layer, nn.LSTM):
                 return advance(layer, sequences, shared=shared)[0]
-            return layer(sequences)[0]
+            return _call(layer, sequences)[0]
 
         backward = mirrored(read(self.backward, mirrored(inputs)))
         return torch.cat([read(self.onward, inputs), backward], -1)

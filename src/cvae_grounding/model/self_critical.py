@@ -11,6 +11,7 @@ from torch.nn import functional
 from cvae_grounding.core.batch import UNKNOWN, Captions, Visual
 from cvae_grounding.model.cider import CiderReward
 from cvae_grounding.model.decoding import Decoding
+from cvae_grounding.model.frames import MaskedBatchNorm
 from cvae_grounding.model.network import Network
 from cvae_grounding.model.objective import Loss, Objective
 
@@ -84,8 +85,9 @@ def _as_lists(captions: Captions) -> list[list[list[int]]]:
 
 @contextmanager
 def _without_dropout(network: Network) -> Iterator[None]:
-    """Unlike `eval()`, this leaves the LSTMs in training mode, as cuDNN's backward pass needs."""
-    active = [m for m in network.modules() if isinstance(m, nn.Dropout) and m.training]
+    """BatchNorm is frozen too. Unlike `eval()`, this lets cuDNN's LSTMs keep their gradients."""
+    kinds = nn.Dropout, MaskedBatchNorm
+    active = [m for m in network.modules() if isinstance(m, kinds) and m.training]
     for module in active:
         module.eval()
     try:

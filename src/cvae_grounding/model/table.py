@@ -6,14 +6,13 @@ The head's logits are A[t] + R[i], so the softmax's normaliser is one matrix pro
 """
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from cvae_grounding.core.batch import Captions
+from cvae_grounding.model.precision import full_precision
 from cvae_grounding.model.regions import widen
 
 # Shifted logits are raised to this before `exp`, which keeps denormal numbers out of the product.
@@ -27,9 +26,12 @@ def word_table(from_states: Tensor, from_regions: Tensor, captions: Captions) ->
     """log p(y_t | z_t = i, y_<t) for the captions' own words: (K, V) and (B, M, V) to (K, M)."""
     states, regions = widen(from_states), widen(from_regions)
     (exp_states, state_peaks), (exp_regions, region_peaks) = map(_exp_below_peak, (states, regions))
-    with _full_precision(states.device):
-        pictures = zip(exp_states.split(captions.counts), exp_regions, strict=True)
-        sums = torch.cat([own_states @ own_regions.T for own_states, own_regions in pictures])
+    with full_precision(states.device):
+        if states.is_cpu:  # picture by picture, so that no padding is multiplied
+            pictures = zip(exp_states.split(captions.counts), exp_regions, strict=True)
+            sums = torch.cat([own_states @ own_regions.T for own_states, own_regions in pictures])
+        else:
+            sums = captions.matmul(exp_states, exp_regions.mT)
 
     # Where A and R peak on very different words, a sum is so small that the floor distorts it.
     # Those few pairs of word and region are recomputed with logsumexp.
@@ -76,15 +78,3 @@ def _exact_normalisers(
     states: Tensor, regions: Tensor, word: Tensor, picture: Tensor, region: Tensor
 ) -> Tensor:
     return (states[word] + regions[picture, region]).logsumexp(-1)
-
-
-@contextmanager
-def _full_precision(device: torch.device) -> Iterator[None]:
-    """Neither autocast nor TF32."""
-    before = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("highest")
-    try:
-        with torch.autocast(device.type, enabled=False):
-            yield
-    finally:
-        torch.set_float32_matmul_precision(before)

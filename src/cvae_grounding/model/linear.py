@@ -1,0 +1,37 @@
+"""Linear layers that take oneDNN's matrix product for inference on a CPU.
+
+Captioning is almost all such products, most of them with a few rows. torch gives those in float32
+to MKL, which is slow for few rows and leaves AMD's AVX-512 unused. Only the rounding differs.
+"""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+# Small products gain little, and converting their rows costs time.
+_LEAST_WIDTH = 400  # of both the inputs and the outputs
+_LEAST_ROWS = 4
+
+
+class Linear(nn.Linear):
+    def forward(self, inputs: Tensor) -> Tensor:
+        return linear(inputs, self.weight, self.bias)
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if not suits_onednn(inputs, weight):
+        return functional.linear(inputs, weight, bias)
+    rows = inputs.flatten(0, -2).to_mkldnn()
+    return functional.linear(rows, weight, bias).to_dense().unflatten(0, inputs.shape[:-1])
+
+
+def suits_onednn(inputs: Tensor, weight: Tensor) -> bool:
+    return (
+        min(weight.shape) >= _LEAST_WIDTH
+        and inputs.shape[:-1].numel() >= _LEAST_ROWS
+        and inputs.is_cpu
+        and inputs.dtype == weight.dtype == torch.float32
+        and not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
+        and torch.backends.mkldnn.is_available()
+        and bool(torch.backends.mkldnn.enabled)
+    )
