@@ -1,10 +1,10 @@
 """Scoring video segments, by the rules of ActivityNet Entities."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from torchmetrics import Metric
 
@@ -50,6 +50,14 @@ class ActivityNetScorer(EntitiesScorer):
                 references[0],
             )
             self.references = []
+
+    def restricted(self, ids: Collection[str]) -> Self:
+        part = super().restricted(ids)
+        videos = {submitted_as(name)[0] for name in ids}
+        part.references = [
+            {video: file[video] for video in file if video in videos} for file in self.references
+        ]
+        return part
 
     def generation(self, **kwargs: Any) -> Metric:
         return GroundingF1(self.samples.values(), self.lemmas, video=True, **kwargs)

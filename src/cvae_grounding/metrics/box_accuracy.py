@@ -1,6 +1,6 @@
 """YouCook2's box and query accuracy, by the rules of NAFAE's scorer."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -10,7 +10,10 @@ from cvae_grounding.core.predictions import GroundedSentence, GroundedWord, Pred
 from cvae_grounding.core.samples import Box, Sample
 from cvae_grounding.formats import youcook2
 from cvae_grounding.metrics.boxes import as_array, as_box, iou, track_of
+from cvae_grounding.metrics.misses import Outcome, is_plural
 from cvae_grounding.metrics.rule import Counts, Rule, Verdicts, count, pooled_mean, ratio
+
+_HIT_FROM = 0.5  # unlike the other benchmarks, this IoU itself is a hit
 
 
 class BoxAccuracy(Rule):
@@ -98,6 +101,18 @@ class BoxAccuracy(Rule):
             "query": count((label, hit) for (_, label), hit in queries.items()),
         }
 
+    def outcomes(self, sample: Sample, sentences: Sequence[GroundedSentence]) -> Iterator[Outcome]:
+        """One for each of the segment's true boxes."""
+        plurals = {
+            mention.label
+            for sentence in sample.sentences
+            for mention in sentence.mentions
+            if is_plural(sentence.tokens, mention.position)
+        }
+        _, overlaps = self._overlaps(sample.id, sentences)
+        for (_, label, _), overlap in zip(self.true[sample.id], overlaps, strict=True):
+            yield Outcome((overlap or 0) >= _HIT_FROM, overlap, label in plurals)
+
     def best_proposals(
         self, sample: Sample, boxes: np.ndarray, frames: np.ndarray
     ) -> list[GroundedSentence]:
@@ -121,6 +136,13 @@ class BoxAccuracy(Rule):
     def _judge(
         self, name: str, sentences: Sequence[GroundedSentence]
     ) -> tuple[int | None, list[bool | None]]:
+        last, overlaps = self._overlaps(name, sentences)
+        return last, [None if overlap is None else overlap >= _HIT_FROM for overlap in overlaps]
+
+    def _overlaps(
+        self, name: str, sentences: Sequence[GroundedSentence]
+    ) -> tuple[int | None, list[float | None]]:
+        """The last frame with a detection, and each true box's best IoU with one of its class."""
         true, length = self.true[name], len(self.frames[name])
         detections: dict[tuple[int, str], list[Box]] = {}
         for word in (word for sentence in sentences for word in sentence.words):
@@ -133,10 +155,10 @@ class BoxAccuracy(Rule):
                 owners.append(index)
                 detected.append(box)
         overlaps = _iou(as_array(detected), as_array([true[index][2] for index in owners]))
-        hits: list[bool | None] = [None] * len(true)
-        for index, hit in zip(owners, (overlaps >= 0.5).tolist(), strict=True):
-            hits[index] = hits[index] or hit
-        return max((int(frame) for frame, _ in detections), default=None), hits
+        best: list[float | None] = [None] * len(true)
+        for index, overlap in zip(owners, overlaps.tolist(), strict=True):
+            best[index] = max(best[index] or 0, overlap)
+        return max((int(frame) for frame, _ in detections), default=None), best
 
 
 def _iou(detected: np.ndarray, true: np.ndarray) -> np.ndarray:

@@ -7,6 +7,9 @@ import numpy as np
 from cvae_grounding.core.predictions import GroundedWord
 from cvae_grounding.core.samples import Box, Mention
 
+HIT_ABOVE = 0.5
+"""The IoU that a word's box must exceed."""
+
 NO_BOX: Box = (0.0, 0.0, 0.0, 0.0)
 """Stands for a frame without a prediction. Being one pixel, it hits no word."""
 
@@ -32,6 +35,11 @@ def track_of(word: GroundedWord) -> tuple[tuple[int, Box], ...]:
 
 def word_hits(pairs: Sequence[tuple[Mention, GroundedWord]]) -> list[bool]:
     """For each pair, whether the word has IoU > 0.5 with any true box, on that box's frame."""
+    return [overlap > HIT_ABOVE for overlap in word_overlaps(pairs)]
+
+
+def word_overlaps(pairs: Sequence[tuple[Mention, GroundedWord]]) -> list[float]:
+    """For each pair, the word's largest IoU with a true box, on that box's frame."""
     owners, true, predicted = [], [], []
     for index, (mention, word) in enumerate(pairs):
         track = dict(track_of(word))
@@ -39,8 +47,9 @@ def word_hits(pairs: Sequence[tuple[Mention, GroundedWord]]) -> list[bool]:
             owners.append(index)
             true.append(box)
             predicted.append(track.get(frame, NO_BOX))
-    hits = entity_iou(as_array(predicted), as_array(true)) > 0.5
-    return (np.bincount(np.array(owners, int)[hits], minlength=len(pairs)) > 0).tolist()
+    largest = np.zeros(len(pairs))
+    np.maximum.at(largest, np.array(owners, int), entity_iou(as_array(predicted), as_array(true)))
+    return largest.tolist()
 
 
 def as_array(boxes: Sequence[Box]) -> np.ndarray:

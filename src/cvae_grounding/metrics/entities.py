@@ -1,7 +1,7 @@
 """What the scorers of Flickr30k Entities and ActivityNet Entities share."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from cvae_grounding.core.samples import Sample
 from cvae_grounding.metrics.captions import texts_of
 from cvae_grounding.metrics.localisation import Localisation, best_proposals
 from cvae_grounding.metrics.metric import GroundingAccuracy
+from cvae_grounding.metrics.misses import Outcome
 from cvae_grounding.metrics.scorer import Scorer
 from cvae_grounding.metrics.submissions import Mode
 
@@ -33,6 +34,9 @@ class EntitiesScorer(Scorer):
     def per_class(self, given: Predictions) -> dict[str, tuple[int, int]]:
         rule = Localisation(self.samples)
         return rule.per_class(rule.judge(given))["accuracy"]
+
+    def outcomes(self, given: Predictions) -> Iterator[Outcome]:
+        return Localisation(self.samples).outcomes(given)
 
     def write(self, folder: Path, given: Predictions, generated: Predictions) -> list[Path]:
         paths = []

@@ -6,7 +6,8 @@ import numpy as np
 
 from cvae_grounding.core.predictions import GroundedSentence, GroundedWord, Predictions
 from cvae_grounding.core.samples import Mention, Sample
-from cvae_grounding.metrics.boxes import as_array, as_box, entity_iou, word_hits
+from cvae_grounding.metrics.boxes import HIT_ABOVE, as_array, as_box, entity_iou, word_overlaps
+from cvae_grounding.metrics.misses import Outcome, is_plural
 from cvae_grounding.metrics.rule import Counts, Rule, Verdicts, class_mean, count, pooled_mean
 
 
@@ -21,8 +22,23 @@ class Localisation(Rule):
 
     def judge(self, predictions: Predictions) -> Verdicts:
         verdicts: dict[str, list[int]] = {name: [] for name in predictions if name in self.samples}
-        places, pairs = [], []
-        for name in verdicts:
+        for (name, rank), overlap in self._overlaps(predictions).items():
+            if overlap > HIT_ABOVE:
+                verdicts[name].append(rank)
+        return verdicts
+
+    def outcomes(self, predictions: Predictions) -> Iterator[Outcome]:
+        overlaps = self._overlaps(predictions)
+        for name, sample in self.samples.items():
+            for rank, (index, mention) in enumerate(_annotated(sample)):
+                overlap = overlaps.get((name, rank))
+                plural = is_plural(sample.sentences[index].tokens, mention.position)
+                yield Outcome((overlap or 0) > HIT_ABOVE, overlap, plural)
+
+    def _overlaps(self, predictions: Predictions) -> dict[tuple[str, int], float]:
+        """The IoU of each annotated word that has a prediction, by its sample and its rank."""
+        pairs = {}
+        for name in filter(self.samples.__contains__, predictions):
             words = {
                 (index, word.position): word
                 for index, sentence in enumerate(predictions[name])
@@ -30,12 +46,8 @@ class Localisation(Rule):
             }
             for rank, (index, mention) in enumerate(_annotated(self.samples[name])):
                 if word := words.get((index, mention.position)):
-                    places.append((name, rank))
-                    pairs.append((mention, word))
-        for (name, rank), hit in zip(places, word_hits(pairs), strict=True):
-            if hit:
-                verdicts[name].append(rank)
-        return verdicts
+                    pairs[name, rank] = mention, word
+        return dict(zip(pairs, word_overlaps(list(pairs.values())), strict=True))
 
     def summarise(self, verdicts: Verdicts) -> dict[str, float]:
         counts = self.per_class(verdicts)["accuracy"]

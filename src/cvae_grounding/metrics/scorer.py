@@ -1,15 +1,17 @@
 """What differs between benchmarks at scoring time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from copy import copy
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from torchmetrics import Metric
 
 from cvae_grounding.core.predictions import GroundedSentence, Predictions
 from cvae_grounding.core.samples import Sample
+from cvae_grounding.metrics.misses import Outcome
 
 
 class Scorer(ABC):
@@ -38,6 +40,12 @@ class Scorer(ABC):
     def has_captions(self) -> bool:
         return any(sample.sentences for sample in self.samples.values())
 
+    def restricted(self, ids: Collection[str]) -> Self:
+        """The same rules, as if the split held only these samples."""
+        part = copy(self)
+        part.samples = {name: sample for name, sample in self.samples.items() if name in ids}
+        return part
+
     @abstractmethod
     def localisation(self, **kwargs: Any) -> Metric:
         """Scores for grounding the given captions, the benchmark's headline first."""
@@ -64,6 +72,10 @@ class Scorer(ABC):
     @abstractmethod
     def per_class(self, given: Predictions) -> dict[str, tuple[int, int]]:
         """Hits and outcomes of the headline localisation score, by class."""
+
+    @abstractmethod
+    def outcomes(self, given: Predictions) -> Iterator[Outcome]:
+        """Each of those outcomes, in an order that does not depend on the predictions."""
 
     @abstractmethod
     def write(self, folder: Path, given: Predictions, generated: Predictions) -> list[Path]:

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
+from cvae_grounding.metrics.misses import CAUSES
 from cvae_grounding.metrics.rule import Counts
 
 
 def format_scores(scores: Mapping[str, float]) -> str:
     """A line for each score, times 100 as papers print them."""
-    return _align([(name, f"{100 * value:.2f}") for name, value in scores.items()])
+    return align([(name, f"{100 * value:.2f}") for name, value in scores.items()])
 
 
 def format_per_class(tables: Mapping[str, Counts]) -> str:
@@ -18,10 +19,22 @@ def format_per_class(tables: Mapping[str, Counts]) -> str:
         for counts in tables.values():
             hits, total = counts.get(label, (0, 0))
             rows[-1] += [f"{100 * hits / total:.2f}" if total else "-", f"{hits}/{total}"]
-    return _align(rows)
+    return align(rows)
 
 
-def _align(rows: Sequence[Sequence[str]]) -> str:
+def format_misses(counts: Mapping[str, int]) -> str:
+    """How many were missed for each cause, and their percentage of all that were scored."""
+    total = sum(counts.values())
+    rows = [
+        (CAUSES[c], f"{n:,}", f"{100 * n / total:.1f}%")
+        for c, n in counts.items()
+        if c in CAUSES and n
+    ]
+    return f"Missed: {total - counts['hit']:,} of {total:,}\n{align(rows)}".rstrip()
+
+
+def align(rows: Sequence[Sequence[str]]) -> str:
+    """Names to the left, and the other columns to the right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])

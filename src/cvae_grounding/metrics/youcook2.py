@@ -1,6 +1,7 @@
 """Scoring YouCook2-BB."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from copy import copy
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from cvae_grounding.metrics.box_accuracy import BoxAccuracy
 from cvae_grounding.metrics.captions import texts_of
 from cvae_grounding.metrics.detections import write_detections, write_server_submission
 from cvae_grounding.metrics.metric import CaptionScores, RuleMetric
+from cvae_grounding.metrics.misses import Outcome
 from cvae_grounding.metrics.scorer import Scorer
 
 
@@ -38,6 +40,12 @@ class YouCook2Scorer(Scorer):
     def has_boxes(self) -> bool:
         return self.rule.has_boxes
 
+    def restricted(self, ids: Collection[str]) -> Self:
+        part = super().restricted(ids)
+        part.rule = copy(self.rule)
+        part.rule.true = {name: true for name, true in self.rule.true.items() if name in ids}
+        return part
+
     def localisation(self, **kwargs: Any) -> Metric:
         return RuleMetric(self.rule, **kwargs)
 
@@ -56,6 +64,10 @@ class YouCook2Scorer(Scorer):
 
     def per_class(self, given: Predictions) -> dict[str, tuple[int, int]]:
         return self.rule.per_class(self.rule.judge(given))["box"]
+
+    def outcomes(self, given: Predictions) -> Iterator[Outcome]:
+        for sample in self.samples.values():
+            yield from self.rule.outcomes(sample, given.get(sample.id, ()))
 
     def write(self, folder: Path, given: Predictions, generated: Predictions) -> list[Path]:
         paths = []
