@@ -8,6 +8,8 @@ model:
     dropout: 0.5
     decoder: two_lstm
     class_scores: true
+    embedding_relu: true
+    classifier_relu: true
   posterior:
     class_path: cvae_grounding.LSTMPosterior
     init_args: {bidirectional: true, score: dot, gamma: 1.0}
@@ -17,7 +19,7 @@ model:
   beta:
     class_path: cvae_grounding.PIBeta
     init_args: {target: 0.06, kp: 0.01, ki: -0.0001}
-  optimisation: {learning_rate: 0.0002, decay: 0.8, decay_every: 3, clip_norm: 0.1}
+  optimisation: {learning_rate: 0.0002, decay: 0.8, decay_every: 3, clip_norm: 0.1, detector_rate: 0.1}
   grounding: {by: q}
   decoding: {method: expected, beam_size: 1, max_length: 20}
 data:
@@ -27,6 +29,6 @@ data:
     num_workers: 2
     min_score: 0.2
     max_length: 20
-    eval_max_length: 40 # as GVD grounds given sentences; the paper states 20
+    eval_max_length: 20 # as the paper; gvd-lengths.yaml has GVD's 40
 trainer:
   max_epochs: 40

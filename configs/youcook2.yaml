@@ -8,6 +8,7 @@ model:
     dropout: 0.5
     decoder: one_lstm
     class_scores: false
+    embedding_relu: true
   posterior:
     class_path: cvae_grounding.LSTMPosterior
     init_args: {bidirectional: true, score: concat, gamma: 0.0}

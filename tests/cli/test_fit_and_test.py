@@ -13,6 +13,7 @@ from pytorch_lightning import Trainer
 from torch.testing import assert_close
 
 import cvae_grounding as cg
+from cvae_grounding.model.objective import LOSS_TERMS
 from tests.datasets import write_flickr30k_store
 from tests.training.plugins import WordPosterior
 from tests.training.runs import finish, last, load, logged, outcome, read_json, start
@@ -172,7 +173,7 @@ def test_a_module_trained_from_python_is_tested_by_the_command(cli, root):
     (scores,) = trainer.validate(module, datamodule=data)
     cli("test", "--ckpt_path=last.ckpt", "--data.test_split=val", NO_JAVA)
     assert read_json("last-val/metrics.json") == pytest.approx(
-        {k[4:]: v for k, v in scores.items()}
+        {k[4:]: v for k, v in scores.items() if k[4:] not in LOSS_TERMS}
     )
 
 

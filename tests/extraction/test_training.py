@@ -4,12 +4,13 @@ import json
 
 import numpy as np
 import pytest
+import torch
 
 import cvae_grounding as cg
 from cvae_grounding.data.youcook2 import YouCook2DataModule
 from tests.datasets import write_youcook2
 from tests.media import DETECTOR_SIZE, draw_picture, write_pictures, write_video
-from tests.training.runs import quiet_trainer, tiny_module
+from tests.training.runs import last, quiet_trainer, tiny_module
 
 SMALL = (
     *(f"--model.architecture.{name}=8" for name in ("width", "embedding", "attention")),
@@ -54,8 +55,9 @@ def test_videos_train_the_youcook2_model(cli, extract, tmp_path):
     assert scores["upper_bound_box_micro"] > 0
 
 
+@pytest.mark.parametrize("paper", [False, True], ids=["ours", "the paper's"])
 @pytest.mark.parametrize("video", [False, True])
-def test_own_files_train_and_test_without_boxes(cli, extract, tmp_path, video):
+def test_own_files_train_and_test_without_boxes(cli, extract, tmp_path, video, paper):
     root, names = tmp_path / "own", "abcde"
     captions = root / "captions.csv"
     if video:
@@ -68,11 +70,18 @@ def test_own_files_train_and_test_without_boxes(cli, extract, tmp_path, video):
         captions.write_text("id,caption\n" + "".join(f"{n},A quokka is asleep\n" for n in names))
     segments = ("--segments", captions) if video else ()
     extract(root / "media", "--captions", captions, *segments, output=root / "features.h5")
-    cli("fit", "--config", "own-data.yaml", "--data.root", root, *SMALL)
+    config = ["--config=own-data.yaml"]
+    if paper:
+        config = [f"--config={'activitynet' if video else 'flickr'}", "--data=CaptionsDataModule"]
+        config += ["--model.objective.warmup_epochs=0", "--data.test_split=test"]
+    cli("fit", *config, "--data.root", root, *SMALL)
     cli("test", "--java", "false", "--output_dir", "results")
 
     (result,) = json.loads((tmp_path / "results/grounding-gt.json").read_text())["results"].values()
     assert (result["1"] if video else result[0])["clss"] == ["quokka"]
+    detector = cg.load(last(tmp_path), "cpu").module.network.encoder.detector.eval()
+    features = -torch.eye(detector.classes.in_features)  # each logit is minus one weight
+    assert (detector(features)[1] > detector.classes.bias).any()
 
 
 def test_an_extractor_in_python_trains_a_model_that_reads_pictures(detector, tmp_path):

@@ -70,6 +70,7 @@ def wandb(monkeypatch, tmp_path):
 def test_wandb_gets_config_curves_and_pictures(cli, wandb):
     cli(*FIT, "--trainer.max_epochs=2", "--wandb")
     folder = Path(wandb.run.dir)
+    assert wandb.run.id == Path("runs/demo-001/wandb-id.txt").read_text().strip()
     assert wandb.run.config["model"]["architecture"]["width"] == 64
     assert {"train/kl", "train/beta", "val/accuracy"} <= set(wandb.run.summary.keys())
     wandb.finish()

@@ -2,7 +2,11 @@
 
 import os
 import signal
+import time
+from collections.abc import Callable
+from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 import torch
 from pytorch_lightning import Callback
@@ -54,6 +58,15 @@ class Saboteur(Callback):
             os.kill(os.getpid(), signal.SIGKILL)
         if self._due(trainer, "terminate"):
             os.kill(os.getpid(), signal.SIGTERM)
+        if self._due(trainer, "terminate-all"):
+            os.killpg(0, signal.SIGTERM)
+            time.sleep(0.5)  # long enough for a worker to die of it, and for torch to notice
+        if self._due(trainer, "interrupt-all"):
+            os.killpg(0, signal.SIGINT)
+            time.sleep(0.5)
+        if self._due(trainer, "interrupt-twice"):
+            signal.raise_signal(signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
         if self._due(trainer, "fill"):
             Path(trainer.default_root_dir, "checkpoints/.last.ckpt.partial").symlink_to("/dev/full")
         if self._due(trainer, "kill-saving"):
@@ -66,6 +79,26 @@ class Saboteur(Callback):
     def _due(self, trainer, fault):
         is_last = trainer.global_rank == trainer.world_size - 1
         return is_last and os.environ.get("FAULT") == f"{fault} {trainer.global_step}"
+
+
+class SlowScoring(Callback):
+    """Makes scoring take longer than the trainer's own collectives will wait."""
+
+    def on_test_epoch_end(self, trainer, pl_module):
+        def slow(scores=pl_module.evaluation.scores, **options):
+            time.sleep(6)
+            return scores(**options)
+
+        pl_module.evaluation.scores = slow
+        trainer.strategy.barrier()
+        torch.distributed.distributed_c10d._set_pg_timeout(timedelta(seconds=3))
+
+
+class Holder(Callback):
+    """Stands for a user's class with free-form arguments."""
+
+    def __init__(self, anything: Any = None, hook: Callable | None = None):
+        self.anything, self.hook = anything, hook
 
 
 def _write_half_and_die(path, data):

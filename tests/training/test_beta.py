@@ -1,9 +1,12 @@
 import math
 
 import pytest
+import torch
+from pytorch_lightning.plugins import MixedPrecision
 
+import cvae_grounding as cg
 from cvae_grounding import LinearBeta, PIBeta
-from tests.training.runs import logged
+from tests.training.runs import logged, quiet_trainer, tiny_data, tiny_module
 
 
 def test_the_controller_follows_its_formula_while_unclipped():
@@ -40,3 +43,84 @@ def test_beta_moves_only_after_the_warm_up(cli, tmp_path, config):
     )
     assert logged(tmp_path, "train/lambda") == [0] * 3 + [0.5] * 6
     assert logged(tmp_path, "train/beta") == pytest.approx([0, 0, 0, 0, 0.1, 0.2, 0.3, 0.35, 0.35])
+
+
+def linear(ramp, cap=0.9):
+    return "--model.beta=LinearBeta", f"--model.beta.ramp={ramp}", f"--model.beta.cap={cap}"
+
+
+def test_a_ramp_may_be_a_share_of_the_run_and_keeps_its_slope_when_extended(cli, tmp_path, config):
+    assert "KL term" not in cli("fit", "-c", config, *linear(0.75), "--trainer.max_epochs=2").err
+    cli("fit", "--resume", "--trainer.max_epochs=3")
+    ramp = 0.75 * 3  # of the three steps after the warm-up
+    assert logged(tmp_path, "train/beta") == pytest.approx(
+        [0] * 4 + [1 / ramp, 2 / ramp] + [0.9] * 3
+    )
+
+
+def test_a_share_counts_optimiser_steps_under_any_objective(cli, tmp_path, config):
+    own = "--model.objective=tests.training.plugins.OnlyKL"
+    cli("fit", "-c", config, own, *linear(0.5), "--trainer.accumulate_grad_batches=2")
+    assert logged(tmp_path, "train/beta") == pytest.approx([0, 1 / 3, 2 / 3, 0.9, 0.9, 0.9])
+
+
+def test_a_share_of_an_endless_run_is_refused(cli, config):
+    error = cli("fit", "-c", config, *linear(0.5), "--trainer.max_epochs=-1", status=2).err
+    assert "no set end" in error
+
+
+@pytest.mark.parametrize(
+    ("flags", "warning"),
+    [
+        (linear(20_000), "this run: 6. β reaches only 0.0003"),
+        (["--model.beta.ki=-0.0001"], "raises β only to 0.0079"),
+        (["--model.objective.warmup_epochs=3"], "ends within its warm-up"),
+        (["--model.beta.ki=-0.0001", "--model.objective.weight=0"], None),
+        (linear(6), None),
+        ([], None),
+    ],
+)
+def test_a_schedule_that_cannot_act_in_time_is_warned_of(cli, config, flags, warning):
+    _, *lines = cli("fit", "-c", config, "--trainer.limit_val_batches=0", *flags).err.splitlines()
+    assert [warning in line for line in lines] == ([True] if warning else [])
+
+
+class Overflowing(cg.HybridObjective):
+    """Its loss and KL are NaN in the steps named."""
+
+    def __init__(self, steps):
+        super().__init__()
+        self.steps, self._done = steps, 0
+
+    def __call__(self, *args):
+        loss, self._done = super().__call__(*args), self._done + 1
+        spoil = math.nan if self._done in self.steps else 1
+        return cg.Loss(loss.total * spoil, loss.count, {"kl": loss.terms["kl"] * spoil})
+
+
+def fit_in_float16(config, overflows):
+    module = tiny_module()
+    module.objective = Overflowing(overflows)
+    precision = MixedPrecision("16-mixed", "cpu", torch.amp.GradScaler("cpu", init_scale=8))
+    trainer = quiet_trainer(max_epochs=3, plugins=precision, limit_val_batches=0)
+    trainer.fit(module, datamodule=tiny_data(config))
+    return module
+
+
+def test_an_overflow_in_float16_costs_a_step_and_no_more(config):
+    module = fit_in_float16(config, [2, 5])
+    assert module.beta.steps == 7
+    assert 0 < module.beta.value < 1
+    assert all(weight.isfinite().all() for weight in module.parameters())
+
+
+def test_lasting_overflows_stop_the_run(config):
+    with pytest.raises(cg.InputError, match="step 6: the loss is not finite"):
+        fit_in_float16(config, list(range(3, 10)))
+
+
+def test_a_saved_nan_is_not_resumed():
+    controller = PIBeta()
+    controller.load_state_dict({"value": math.nan, "steps": 4, "integral": math.nan})
+    assert (controller.steps, controller.value) == (4, 0)
+    assert controller.next_value(1.0) == PIBeta().next_value(1.0)

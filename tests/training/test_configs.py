@@ -23,6 +23,7 @@ CASES = [
     (["activitynet"], datasets.write_gvd_activitynet, "f1_all_per_sentence"),
     (["youcook2"], datasets.write_youcook2, "box_macro"),
     (["flickr8k"], datasets.write_flickr30k_store, "accuracy"),
+    (["flickr8k", "gumbel", "gvd-lengths"], datasets.write_flickr30k_store, "accuracy"),
     (["flickr8k-best"], datasets.write_flickr30k_store, "accuracy"),
     (["flickr8k-best", "no-classifier"], datasets.write_flickr30k_store, "accuracy"),
     (["flickr", "soft-attention"], FLICKR, "accuracy"),
@@ -44,6 +45,32 @@ def configs(*names):
 def test_no_config_is_left_out():
     tested = TESTED_BELOW.union(*(names for names, _, _ in CASES))
     assert tested == {path.stem for path in SHIPPED.iterdir()}
+
+
+def test_gvds_details_are_set_in_the_papers_configs_alone():
+    details = ("embedding_relu: true", "classifier_relu: true", "detector_rate: 0.1", "frame_enc")
+    found = {
+        path.stem: [detail in path.read_text() for detail in details] for path in SHIPPED.iterdir()
+    }
+    assert {name: used for name, used in found.items() if any(used)} == {
+        "flickr": [True, True, True, False],
+        "activitynet": [True, True, True, True],
+        "youcook2": [True, False, False, False],
+    }
+
+
+@pytest.mark.parametrize(("overlays", "cut"), [([], True), (["gvd-lengths"], False)])
+def test_the_paper_grounds_20_words_and_gvd_40(cli, tmp_path, overlays, cut):
+    root = FLICKR(tmp_path / "data")
+    reference = read_json(path := root / "data/flickr30k/flickr30k_cleaned_class.json")
+    for caption in (c for picture in reference["annotations"] for c in picture["captions"]):
+        caption["tokens"] = ["a"] * 20 + caption["tokens"]
+        caption["process_idx"] = [20 + index for index in caption["process_idx"]]
+    path.write_text(json.dumps(reference))
+    cli("fit", *configs("flickr"), *SHORT, f"--data.root={root}", "--trainer.max_steps=1")
+    cli("test", *configs(*overlays), *VAL)
+    misses = read_json("misses.json")
+    assert misses["no_box"] == (sum(misses.values()) if cut else 0)
 
 
 def overlap(a, b):
@@ -87,6 +114,9 @@ def test_fit_and_test(cli, tmp_path, names, write, score):
         results = read_json("grounding-gt.json")["results"]
         wanted, found = recounted_accuracy(data.samples("val"), results), "accuracy"
     assert 0 < wanted < 1
+    misses, scores = read_json("misses.json"), read_json("metrics.json")
+    per_word = scores["box_micro" if score == "box_macro" else "accuracy_per_word"]
+    assert misses["hit"] / sum(misses.values()) == pytest.approx(per_word)
     assert read_json("metrics.json")[found] == pytest.approx(wanted)
     cli("test", "--java=false", "--data.test_split=test")
     assert len(list(tmp_path.glob("runs/*/test/grounding-gt.json"))) == 1

@@ -22,8 +22,11 @@ EACH_STEP = "--checkpoint_minutes=0"
     [
         ("kill 5", [EACH_STEP], -signal.SIGKILL, 5, ""),
         ("kill-saving 4", [], -signal.SIGKILL, 3, ""),
-        ("terminate 3", ["--data.num_workers=1"], 143, 4, "holds step 4"),
+        ("terminate-all 3", ["--data.num_workers=2"], 143, 4, "holds step 4"),
+        ("interrupt-all 4", ["--data.num_workers=2"], 130, 5, "Stopped by Ctrl-C"),
+        ("interrupt-twice 4", [], 1, 3, ""),
         ("terminate-validating 6", [], 143, 6, "holds step 6"),
+        ("terminate-validating 5", ["--trainer.val_check_interval=2"], 143, 5, "holds step 5"),
         ("fill 7", [EACH_STEP], 2, 7, "last.ckpt: could not be written (No space left"),
     ],
 )

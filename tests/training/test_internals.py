@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import pytest
+from lightning_fabric.accelerators import cuda
 from pytorch_lightning import Callback
 from pytorch_lightning.strategies import DDPStrategy
 
@@ -85,3 +86,16 @@ def test_no_step_waits_for_lightnings_sigterm_broadcast(monkeypatch, tmp_path, c
     with pytest.raises(ZeroDivisionError):
         trainer.fit(tiny_module(), datamodule=tiny_data(config))
     assert bool(asked) is not cured
+
+
+def test_lightning_can_read_tf32_that_was_set_in_torchs_newer_way(monkeypatch, matmul_flags):
+    """On a GPU, `Trainer` makes this check just after asking the module for its callbacks."""
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr(cuda, "_is_ampere_or_later", lambda device: True)
+    check = cuda._check_cuda_matmul_precision.__wrapped__
+    matmul_flags[0].fp32_precision = "tf32"
+    with pytest.raises(RuntimeError, match="mix of the legacy and new"):
+        check(None)
+    tiny_module().configure_callbacks()
+    check(None)
+    assert matmul_flags[0].fp32_precision == "tf32"

@@ -101,6 +101,7 @@ def test_the_usual_callbacks_from_yaml_with_a_resumption(cli, tmp_path, config, 
     ("options", "name"),
     [
         ({"monitor": UNCHANGING}, "epoch=0-step=3"),
+        ({"monitor": UNCHANGING, "save_on_train_epoch_end": False}, "epoch=0-step=3"),
         ({"every_n_train_steps": 4, "save_top_k": -1}, "epoch=1-step=4"),
         ({"every_n_train_steps": 6, "save_top_k": -1}, "epoch=1-step=6"),
     ],

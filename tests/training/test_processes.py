@@ -14,6 +14,7 @@ from tests.training.runs import finish, last, load, logged, outcome, read_json, 
 
 # Without dropout and sampling, the processes draw no random numbers.
 EXACT = ["--model.architecture.dropout=0", "--model.objective.estimator=exact"]
+SABOTEUR = "--trainer.callbacks+=tests.training.plugins.Saboteur"
 CLOSE = {"rtol": 1e-3, "atol": 1e-4}
 
 
@@ -27,14 +28,25 @@ def alone(config, tmp_path_factory):
 def test_four_processes_train_and_validate_like_one(tmp_path, config, alone):
     finish(start("fit", "-c", config, *EXACT, "--trainer.devices", 4, cwd=tmp_path))
     assert_close(outcome(tmp_path), outcome(alone), **CLOSE)
-    for name in ("train/loss", "train/kl", "train/beta", "val/accuracy", "val/f1_all", "val/cider"):
+    for name in (
+        "train/loss",
+        "train/kl",
+        "train/beta",
+        "val/accuracy",
+        "val/f1_all",
+        "val/cider",
+        "val/loss",
+        "val/kl",
+    ):
         assert logged(tmp_path, name) == pytest.approx(logged(alone, name), abs=1e-4)
     assert [run.name for run in (tmp_path / "runs").iterdir()] == ["tiny-001"]
     # q's Adam state starts fresh at the switch.
     assert {int(state["step"]) for state in outcome(tmp_path)["adam"].values()} == {6, 9}
 
 
-def test_four_processes_test_like_one_when_one_has_no_word_to_ground(cli, tmp_path, config, alone):
+def test_four_processes_test_like_one_when_one_has_no_word_and_scoring_is_slow(
+    cli, tmp_path, config, alone
+):
     root = shutil.copytree(yaml.safe_load(config.read_text())["data"]["init_args"]["root"], "data")
     reference = read_json(path := tmp_path / root / "flickr30k_cleaned_class.json")
     second = read_json(tmp_path / root / "split_ids_flickr30k_entities.json")["test"][1]
@@ -45,14 +57,29 @@ def test_four_processes_test_like_one_when_one_has_no_word_to_ground(cli, tmp_pa
 
     flags = ["test", "--ckpt_path", last(alone), "--data.root", root, "--java=false"]
     cli(*flags, "--output_dir=one")
-    output = finish(start(*flags, "--output_dir=four", "--trainer.devices=4", cwd=tmp_path))
+    flags += ["--trainer.devices=4", "--trainer.callbacks+=tests.training.plugins.SlowScoring"]
+    output = finish(start(*flags, "--output_dir=four", cwd=tmp_path))
     assert output.count("Results are in") == 1
-    for name in ("metrics.json", "grounding-gt.json", "grounding-gen.json", "captions.json"):
+    for name in (
+        "metrics.json",
+        "misses.json",
+        "grounding-gt.json",
+        "grounding-gen.json",
+        "captions.json",
+    ):
         assert read_json(f"four/{name}") == read_json(f"one/{name}")
 
 
+def test_sigterm_to_every_process_and_worker_saves(tmp_path, config):
+    flags = ["--trainer.devices=2", "--data.num_workers=2", "--keep_best=cider", SABOTEUR]
+    output = finish(start("fit", "-c", config, *flags, cwd=tmp_path, FAULT="terminate-all 4"), 143)
+    assert "Traceback" not in output
+    assert load(tmp_path)["global_step"] == 5
+    assert last(tmp_path).with_name("best.ckpt").is_file()
+
+
 def test_sigterm_to_one_process_ends_all_and_two_torchrun_nodes_resume(tmp_path, config, alone):
-    flags = [*EXACT, "--trainer.devices=2", "--trainer.callbacks+=tests.training.plugins.Saboteur"]
+    flags = [*EXACT, "--trainer.devices=2", SABOTEUR]
     output = finish(start("fit", "-c", config, *flags, cwd=tmp_path, FAULT="terminate 3"), 143)
     assert "holds step 4" in output
     assert load(tmp_path)["global_step"] == 4

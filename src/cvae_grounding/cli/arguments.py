@@ -9,7 +9,7 @@ import yaml
 
 import cvae_grounding
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.io.files import read_text
+from cvae_grounding.io.files import read_yaml
 
 _PACKAGE = Path(cvae_grounding.__file__).parent
 SHIPPED = next(p for p in (_PACKAGE / "configs", _PACKAGE.parents[1] / "configs") if p.is_dir())
@@ -25,7 +25,7 @@ class Arguments:
         found, flags = parser.parse_known_args(args)
         self.flags = ["--help" if flag == "--help_all" else flag for flag in flags]
         self.files = [find_config(name) for name in found.config]
-        self._contents = [_read_config(path) for path in self.files]
+        self._contents = [read_yaml(path) for path in self.files]
 
     @property
     def name(self) -> str | None:
@@ -67,14 +67,3 @@ def find_config(name: str) -> Path:
             return path
     shipped = ", ".join(sorted(path.name for path in SHIPPED.glob("*.yaml")))
     raise InputError(f"{name}: no such config. Name a file, or one of: {shipped}.")
-
-
-def _read_config(path: Path) -> Any:
-    try:
-        return yaml.safe_load(read_text(path))
-    except yaml.YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f"{path}, line {mark.line + 1}" if mark else path
-        raise InputError(
-            f"{where}: not valid YAML ({getattr(error, 'problem', error)}). Mend it."
-        ) from None

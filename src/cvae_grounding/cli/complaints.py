@@ -22,15 +22,10 @@ def bad_option(
         r"Option '(.+?)' is not|not accept option '(.+?)'|arguments: --([\w.]+)", text
     )
     if unknown is None:
-        # A bad optional value gets two complaints: that it is not None, and the real one. Keep only
-        # the real one.
-        cause = re.sub(
-            r"Does not validate .*? Errors: - | - Expected a <class 'NoneType'>.*", "", text
-        )
         sources = list(map(str, arguments.files))
         if arguments.flags:
             sources.append("the flags")
-        return InputError(f"{', '.join(sources)}: {cause.rstrip('.')}. {remedy}")
+        return InputError(f"{', '.join(sources)}: {cause_of(error)}. {remedy}")
 
     key = next(filter(None, unknown.groups()))
     name = key.rpartition(".")[2]
@@ -41,3 +36,10 @@ def bad_option(
     nearest = difflib.get_close_matches(name, set(known) - {name}, 1, cutoff=0.75)
     hint = f"Did you mean `{nearest[0]}`? " if nearest else ""
     return InputError(f"{source}: there is no option `{key}`. {hint}{remedy}")
+
+
+def cause_of(error: Exception) -> str:
+    """A bad optional value gets two complaints: that it is not None, and the real one."""
+    text = " ".join(str(error).split())
+    noise = r"Does not validate .*? Errors: - | - Expected a <class 'NoneType'>.*"
+    return re.sub(noise, "", text).rstrip(".")

@@ -1,8 +1,8 @@
 """`cvae-ground fit`."""
 
-import hashlib
 import shutil
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -13,37 +13,53 @@ from pytorch_lightning.loggers import CSVLogger, Logger, WandbLogger
 from pytorch_lightning.utilities import rank_zero_only
 
 from cvae_grounding.cli.arguments import Arguments
-from cvae_grounding.cli.lightning import Command
+from cvae_grounding.cli.lightning import Command, Saved
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.training import runs
+from cvae_grounding.training.callbacks.best import BestCheckpoint
 from cvae_grounding.training.callbacks.checkpoint import LastCheckpoint
 from cvae_grounding.training.callbacks.examples import ExampleTable
 from cvae_grounding.training.callbacks.record import RunRecord
 from cvae_grounding.training.checkpoint import saved_config
+from cvae_grounding.training.resuming import holding, require_same_data
 
 
 def main(args: Sequence[str]) -> None:
     arguments = Arguments(args)
     checkpoint, saved = _checkpoint_to_resume(arguments), None
     if checkpoint is not None:
-        saved = saved_config(checkpoint)
+        saved = Saved(checkpoint, saved_config(checkpoint))
     elif (start := arguments.path("model.init_from")) is not None:
-        saved = saved_config(start, "model", "data")
+        saved = Saved(start, saved_config(start, "model", "data"))
+        saved.config["data"]["init_args"].pop("classes", None)  # the new data may lack that file
     elif not arguments.files and not arguments.flags:
         raise InputError(
             "Nothing to train. Name a config, as in `cvae-ground fit --config demo.yaml`."
         )
 
     command = Fit(arguments, saved, checkpoint)
+    first = command.trainer.is_global_zero
     try:
-        command.trainer.fit(
-            command.model, datamodule=command.datamodule, ckpt_path=checkpoint, weights_only=True
-        )
+        if checkpoint is not None and command.in_place:
+            rank_zero_only(command.datamodule.prepare_data)()
+            require_same_data(checkpoint, command.datamodule)
+        if checkpoint is not None:
+            command.warn_of_ignored("classes", "min_count", "word_vectors")
+        elif saved is not None:  # the module refuses other classes
+            command.warn_of_ignored("min_count", "word_vectors")
+        with holding(command.run) if first else nullcontext():
+            command.trainer.fit(
+                command.model,
+                datamodule=command.datamodule,
+                ckpt_path=checkpoint,
+                weights_only=True,
+            )
     finally:
         if command.made_run and not (command.run / "config.yaml").exists():
             shutil.rmtree(command.run, ignore_errors=True)  # it never started
-    if command.trainer.is_global_zero and (command.run / runs.LAST).is_file():
-        print(f"Saved {command.run / runs.LAST}. `cvae-ground test` scores it.")
+    for path, flags in ((runs.LAST, ""), (runs.BEST, " --ckpt_path best")):
+        if first and (command.run / path).is_file():
+            print(f"Saved {command.run / path}. `cvae-ground test{flags}` scores it.")
 
 
 def _checkpoint_to_resume(arguments: Arguments) -> Path | None:
@@ -62,11 +78,9 @@ def _checkpoint_to_resume(arguments: Arguments) -> Path | None:
 class Fit(Command):
     """Train a model. Later configs beat earlier ones, and flags beat them all."""
 
-    def __init__(
-        self, arguments: Arguments, saved: dict[str, Any] | None, checkpoint: Path | None
-    ) -> None:
+    def __init__(self, arguments: Arguments, saved: Saved | None, checkpoint: Path | None) -> None:
         self.checkpoint = checkpoint
-        self.made_run = False
+        self.made_run = self.in_place = False
         super().__init__("fit", arguments, saved)
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
@@ -80,6 +94,9 @@ class Fit(Command):
         parser.add_argument(
             "--checkpoint_minutes", type=float, default=10.0, help="Save at least this often."
         )
+        parser.add_argument(
+            "--keep_best", type=str | None, help="Keep best.ckpt too, by this validation score."
+        )
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         options = self.config_init.trainer
@@ -89,6 +106,8 @@ class Fit(Command):
         if options.enable_checkpointing is not False:
             folder = self.run / runs.LAST.parent
             callbacks.append(LastCheckpoint(folder, self.config.checkpoint_minutes))
+        if self.config.keep_best is not None:
+            callbacks.append(BestCheckpoint(self.run / runs.BEST, self.config.keep_best))
         loggers = self._loggers()
         callbacks += [ExampleTable(logger) for logger in loggers if isinstance(logger, WandbLogger)]
         return self.make_trainer(callbacks, default_root_dir=self.run, logger=loggers)
@@ -99,6 +118,7 @@ class Fit(Command):
             asked = self.arguments.path("trainer.default_root_dir")
             stays = asked is None or run.resolve().is_relative_to(asked.resolve())
             if stays and self.checkpoint.name == runs.LAST.name:
+                self.in_place = True
                 return run
         name = self.arguments.name or "run"
         made = rank_zero_only(runs.new_run)(root, name)
@@ -111,8 +131,7 @@ class Fit(Command):
             chosen = CSVLogger(self.run, name="logs")
         loggers = [chosen] if isinstance(chosen, Logger) else list(chosen or [])
         if self.config.wandb:
-            # The same id for the same folder, so that a resumed run continues its curves.
-            identity = hashlib.sha256(str(self.run.resolve()).encode()).hexdigest()[:12]
+            identity = rank_zero_only(runs.wandb_id)(self.run)
             loggers.append(
                 WandbLogger(self.run.name, self.run, id=identity, project="cvae-grounding")
             )

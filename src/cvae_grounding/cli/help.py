@@ -35,6 +35,7 @@ run
   --seed_everything N           the seed (0)
   --resume                      continue the latest run
   --ckpt_path FILE              continue from this checkpoint
+  --keep_best SCORE             keep best.ckpt too, by a val score such as cider or loss
   --wandb                       log to Weights & Biases too
 """
 
@@ -44,7 +45,7 @@ usage: cvae-ground test [--ckpt_path FILE] [options]
 Score a checkpoint and write the official result files. Its own model and data
 options apply, then --config, then flags.
 
-  --ckpt_path FILE              the model (the latest run's)
+  --ckpt_path FILE              the model (the latest run's); `best` is its best.ckpt
   --config NAME                 an overlay, such as gvd-grd.yaml
   --output_dir DIR              for scores and result files (in the run's folder)
   --report                      write report.html, with the misses first

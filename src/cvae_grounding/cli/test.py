@@ -11,8 +11,9 @@ from pytorch_lightning.callbacks import Checkpoint
 from pytorch_lightning.cli import LightningArgumentParser
 
 from cvae_grounding.cli.arguments import Arguments
-from cvae_grounding.cli.lightning import Command
+from cvae_grounding.cli.lightning import Command, Saved
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.io.files import require_file
 from cvae_grounding.training import runs
 from cvae_grounding.training.callbacks.examples import ExampleWriter
 from cvae_grounding.training.callbacks.results import ResultWriter
@@ -24,7 +25,12 @@ def main(args: Sequence[str]) -> None:
     if arguments.wants_help:
         Test(arguments, None, Path())  # prints it, and exits
     checkpoint = arguments.path("ckpt_path") or _latest(arguments)
-    command = Test(arguments, saved_config(checkpoint, "model", "data"), checkpoint)
+    if checkpoint == Path("best") and not checkpoint.is_file():
+        checkpoint = _latest(arguments).with_name(runs.BEST.name)
+        require_file(checkpoint, "`fit` keeps one if it is given --keep_best and a score.")
+    saved = Saved(checkpoint, saved_config(checkpoint, "model", "data"))
+    command = Test(arguments, saved, checkpoint)
+    command.warn_of_ignored("classes", "min_count", "word_vectors")
     if command.trainer.is_global_zero:
         print(f"Testing {checkpoint} on the {command.datamodule.test_split} split")
     command.model.score_tests_with(command.config.java, command.config.spice)
@@ -51,14 +57,16 @@ def _latest(arguments: Arguments) -> Path:
 class Test(Command):
     """Score a checkpoint. Its own model and data options apply, then --config, then flags."""
 
-    def __init__(
-        self, arguments: Arguments, saved: dict[str, Any] | None, checkpoint: Path
-    ) -> None:
+    def __init__(self, arguments: Arguments, saved: Saved | None, checkpoint: Path) -> None:
         self.checkpoint = checkpoint
         super().__init__("test", arguments, saved)
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
-        parser.add_argument("--ckpt_path", type=str | None, help="The default is the latest run's.")
+        parser.add_argument(
+            "--ckpt_path",
+            type=str | None,
+            help="The default is the latest run's last one; `best` is its best one.",
+        )
         parser.add_argument(
             "--output_dir",
             type=str | None,
@@ -77,12 +85,15 @@ class Test(Command):
         # So that a run's own config.yaml can be given as --config.
         parser.add_argument("--wandb", action="store_true", help=SUPPRESS)
         parser.add_argument("--checkpoint_minutes", type=float, help=SUPPRESS)
+        parser.add_argument("--keep_best", type=str | None, help=SUPPRESS)
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         split, run = self.datamodule.test_split, runs.run_of(self.checkpoint)
         beside = (
             run / split if run else self.checkpoint.with_name(f"{self.checkpoint.stem}-{split}")
         )
+        if run and self.checkpoint.name == runs.BEST.name:
+            beside = run / f"{split}-best"
         folder = Path(self.config.output_dir or beside)
         callbacks = [
             ResultWriter(folder),

@@ -113,6 +113,20 @@ class GroundingDataModule(LightningDataModule, ABC):
         """The nouns to ground: by default the detector's, or else the captions' frequent ones."""
         return choose_classes(self.samples("train"), self.source.classifier(), self.origin)
 
+    def named_classes(self) -> Sequence[str] | None:
+        """The classes that the user has chosen, if any."""
+        return None
+
+    def require_classes_of(self, schema: Schema, checkpoint: object) -> None:
+        """Refuse chosen classes other than a trained model's, whose weights fix them."""
+        named, trained = self.named_classes(), schema.vocabulary.classes
+        if named is not None and (different := sorted(set(named) ^ set(trained))):
+            raise InputError(
+                f"{checkpoint}: its classes are not those of --data.classes; they differ in "
+                f"{len(different):,}, such as {different[0]!r}. A trained model keeps its classes. "
+                "Pass --data.classes null, or train a new model without --model.init_from."
+            )
+
     def build_vocabulary(self) -> Vocabulary:
         """The vocabulary of a new model."""
         return Vocabulary.from_samples(self.samples("train"), self.read_classes(), self.min_count)

@@ -73,6 +73,9 @@ class CaptionsDataModule(GroundingDataModule):
             )
         return classes
 
+    def named_classes(self) -> Sequence[str] | None:
+        return None if self.classes is None else read_classes(self.root / self.classes)
+
     def picture(self, sample_id: str, frame: int = 0) -> Path | None:
         files, matcher = self._picture_files
         with suppress(InputError):  # several files fit

@@ -84,6 +84,9 @@ class DatasetDataModule(GroundingDataModule):
             raise InputError(f"{_ORIGIN}: none of `classes` occurs in its training captions.")
         return self.classes
 
+    def named_classes(self) -> Sequence[str] | None:
+        return self.classes
+
     def read_classifier(self, classes: Sequence[str]) -> Classifier | None:
         if self.classifier is None and self.extractor is not None:
             return self.extractor.classifier(classes)

@@ -11,6 +11,7 @@ from torch.utils.data import DataLoader, Dataset
 
 from cvae_grounding.core.batch import Batch
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.data.workers import obey_only_the_parent, starting_workers
 
 
 class Share(NamedTuple):
@@ -63,14 +64,18 @@ class Loader:
         # As a generator, this asks for the position only when the first batch is wanted. Lightning
         # calls `iter` earlier, before it has restored a resumed run's counters.
         epoch, done = self.position()
-        for batch in DataLoader(
+        loader = DataLoader(
             _Batches(self.read),
             batch_size=None,
             sampler=self.shares(epoch)[done:],
             num_workers=self.num_workers,
             pin_memory=self.pin_memory,
             generator=torch.Generator(),  # leaves the global random state alone
-        ):
+            worker_init_fn=obey_only_the_parent,
+        )
+        with starting_workers():
+            batches = iter(loader)
+        for batch in batches:
             if isinstance(batch, InputError):
                 raise batch
             yield batch

@@ -7,12 +7,12 @@ from cvae_grounding.core.errors import InputError
 
 
 @contextmanager
-def needing_extra() -> Iterator[None]:
+def needing_extra(extra: str = "extract", purpose: str = "Extracting features") -> Iterator[None]:
     """Report a failed import inside the block with the command that installs the extra."""
     try:
         yield
     except ImportError as error:
         raise InputError(
-            f"Extracting features needs packages that are not installed ({error}). "
-            'In the cvae-grounding checkout, run: pip install ".[extract]"'
+            f"{purpose} needs packages that are not installed ({error}). "
+            f'In the cvae-grounding checkout, run: pip install ".[{extra}]"'
         ) from None

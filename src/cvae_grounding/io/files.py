@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from cvae_grounding.core.errors import InputError
 
 
@@ -43,6 +45,17 @@ def read_json(path: Path, object_hook: Callable[[dict[str, Any]], Any] | None = 
         raise InputError(
             f"{path}, line {error.lineno}: not valid JSON ({error.msg}). "
             "If the file was cut short, copy or download it again."
+        ) from None
+
+
+def read_yaml(path: Path) -> Any:
+    try:
+        return yaml.safe_load(read_text(path))
+    except yaml.YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f"{path}, line {mark.line + 1}" if mark else path
+        raise InputError(
+            f"{where}: not valid YAML ({getattr(error, 'problem', error)}). Mend it."
         ) from None
 
 

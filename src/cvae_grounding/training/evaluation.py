@@ -1,5 +1,6 @@
 """One pass over a split: predictions first, scores once they are all there."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -13,12 +14,18 @@ from cvae_grounding.metrics.records import gather
 from cvae_grounding.metrics.scorer import Scorer
 from cvae_grounding.model.decoding import Decoding
 from cvae_grounding.model.grounding import Grounding
-from cvae_grounding.model.network import Network
+from cvae_grounding.model.network import Alignments, Network
 from cvae_grounding.placing.sentences import place_words, write_captions
+
+log = logging.getLogger(__name__)
 
 
 class Evaluation:
     """Grounds the given captions, generates and grounds new ones, and scores both.
+
+    Args:
+        usable: How many samples have features. If fewer are predicted, as under Lightning's
+            `limit_val_batches`, only those are scored.
 
     Attributes:
         predictions: By kind. `given` and `generated` use the model's own grounding rule. `q`, `p`,
@@ -32,6 +39,7 @@ class Evaluation:
         grounding: Grounding,
         decoding: Decoding,
         scorer: Scorer,
+        usable: int,
     ) -> None:
         self.network = network
         self.schema = schema
@@ -44,15 +52,16 @@ class Evaluation:
         if network.detector is not None:
             self._rules["detector"] = Grounding("detector")
         self._gathered = False
+        self._usable, self._split_size = usable, len(scorer.samples)
 
-    def predict(self, batch: Batch) -> BatchPredictions:
+    def predict(self, batch: Batch, alignments: Alignments) -> BatchPredictions:
         """One batch's predictions by the model's own rule. They are not kept."""
-        found = self._predict(batch, {"given": self.grounding})
+        found = self._predict(batch, alignments, {"given": self.grounding})
         return BatchPredictions(found.get("given", {}), found.get("generated", {}))
 
-    def update(self, batch: Batch) -> None:
+    def update(self, batch: Batch, alignments: Alignments) -> None:
         """Keep one batch's predictions of every kind."""
-        for kind, predictions in self._predict(batch, self._rules).items():
+        for kind, predictions in self._predict(batch, alignments, self._rules).items():
             self.predictions[kind].update(predictions)
         if self._has_boxes and not batch.filler:
             visual = batch.visual
@@ -63,9 +72,15 @@ class Evaluation:
 
     def gather(self) -> None:
         """Give every process all predictions, in the split's order. All processes must call it."""
-        if self._gathered or not torch.distributed.is_initialized():
+        if self._gathered:
             return
         self._gathered = True
+        if torch.distributed.is_initialized():
+            self._merge_processes()
+        if len(seen := self.predictions["generated"]) < self._usable:
+            self.scorer = self.scorer.restricted(seen.keys())
+
+    def _merge_processes(self) -> None:
         device = self.network.word_classes.device
         for kind in (*self._rules, "generated", "upper_bound"):
             merged = gather(self.predictions[kind], device)
@@ -77,25 +92,29 @@ class Evaluation:
         """Fractions by name. `coverage` is the share of the split that was predicted."""
         scorer, generated = self.scorer, self.predictions["generated"]
         scores: dict[str, float] = {}
+        if len(scorer.samples) < self._split_size:
+            log.warning(
+                f"The trainer's limit on batches left {len(scorer.samples):,} of the "
+                f"{self._split_size:,} samples. The scores are of those alone."
+            )
         if self._has_boxes:
             for kind in (*self._rules, "upper_bound"):
                 own = _score(scorer.localisation(sync_on_compute=False), self.predictions[kind])
                 scores |= own if kind == "given" else {f"{kind}_{name}": own[name] for name in own}
             scores |= _score(scorer.generation(sync_on_compute=False), generated)
         scores |= _score(scorer.captions(official, spice, sync_on_compute=False), generated)
-        return scores | {"coverage": len(generated) / len(scorer.samples)}
+        return scores | {"coverage": len(generated) / self._split_size}
 
     def _predict(
-        self, batch: Batch, rules: Mapping[str, Grounding]
+        self, batch: Batch, alignments: Alignments, rules: Mapping[str, Grounding]
     ) -> dict[str, dict[str, list[GroundedSentence]]]:
         """By kind: the given captions under each of `rules`, and the `generated` ones."""
         if batch.filler:
             return {}
-        visual, scene = batch.visual, self.network.encoder(batch.visual)
+        visual, scene = batch.visual, alignments.scene
         given = [self.scorer.samples[sample_id].sentences for sample_id in batch.ids]
         placed = {}
         if any(given):
-            alignments = self.network(scene, batch.captions)
             for kind, rule in rules.items():
                 placed[kind] = place_words(alignments, given, rule, visual)
         written = write_captions(self.network, scene, self.decoding, self.schema.vocabulary)

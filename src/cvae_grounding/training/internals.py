@@ -4,6 +4,7 @@ Each function says why the public API does not do. `tests/training/test_internal
 fault without its cure, so when a new Lightning no longer needs one, a test there fails.
 """
 
+import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.strategies import DDPStrategy
 
@@ -44,6 +45,15 @@ def disable_sigterm_broadcast(trainer: Trainer) -> None:
     That stalls a GPU, and has no switch. `LastCheckpoint` asks over a CPU group instead.
     """
     trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = _do_nothing  # type: ignore[method-assign]
+
+
+def agree_on_tf32() -> None:
+    """If TF32 was turned on by torch's `fp32_precision`, turn it on by the older flag too.
+
+    On a GPU, Lightning reads the older flag to print a tip. torch raises if the two disagree.
+    """
+    if torch.backends.cuda.matmul.fp32_precision == "tf32":
+        torch.backends.cuda.matmul.allow_tf32 = True
 
 
 def _do_nothing() -> None:

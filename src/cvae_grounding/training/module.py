@@ -1,6 +1,7 @@
 """The LightningModule."""
 
 import logging
+import sys
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -23,7 +24,7 @@ from cvae_grounding.model.decoding import Decoding
 from cvae_grounding.model.encoder import Encoder
 from cvae_grounding.model.grounding import Grounding
 from cvae_grounding.model.network import Alignments, Network
-from cvae_grounding.model.objective import HybridObjective, Loss, Objective
+from cvae_grounding.model.objective import HybridObjective, Objective
 from cvae_grounding.model.posterior import LSTMPosterior, Posterior
 from cvae_grounding.model.projection import ProjectionEncoder
 from cvae_grounding.training import checkpoint as checkpoints
@@ -31,7 +32,14 @@ from cvae_grounding.training import internals
 from cvae_grounding.training.assembly import assemble, reads_grid, without_unused_features
 from cvae_grounding.training.callbacks.beta import BetaSchedule, PIBeta
 from cvae_grounding.training.evaluation import Evaluation
+from cvae_grounding.training.losses import (
+    LossWatch,
+    ValidationLoss,
+    over_all_processes,
+    stop_as_not_finite,
+)
 from cvae_grounding.training.optimisation import Optimisation, StepDecay
+from cvae_grounding.training.processes import from_first_process
 from cvae_grounding.training.recipe import describe, rebuild
 
 log = logging.getLogger(__name__)
@@ -42,7 +50,7 @@ _SETTINGS = {
     "grounding": Grounding,
     "decoding": Decoding,
 }
-_SWAPPABLE: dict[str, type] = {
+SWAPPABLE: dict[str, type] = {
     "posterior": Posterior,
     "objective": Objective,
     "beta": BetaSchedule,
@@ -104,6 +112,7 @@ class GroundingModule(LightningModule):
         self.init_from = init_from
         self.schema: Schema | None = None
         self.seed = 0
+        self._watch = LossWatch()
         self.score_tests_with()
 
     @classmethod
@@ -119,7 +128,7 @@ class GroundingModule(LightningModule):
                 options[name] = (
                     _SETTINGS[name](**recipe)
                     if name in _SETTINGS
-                    else rebuild(recipe, _SWAPPABLE[name])
+                    else rebuild(recipe, SWAPPABLE[name])
                 )
             except (ImportError, AttributeError) as error:
                 raise InputError(
@@ -140,7 +149,7 @@ class GroundingModule(LightningModule):
     def config(self) -> dict[str, Any]:
         """The `model` section of a config that makes this module again."""
         settings = {name: asdict(getattr(self, name)) for name in _SETTINGS}
-        return settings | {name: describe(getattr(self, name)) for name in _SWAPPABLE}
+        return settings | {name: describe(getattr(self, name)) for name in SWAPPABLE}
 
     def score_tests_with(self, java: bool = True, spice: bool = False) -> None:
         """Choose the caption scores of `Trainer.test`.
@@ -170,6 +179,7 @@ class GroundingModule(LightningModule):
             internals.find_unused_parameters(self.trainer)
             if self.schema is None and self.init_from is not None:
                 self._load_weights(checkpoints.read_checkpoint(self.init_from), self.init_from)
+                self.data.require_classes_of(self._require_schema(), self.init_from)
             elif self.schema is None:
                 self._build_for(self.data)
         if self.schema is not None:
@@ -177,20 +187,28 @@ class GroundingModule(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         assert self.schema is not None
-        self._require_finite("a weight", torch.stack([p.detach().sum() for p in self.parameters()]))
-        of_run = checkpoint.get(checkpoints.KEY, {}).get("config", {})  # from `RunRecord`, if any
-        checkpoint[checkpoints.KEY] = {
+        if not torch.stack([p.detach().sum() for p in self.parameters()]).isfinite().all():
+            stop_as_not_finite(self.trainer, "a weight")
+        of_run = checkpoint.get(checkpoints.KEY, {})  # from `RunRecord`, if any
+        config = {"model": self.config(), "data": describe(self.data)} | of_run.get("config", {})
+        checkpoint[checkpoints.KEY] = of_run | {
             "version": checkpoints.VERSION,
             "schema": self.schema.state(),
-            "config": {"model": self.config(), "data": describe(self.data)} | of_run,
+            "config": config,
             "seed": self.seed,
         }
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        self._load_weights(checkpoint, self.trainer.ckpt_path)
-        assert self.schema is not None
-        self.data.schema = self.schema
-        self.seed = checkpoint[checkpoints.KEY]["seed"]
+        path = self.trainer.ckpt_path or ""
+        if Path(path).is_file():  # and not a URL
+            checkpoints.require_intact(Path(path))
+        self._load_weights(checkpoint, path)
+        entry = checkpoint[checkpoints.KEY]
+        self.data.schema, self.seed = self._require_schema(), entry["seed"]
+        if self.trainer.state.fn == "fit":
+            self.optimisation = checkpoints.as_trained(
+                self.optimisation, "optimisation", entry, path
+            )
 
     def _build_for(self, data: GroundingDataModule) -> None:
         if data.schema.vocabulary.words == (END_WORD, UNKNOWN_WORD):
@@ -211,7 +229,9 @@ class GroundingModule(LightningModule):
         self.network = assemble(schema, self.architecture, self.posterior, self.encoder)
 
     def _load_weights(self, checkpoint: dict[str, Any], path: object) -> None:
-        self._build(Schema.from_state(checkpoints.own_entry(checkpoint, path)["schema"]))
+        entry = checkpoints.own_entry(checkpoint, path)
+        self.architecture = checkpoints.as_trained(self.architecture, "architecture", entry, path)
+        self._build(Schema.from_state(entry["schema"]))
         try:
             self.load_state_dict(checkpoint["state_dict"])
         except RuntimeError as error:
@@ -224,21 +244,21 @@ class GroundingModule(LightningModule):
     # Training
 
     def configure_callbacks(self) -> Callback:
+        internals.agree_on_tf32()  # this is the only hook before Lightning looks at the GPU
         return self.beta
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         # With float16, a fused optimiser would unscale the gradients only after our clipping.
         fused = self.device.type in ("cpu", "cuda") and self.trainer.precision != "16-mixed"
-        learning = [parameter for parameter in self.parameters() if parameter.requires_grad]
-        optimizer = torch.optim.Adam(learning, self.optimisation.learning_rate, fused=fused)
+        groups = self.optimisation.groups(self, self.network.encoder.detector)
+        optimizer = torch.optim.Adam(groups, self.optimisation.learning_rate, fused=fused)
         return {"optimizer": optimizer, "lr_scheduler": StepDecay(optimizer, self.optimisation)}
 
     def on_fit_start(self) -> None:
         self.data.order_by(self.seed, partial(internals.batches_done, self.trainer))
 
     def on_train_start(self) -> None:
-        if isinstance(scheduler := self.lr_schedulers(), StepDecay):
-            scheduler.start_at(self.current_epoch)
+        self._set_learning_rate()
         assert self.schema is not None
         architecture, layout, encode = (
             self.architecture,
@@ -257,6 +277,10 @@ class GroundingModule(LightningModule):
             for sample in self.data.usable("train")
         )
 
+    def on_train_epoch_start(self) -> None:
+        """After resuming from a validation's end, Lightning skips one step of the scheduler."""
+        self._set_learning_rate()
+
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         """Seed each step by its number, so that resuming needs no saved random state."""
         step = [self.seed, self.current_epoch, batch_idx, self.global_rank]
@@ -265,11 +289,8 @@ class GroundingModule(LightningModule):
     def training_step(self, batch: Batch, batch_idx: int) -> dict[str, Tensor]:
         beta = self.beta.value
         loss = self.objective(self.network, batch.visual, batch.captions, self.current_epoch, beta)
-        share, means = self._over_all_processes(loss, 0 if batch.filler else loss.count)
-        # Reading a value stalls a GPU, so there it is read only when the logger is about to.
-        every = self.trainer.log_every_n_steps  # type: ignore[attr-defined]
-        if self.device.type == "cpu" or (every and (self.global_step + 1) % every == 0):
-            self._require_finite("the loss", means["loss"])
+        share, means = over_all_processes(self.trainer, loss, 0 if batch.filler else loss.count)
+        self._watch.check(self.trainer, means["loss"])
         logged = means | {"beta": means["loss"].new_full((), beta)}
         self.log_dict({f"train/{name}": value for name, value in logged.items()}, batch_size=1)
         return means | {"loss": loss.total * share}
@@ -278,27 +299,9 @@ class GroundingModule(LightningModule):
         if self.optimisation.clip_norm is not None:
             torch.nn.utils.clip_grad_norm_(self.parameters(), self.optimisation.clip_norm)
 
-    def _over_all_processes(self, loss: Loss, count: int) -> tuple[Tensor, dict[str, Tensor]]:
-        """Average over the words of all processes, of which this one has `count`.
-
-        Returns:
-            The weight of this process's loss, as DDP alone would weight the processes equally
-            whatever their numbers of words; and the mean of each term, for logging.
-        """
-        terms = {"loss": loss.total} | loss.terms
-        values = [torch.ones_like(loss.total), *terms.values()]
-        sums = torch.stack([value.detach().float() for value in values]) * count
-        sums = self.trainer.strategy.reduce(sums, reduce_op="sum")
-        share = count * self.trainer.world_size / sums[0]
-        return share, dict(zip(terms, sums[1:] / sums[0], strict=True))
-
-    def _require_finite(self, name: str, values: Tensor) -> None:
-        if not values.isfinite().all():
-            raise InputError(
-                f"Training stopped at epoch {self.current_epoch}, step {self.global_step}: {name} "
-                "is not finite. Any earlier checkpoint is intact. Lower "
-                "--model.optimisation.learning_rate, or check the scale of the features."
-            )
+    def _set_learning_rate(self) -> None:
+        if isinstance(scheduler := self.lr_schedulers(), StepDecay):
+            scheduler.start_at(self.current_epoch)
 
     def _notice(self, missing: str) -> None:
         if self.trainer.is_global_zero:
@@ -307,42 +310,60 @@ class GroundingModule(LightningModule):
     # Validation, testing and prediction
 
     def on_validation_epoch_start(self) -> None:
-        self._start_evaluation("val")
+        self.evaluation = self.start_evaluation("val")
+        self._validation_loss = ValidationLoss()
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        self.evaluation.update(batch)
+        alignments = self(batch)
+        self.evaluation.update(batch, alignments)
+        if len(batch.captions.owner) and not batch.filler:
+            # Outside `fit` the model counts as fully trained, and so as past any warm-up.
+            epoch = self.current_epoch if self.trainer.state.fn == "fit" else sys.maxsize
+            loss = self.objective.validation_loss(alignments, epoch, self.beta.value)
+            self._validation_loss.update(loss, alignments)
 
     def on_validation_epoch_end(self) -> None:
         if not self.trainer.sanity_checking:
             self._log_scores("val")
+            self._log_shared("val", self._validation_loss.compute(self.trainer))
 
     def on_test_epoch_start(self) -> None:
-        self._start_evaluation(self.data.test_split)
+        self.evaluation = self.start_evaluation(self.data.test_split)
 
     def test_step(self, batch: Batch, batch_idx: int) -> None:
-        self.evaluation.update(batch)
+        self.evaluation.update(batch, self(batch))
 
     def on_test_epoch_end(self) -> None:
         self._log_scores("test", **self._test_scoring)
 
     def on_predict_epoch_start(self) -> None:
-        self._start_evaluation(self.data.test_split)
+        self.evaluation = self.start_evaluation(self.data.test_split)
 
     def predict_step(self, batch: Batch, batch_idx: int) -> BatchPredictions:
         """Ground the batch's own captions, and write and ground a new one for each sample."""
-        return self.evaluation.predict(batch)
+        return self.evaluation.predict(batch, self(batch))
+
+    def start_evaluation(self, split: str) -> Evaluation:
+        """An empty evaluation of a split of the trainer's data."""
+        schema, scorer = self._require_schema(), self.data.scorer(split)
+        return Evaluation(
+            self.network,
+            schema,
+            self.grounding,
+            self.decoding,
+            scorer,
+            len(self.data.usable(split)),
+        )
 
     def _require_schema(self) -> Schema:
         if self.schema is None:
             raise InputError("There is no trained model yet. Call `fit`, or give `ckpt_path`.")
         return self.schema
 
-    def _start_evaluation(self, split: str) -> None:
-        schema, scorer = self._require_schema(), self.data.scorer(split)
-        self.evaluation = Evaluation(self.network, schema, self.grounding, self.decoding, scorer)
-
     def _log_scores(self, prefix: str, **options: bool) -> None:
         self.evaluation.gather()
-        scores = self.evaluation.scores(**options) if self.trainer.is_global_zero else {}
-        self.scores = self.trainer.strategy.broadcast(scores)
-        self.log_dict({f"{prefix}/{k}": value for k, value in self.scores.items()}, sync_dist=True)
+        self.scores = from_first_process(partial(self.evaluation.scores, **options))
+        self._log_shared(prefix, self.scores)
+
+    def _log_shared(self, prefix: str, values: dict[str, float]) -> None:
+        self.log_dict({f"{prefix}/{name}": value for name, value in values.items()}, sync_dist=True)

@@ -4,34 +4,51 @@ from dataclasses import dataclass
 from typing import Any
 
 from pytorch_lightning import Trainer
+from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
+
+from cvae_grounding.model.detector import Detector
+
+_SHARE = "rate_share"  # a parameter group's share of the learning rate
 
 
 @dataclass(frozen=True)
 class Optimisation:
-    """Adam's settings. The defaults are the paper's for Flickr30k.
+    """Adam's settings. The default schedule is the paper's for Flickr30k.
 
     Attributes:
         learning_rate: In the first epoch.
         decay: The factor by which the rate falls.
         decay_every: The epochs between two such falls.
         clip_norm: The largest gradient norm; null for no clipping.
+        detector_rate: The share of the learning rate at which the detector's fc7 and class weights
+            learn. GVD's is 0.1.
     """
 
     learning_rate: float = 2e-4
     decay: float = 0.8
     decay_every: int = 3
     clip_norm: float | None = 0.1
+    detector_rate: float = 1.0
 
     def __post_init__(self) -> None:
-        if self.learning_rate <= 0 or self.decay <= 0 or self.decay_every < 1:
-            raise ValueError("`learning_rate`, `decay` and `decay_every` must be positive")
+        if min(self.learning_rate, self.decay, self.decay_every, self.detector_rate) <= 0:
+            raise ValueError("the rates, `decay` and `decay_every` must be positive")
         if self.clip_norm is not None and self.clip_norm <= 0:
             raise ValueError("`clip_norm` must be positive, or null for no clipping")
 
     def rate(self, epoch: int) -> float:
         return self.learning_rate * self.decay ** (epoch // self.decay_every)
+
+    def groups(self, module: nn.Module, detector: Detector | None) -> list[dict[str, Any]]:
+        """Adam's parameter groups: one, or a second for a detector that learns at another rate."""
+        apart = set(detector.fine_tuned()) if detector and self.detector_rate != 1 else set()
+        learning = [parameter for parameter in module.parameters() if parameter.requires_grad]
+        groups: list[dict[str, Any]] = [{"params": [p for p in learning if p not in apart]}]
+        if fine_tuned := [p for p in learning if p in apart]:
+            groups.append({"params": fine_tuned, _SHARE: self.detector_rate})
+        return groups
 
 
 class StepDecay(LRScheduler):
@@ -46,7 +63,8 @@ class StepDecay(LRScheduler):
         super().__init__(optimizer)
 
     def get_lr(self) -> list[Any]:
-        return [self.options.rate(self.last_epoch)] * len(self.optimizer.param_groups)
+        rate = self.options.rate(self.last_epoch)
+        return [rate * group.get(_SHARE, 1) for group in self.optimizer.param_groups]
 
     def start_at(self, epoch: int) -> None:
         """Set the rate of `epoch`, whatever a checkpoint has put into the optimiser."""

@@ -35,11 +35,15 @@ def describe(instance: object) -> dict[str, Any]:
 
 def rebuild(recipe: dict[str, Any], base: type[T]) -> T:
     """Make the object again. Only a subclass of `base` is ever called."""
-    module, _, name = recipe["class_path"].rpartition(".")
+    return import_subclass(recipe["class_path"], (base,))(**recipe["init_args"])
+
+
+def import_subclass(path: str, bases: tuple[type, ...]) -> type:
+    module, _, name = path.rpartition(".")
     kind = getattr(import_module(module), name)
-    if not (isinstance(kind, type) and issubclass(kind, base)):
-        raise ImportError(f"{recipe['class_path']} is not a {base.__name__}")
-    return kind(**recipe["init_args"])
+    if not (isinstance(kind, type) and issubclass(kind, bases)):
+        raise ImportError(f"{path} is not a {' or '.join(base.__name__ for base in bases)}")
+    return kind
 
 
 def _argument_names(kind: type) -> list[str]:

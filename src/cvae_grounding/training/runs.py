@@ -1,14 +1,18 @@
 """Run folders: `<root>/<config name>-<number>`, with config.yaml, logs/ and checkpoints/."""
 
+import hashlib
 import itertools
 import re
+import secrets
 from contextlib import suppress
 from pathlib import Path
 
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.io.files import read_text, write_text
 
 DEFAULT_ROOT = Path("runs")
 LAST = Path("checkpoints/last.ckpt")
+BEST = Path("checkpoints/best.ckpt")
 
 _ELSEWHERE = DEFAULT_ROOT / "elsewhere.txt"  # names the latest run made under another root
 
@@ -58,6 +62,17 @@ def run_of(checkpoint: Path) -> Path | None:
         if checkpoint.parent.name == LAST.parent.name and (run / "config.yaml").is_file()
         else None
     )
+
+
+def wandb_id(run: Path) -> str:
+    """The run's id in Weights & Biases. It is kept in the folder, so that resuming continues it."""
+    path = run / "wandb-id.txt"
+    if not path.is_file():
+        # A run that an earlier release has logged has the hash of its path as its id.
+        by_path = hashlib.sha256(str(run.resolve()).encode()).hexdigest()[:12]
+        logged_so = any(run.glob(f"wandb/*-{by_path}"))
+        write_text(path, f"{by_path if logged_so else secrets.token_hex(6)}\n")
+    return read_text(path).strip()
 
 
 def _is_named(run: Path, name: str) -> bool:

@@ -23,10 +23,10 @@ log = logging.getLogger(__name__)
 
 
 class LastCheckpoint(Checkpoint):
-    """Saves `last.ckpt` after each epoch, every few minutes, and on SIGTERM.
+    """Saves `last.ckpt` after each epoch, every few minutes, and on SIGTERM or Ctrl-C.
 
-    It saves before validating, so a failure there costs no training. After a SIGTERM, all processes
-    finish their step and exit with status 143.
+    It saves before validating, so a failure there costs no training. After either signal, all
+    processes finish their step and exit, with status 143 or 130. A second Ctrl-C stops at once.
 
     Args:
         folder: Where to save. The default is `checkpoints` in the trainer's root folder.
@@ -36,7 +36,7 @@ class LastCheckpoint(Checkpoint):
     def __init__(self, folder: str | Path | None = None, every_minutes: float = 10.0) -> None:
         self.folder = folder
         self.every_minutes = every_minutes
-        self._terminated = False
+        self._signal = 0  # the number of the one that has come
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self.path = Path(self.folder or Path(trainer.default_root_dir, "checkpoints")) / "last.ckpt"
@@ -47,14 +47,18 @@ class LastCheckpoint(Checkpoint):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._saved_step, self._saved_time = trainer.global_step, time.monotonic()
+        self._signal = 0
         internals.start_next_epoch_afresh(trainer)
         # The processes agree on when to save or stop through a CPU group, which does not stall a
-        # GPU. Our SIGTERM handler only sets a flag. Lightning's handler talks to the other
+        # GPU. Our signal handler only sets a flag. Lightning's handler talks to the other
         # processes, which can deadlock.
         self._group: Any = dist.new_group(backend="gloo") if trainer.world_size > 1 else None
         internals.disable_sigterm_broadcast(trainer)
         if threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, self._on_sigterm)  # Lightning restores the earlier one
+            # Lightning restores the earlier handlers. A job in the background ignores Ctrl-C.
+            signal.signal(signal.SIGTERM, self._on_signal)
+            if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+                signal.signal(signal.SIGINT, self._on_signal)
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
@@ -62,21 +66,17 @@ class LastCheckpoint(Checkpoint):
         if not optimiser_stepped(trainer, batch_idx):
             return
         overdue = time.monotonic() - self._saved_time >= 60 * self.every_minutes
-        terminated, overdue = self._anywhere(self._terminated, overdue)
-        if (
-            terminated
-            or overdue
-            or trainer.is_last_batch
-            or trainer.global_step == trainer.max_steps
-        ):
+        stop, due = self._largest(self._signal, overdue)
+        if stop or due or trainer.is_last_batch or trainer.global_step == trainer.max_steps:
             self._save(trainer)
-        if terminated:
-            self._exit(trainer)
+        self._exit_on(stop, trainer)
 
     def on_validation_batch_end(self, trainer: Trainer, *_: Any) -> None:
         fitting = trainer.state.fn == "fit" and not trainer.sanity_checking
-        if fitting and self._anywhere(self._terminated)[0]:
-            self._exit(trainer)
+        if fitting and (stop := self._largest(self._signal)[0]):
+            if trainer.global_step != self._saved_step:  # validating within an epoch
+                self._save(trainer)
+            self._exit_on(stop, trainer)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         """Save again if a callback has just taken note of the validation's scores."""
@@ -87,27 +87,32 @@ class LastCheckpoint(Checkpoint):
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.global_step != self._saved_step:  # stopped early, within an epoch
             self._save(trainer)
-        if self._anywhere(self._terminated)[0]:
-            self._exit(trainer)
+        self._exit_on(self._largest(self._signal)[0], trainer)
 
-    def _on_sigterm(self, number: int, frame: FrameType | None) -> None:
-        self._terminated = True
+    def _on_signal(self, number: int, frame: FrameType | None) -> None:
+        if self._signal == number == signal.SIGINT:
+            raise KeyboardInterrupt
+        self._signal = number
 
-    def _anywhere(self, *flags: bool) -> list[bool]:
-        """Each flag, true if it is so in any process."""
-        shared = torch.tensor(flags, dtype=torch.int32)
+    def _largest(self, *values: int) -> list[int]:
+        """Each value's maximum over the processes."""
+        shared = torch.tensor(values, dtype=torch.int32)
         if self._group is not None:
-            dist.all_reduce(shared, group=self._group)
-        return shared.bool().tolist()
+            dist.all_reduce(shared, dist.ReduceOp.MAX, self._group)
+        return shared.tolist()
 
     def _save(self, trainer: Trainer) -> None:
         trainer.save_checkpoint(self.path, weights_only=False)
         self._saved_step, self._saved_time = trainer.global_step, time.monotonic()
 
-    def _exit(self, trainer: Trainer) -> None:
+    def _exit_on(self, number: int, trainer: Trainer) -> None:
+        """Exit as a shell reports a death by that signal. With 0, go on."""
+        if not number:
+            return
         if trainer.is_global_zero:
-            log.warning(f"Stopped by SIGTERM. {self.path} holds step {self._saved_step}.")
-        raise SystemExit(128 + signal.SIGTERM)
+            name = "Ctrl-C" if number == signal.SIGINT else "SIGTERM"
+            log.warning(f"Stopped by {name}. {self.path} holds step {self._saved_step}.")
+        raise SystemExit(128 + number)
 
 
 class _ReplacingIO(TorchCheckpointIO):

@@ -22,5 +22,6 @@ class Progress(TQDMProgressBar):
         super().on_validation_end(trainer, pl_module)
         logged = trainer.callback_metrics
         scores = [f"{n} {100 * logged[f'val/{n}']:.1f}" for n in _SCORES if f"val/{n}" in logged]
+        scores += [f"{n} {logged[f'val/{n}']:.3f}" for n in ("loss", "kl") if f"val/{n}" in logged]
         if scores:
             self.print(f"Epoch {trainer.current_epoch}, val: {', '.join(scores)}")

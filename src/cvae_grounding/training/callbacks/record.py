@@ -12,10 +12,11 @@ from cvae_grounding.io.files import write_text
 from cvae_grounding.training import runs
 from cvae_grounding.training.checkpoint import KEY
 from cvae_grounding.training.recipe import describe
+from cvae_grounding.training.resuming import fingerprint
 
 log = logging.getLogger(__name__)
 
-_RUN_OPTIONS = ("seed_everything", "trainer", "wandb", "checkpoint_minutes", "threads")
+RUN_OPTIONS = ("seed_everything", "trainer", "wandb", "checkpoint_minutes", "keep_best", "threads")
 
 
 class RunRecord(Callback):
@@ -35,6 +36,7 @@ class RunRecord(Callback):
         self.resumed = resumed
 
     def on_fit_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self._fingerprint = fingerprint(pl_module.data)
         if not trainer.is_global_zero:
             return
         model = pl_module.config()
@@ -51,12 +53,15 @@ class RunRecord(Callback):
         self, trainer: Trainer, pl_module: Any, checkpoint: dict[str, Any]
     ) -> None:
         """The module's own hook runs next, and completes this entry."""
-        checkpoint[KEY] = {"config": self._beyond_the_model(pl_module.data)}
+        checkpoint[KEY] = {
+            "config": self._beyond_the_model(pl_module.data),
+            "fingerprint": self._fingerprint,
+        }
 
     def _beyond_the_model(self, data: Any) -> dict[str, Any]:
         # The arguments are read from the data module, which has made its paths absolute. Only
         # objects such as a `Dataset` are taken from the config, which names their class.
         recipe, given = describe(data), self.config["data"].get("init_args", {})
         recipe["init_args"] |= {name: given[name] for name in data.unrecorded if given.get(name)}
-        run = {name: self.config[name] for name in _RUN_OPTIONS if name in self.config}
+        run = {name: self.config[name] for name in RUN_OPTIONS if name in self.config}
         return {"data": recipe} | run

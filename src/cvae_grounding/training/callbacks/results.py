@@ -7,13 +7,14 @@ from typing import Any
 from pytorch_lightning import Callback, Trainer
 
 from cvae_grounding.io.files import write_json, write_text
-from cvae_grounding.metrics.table import format_per_class, format_scores
+from cvae_grounding.metrics.misses import count_misses
+from cvae_grounding.metrics.table import format_misses, format_per_class, format_scores
 
 log = logging.getLogger(__name__)
 
 
 class ResultWriter(Callback):
-    """Writes the official files, `metrics.json` and `per-class.txt` into `folder`, once."""
+    """Writes the official files, `metrics.json`, `per-class.txt` and `misses.json`, once."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -33,7 +34,11 @@ class ResultWriter(Callback):
         print(f"\n{format_scores(pl_module.scores)}\n")
         scorer = pl_module.evaluation.scorer
         if scorer.has_boxes:
-            counts = scorer.per_class(pl_module.evaluation.predictions["given"])
+            given, best = (pl_module.evaluation.predictions[k] for k in ("given", "upper_bound"))
+            misses = count_misses(scorer.outcomes(given), scorer.outcomes(best))
+            write_json(self.folder / "misses.json", misses, indent=2)
+            print(f"{format_misses(misses)}\n")
+            counts = scorer.per_class(given)
             write_text(self.folder / "per-class.txt", format_per_class({"accuracy": counts}) + "\n")
         else:
             log.warning(
