@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint format bench results clean
+.PHONY: install demo test lint format bench results schedules clean
 
 install: .venv/installed
 
@@ -33,6 +33,9 @@ bench: install
 
 results: install
 	$(BIN)/python -m benchmarks.results --root "$(DATA)"
+
+schedules: install
+	$(BIN)/python -m benchmarks.schedules --root "$(DATA)"
 
 clean:
 	rm -rf .venv .mypy_cache .pytest_cache .ruff_cache dist bench.json

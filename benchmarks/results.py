@@ -18,6 +18,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "results.md"
 MODELS = {
     "soft": (("flickr8k", "soft-attention"), (0,)),
     "paper": (("flickr8k",), (0, 1, 2)),
+    "gumbel": (("flickr8k", "gumbel"), (0, 1, 2)),
     "soft+scst": (("flickr8k-scst",), (0,)),
     "paper+scst": (("flickr8k-scst",), (0,)),
     "best": (("flickr8k-best",), (0, 1, 2)),
@@ -57,9 +58,11 @@ ROWS = (
     Row("Detector", "soft", prefix="detector_"),
     Row("Soft attention", "soft"),
     Row("GVD-Grd", "soft", _GVD_GRD),
-    Row("Paper's model, p", "paper", Grounding("p")),
-    Row("Paper's model, q", "paper"),
-    Row("Paper's model, q, after SCST", "paper+scst"),
+    Row("Paper's model (Gumbel), p", "gumbel", Grounding("p")),
+    Row("Paper's model (Gumbel), q", "gumbel"),
+    Row("With our exact estimator, p", "paper", Grounding("p")),
+    Row("With our exact estimator, q", "paper"),
+    Row("With our exact estimator, q, after SCST", "paper+scst"),
     Row("Ours, q alone", "best", prefix="q_"),
     Row("Detector", "soft", Grounding("detector"), tuned=True, prefix=""),
     Row("GVD-Grd, with our SCST and beam search", "soft+scst", _GVD_GRD, tuned=True, flags=_BEAM),
@@ -141,17 +144,23 @@ def _mean_and_spread(values: list[float]) -> str:
     return f"{100 * statistics.mean(values):.1f}{spread}"
 
 
+def rewrite(name: str, table: str) -> None:
+    """Replace the page's table of that name."""
+    before, mark, rest = PAGE.read_text(encoding="utf-8").partition(f"<!-- {name} -->\n")
+    PAGE.write_text(
+        f"{before}{mark}{table}\n{rest[rest.index('<!-- end -->') :]}", encoding="utf-8"
+    )
+    print(f"Rewrote the {name} table of {PAGE}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--root", type=Path, required=True, help="the Flickr8k-Entities folder")
     parser.add_argument("--runs", type=Path, default=Path("runs/results"))
     options = parser.parse_args()
-    study, page = Study(options.root, options.runs), PAGE.read_text(encoding="utf-8")
+    study = Study(options.root, options.runs)
     for split in ("val", "test"):
-        before, mark, rest = page.partition(f"<!-- {split} -->\n")
-        page = f"{before}{mark}{study.table(split)}\n{rest[rest.index('<!-- end -->') :]}"
-    PAGE.write_text(page, encoding="utf-8")
-    print(f"Rewrote {PAGE}")
+        rewrite(split, study.table(split))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 # The public API. Editors and type checkers read this file, and so does `__init__.py`.
 
+from .comparing.comparison import Comparison as Comparison
+from .comparing.comparison import compare as compare
 from .core.errors import InputError as InputError
 from .core.predictions import BatchPredictions as BatchPredictions
 from .core.predictions import GroundedSentence as GroundedSentence

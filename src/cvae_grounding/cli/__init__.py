@@ -16,6 +16,7 @@ from cvae_grounding.core.errors import InputError
 VERBS = {
     "fit": "train a model",
     "test": "score a checkpoint and write the official result files",
+    "compare": "means over seeds and learning curves, from runs",
     "predict": "caption and ground your own pictures or videos",
     "extract": "turn pictures or videos into a feature store",
     "pack": "turn a GVD download into a feature store",

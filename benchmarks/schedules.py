@@ -1,0 +1,48 @@
+"""`make schedules`: the supplement's Figure 1 on Flickr8k-Entities, for docs/results.md."""
+
+import argparse
+from pathlib import Path
+
+from benchmarks.results import PAGE, rewrite
+from cvae_grounding import cli, compare
+
+# The overlays of flickr8k.yaml for each system.
+SYSTEMS = {
+    "constant": ("simple-constant",),
+    "linear": ("simple-linear",),
+    "pi": ("simple-pi",),
+    "soft": ("simple-constant", "soft-attention"),
+}
+SCORES = ("kl", "accuracy", "accuracy_per_word", "p_accuracy", "p_accuracy_per_word", "cider")
+
+
+def train(system: str, seed: int, root: Path, folder: Path) -> Path:
+    """A finished run is left as it is, and an interrupted one carries on."""
+    place = folder / f"{system}-seed{seed}"
+    if not (place / "trained").exists():
+        flags = [f"--config={name}" for name in ("flickr8k", "gumbel", *SYSTEMS[system])]
+        flags += ["--model.objective.warmup_epochs=1", f"--seed_everything={seed}"]
+        flags += [f"--data.root={root}", f"--trainer.default_root_dir={place}"]
+        if status := cli.main(["fit", "--resume", *flags]):
+            raise SystemExit(status)
+        (place / "trained").touch()
+    return place
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--root", type=Path, required=True, help="the Flickr8k-Entities folder")
+    parser.add_argument("--runs", type=Path, default=Path("runs/schedules"))
+    parser.add_argument("--seeds", type=int, default=3)
+    options = parser.parse_args()
+    comparison = compare(
+        train(system, seed, options.root, options.runs)
+        for seed in range(options.seeds)
+        for system in SYSTEMS
+    )
+    comparison.plot(PAGE.with_name("schedules.png"))
+    rewrite("schedules", comparison.table("markdown", SCORES))
+
+
+if __name__ == "__main__":
+    main()
