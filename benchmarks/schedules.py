@@ -33,7 +33,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--root", type=Path, required=True, help="the Flickr8k-Entities folder")
     parser.add_argument("--runs", type=Path, default=Path("runs/schedules"))
-    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--seeds", type=int, default=2)
     options = parser.parse_args()
     comparison = compare(
         train(system, seed, options.root, options.runs)

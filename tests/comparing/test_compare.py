@@ -153,3 +153,10 @@ def test_a_repeated_seed_is_warned_of_and_a_repeated_folder_counts_once(cli):
 def test_bad_input_is_named(cli, flags, message):
     write_run("run")
     assert message in cli("compare", *flags, status=2).err
+
+
+def test_an_unfinished_or_partly_scored_run_is_warned_of(cli, config, trained):
+    cli("fit", "-c", config, "--trainer.max_steps=6", "--trainer.limit_val_batches=2")
+    first, second, _ = cli("compare", "runs", trained).err.splitlines()
+    assert first == "runs/tiny-001: its scores cover 29% of the split."
+    assert second.startswith("runs/tiny-001: has got only to epoch 2.")

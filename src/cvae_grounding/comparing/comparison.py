@@ -128,11 +128,11 @@ def _group(name: str, runs: Sequence[Run], split: str) -> Group:
             )
         if own.get("coverage", 1) < 1:
             log.warning(f"{run.folder}: its scores cover {own['coverage']:.0%} of the split.")
+        if 0 < run.epochs < ((run.config.get("trainer") or {}).get("max_epochs") or 0):
+            log.warning(f"{run.folder}: has got only to epoch {run.epochs}. It may be unfinished.")
     folders = ", ".join(str(run.folder) for run in runs)
     if len({run.config.get("seed_everything") for run in runs}) < len(runs):
         log.warning(f"{folders}: some have the same seed, so their spread is too small.")
-    if len({max(run.curves.get("epoch", {0: 0}).values()) for run in runs}) > 1:
-        log.warning(f"{folders}: they have reached different epochs. Some may be unfinished.")
     shared = [score for score in scores[0] if all(score in own for own in scores)]
     values = {score: tuple(own[score] for own in scores) for score in shared}
     return Group(name, tuple(run.folder for run in runs), values)

@@ -44,6 +44,11 @@ class Run:
                         curves[name][step] = float(row[name])
         return {name: dict(sorted(curve.items())) for name, curve in curves.items()}
 
+    @property
+    def epochs(self) -> int:
+        """How many it has begun; 0 without a log."""
+        return 1 + int(max(self.curves.get("epoch", {}).values(), default=-1))
+
     def scores(self, split: str) -> dict[str, float]:
         """Those that `test` wrote for the split. For `val`, the last validation's come first."""
         if split == "val" and (last := max(self.curves.get("val/coverage", ()), default=-1)) >= 0:
