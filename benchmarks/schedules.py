@@ -6,12 +6,13 @@ from pathlib import Path
 from benchmarks.results import PAGE, rewrite
 from cvae_grounding import cli, compare
 
-# The overlays of flickr8k.yaml for each system.
+# What each system adds to flickr8k.yaml. The paper does not give its cap, so there are two.
 SYSTEMS = {
-    "constant": ("simple-constant",),
-    "linear": ("simple-linear",),
-    "pi": ("simple-pi",),
-    "soft": ("simple-constant", "soft-attention"),
+    "constant": ("--config=simple-constant",),
+    "linear": ("--config=simple-linear",),
+    "linear-high": ("--config=simple-linear", "--model.beta.cap=0.8"),
+    "pi": ("--config=simple-pi",),
+    "soft": ("--config=simple-constant", "--config=soft-attention"),
 }
 SCORES = ("kl", "accuracy", "accuracy_per_word", "p_accuracy", "p_accuracy_per_word", "cider")
 
@@ -20,7 +21,7 @@ def train(system: str, seed: int, root: Path, folder: Path) -> Path:
     """A finished run is left as it is, and an interrupted one carries on."""
     place = folder / f"{system}-seed{seed}"
     if not (place / "trained").exists():
-        flags = [f"--config={name}" for name in ("flickr8k", "gumbel", *SYSTEMS[system])]
+        flags = ["--config=flickr8k", "--config=gumbel", *SYSTEMS[system]]
         flags += ["--model.objective.warmup_epochs=1", f"--seed_everything={seed}"]
         flags += [f"--data.root={root}", f"--trainer.default_root_dir={place}"]
         if status := cli.main(["fit", "--resume", *flags]):

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import subprocess
 import time
 from collections.abc import Callable
 from datetime import timedelta
@@ -59,11 +60,9 @@ class Saboteur(Callback):
         if self._due(trainer, "terminate"):
             os.kill(os.getpid(), signal.SIGTERM)
         if self._due(trainer, "terminate-all"):
-            os.killpg(0, signal.SIGTERM)
-            time.sleep(0.5)  # long enough for a worker to die of it, and for torch to notice
+            _signal_the_group("TERM")
         if self._due(trainer, "interrupt-all"):
-            os.killpg(0, signal.SIGINT)
-            time.sleep(0.5)
+            _signal_the_group("INT")
         if self._due(trainer, "interrupt-twice"):
             signal.raise_signal(signal.SIGINT)
             signal.raise_signal(signal.SIGINT)
@@ -99,6 +98,13 @@ class Holder(Callback):
 
     def __init__(self, anything: Any = None, hook: Callable | None = None):
         self.anything, self.hook = anything, hook
+
+
+def _signal_the_group(name):
+    """From outside it, as a scheduler does. A signal from its parent is an order to a worker."""
+    command = ["sh", "-c", f"kill -s {name} -- -{os.getpgrp()}"]
+    subprocess.run(command, start_new_session=True, check=True)
+    time.sleep(0.5)  # long enough for a worker to die of it, and for torch to notice
 
 
 def _write_half_and_die(path, data):
