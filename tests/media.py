@@ -2,6 +2,7 @@
 
 import json
 import string
+import struct
 from fractions import Fraction
 
 import numpy as np
@@ -37,8 +38,6 @@ def write_video(path, seconds=4, rate=5, codec="mpeg4", rotation=0):
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec, rate=rate)
         stream.width, stream.height, stream.pix_fmt, stream.bit_rate = 64, 48, "yuv420p", 400_000
-        if rotation:
-            stream.set_display_rotation(rotation)
         for number in range(round(seconds * rate)):
             bits = (number >> np.arange(12) & 1).reshape(3, 4).astype(np.uint8)
             image = Image.fromarray(np.kron(bits * 255, np.ones((16, 16), np.uint8)))
@@ -46,7 +45,17 @@ def write_video(path, seconds=4, rate=5, codec="mpeg4", rotation=0):
             frame.pts, frame.time_base = number, Fraction(1, rate)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+    if rotation:
+        _rotate(path, rotation)
     return path
+
+
+def _rotate(path, degrees):
+    """Set an MP4 track's display matrix, as a phone does. Early PyAV can read one but not write."""
+    data, angle = bytearray(path.read_bytes()), np.radians(degrees)
+    cos, sin = (round(2**16 * value) for value in (np.cos(angle), np.sin(angle)))
+    struct.pack_into(">5i", data, data.rindex(b"tkhd") + 44, cos, -sin, 0, sin, cos)
+    path.write_bytes(data)
 
 
 def frame_number(image):

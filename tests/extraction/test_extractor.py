@@ -4,9 +4,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+import transformers
 from PIL import Image
 from torchvision.ops import box_iou
-from transformers import AutoTokenizer, OwlViTForObjectDetection, OwlViTImageProcessorPil
+from transformers import AutoTokenizer, OwlViTForObjectDetection
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.extraction.extractor import Extractor
@@ -14,6 +15,11 @@ from cvae_grounding.extraction.settings import ExtractorSettings
 from cvae_grounding.features.store import FeatureStore
 from cvae_grounding.io.videos import Video
 from tests.media import DETECTOR_SIZE, draw_picture, frame_number, write_video
+
+# The processor that resizes with Pillow has had two names.
+OwlViTImageProcessorPil = getattr(
+    transformers, "OwlViTImageProcessorPil", transformers.OwlViTImageProcessor
+)
 
 NAMES = ("dog", "traffic light", "ox")
 

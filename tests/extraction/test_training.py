@@ -52,7 +52,8 @@ def test_videos_train_the_youcook2_model(cli, extract, tmp_path):
     scores = json.loads((tmp_path / "results" / "metrics.json").read_text())
     assert scores["coverage"] == 1
     assert scores["box_micro"] <= scores["upper_bound_box_micro"]
-    assert scores["upper_bound_box_micro"] > 0
+    misses = json.loads((tmp_path / "results" / "misses.json").read_text())
+    assert misses["no_box"] == 0 < sum(misses.values())  # each annotated frame got a box
 
 
 @pytest.mark.parametrize("paper", [False, True], ids=["ours", "the paper's"])

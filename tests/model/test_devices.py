@@ -10,7 +10,7 @@ from torch.testing import assert_close
 import cvae_grounding as cg
 from benchmarks.launches import count_launches, launches
 from cvae_grounding.core.batch import END, Batch
-from cvae_grounding.model.recurrent import BidirectionalRNN
+from cvae_grounding.model import recurrent
 from cvae_grounding.model.table import word_table
 from tests.networks import VIDEO, gradients, tiny_captions, tiny_network, tiny_visual
 from tests.pretend_gpu import pretend_gpu
@@ -117,18 +117,20 @@ def test_autocast_is_kept_from_cudnns_layers(monkeypatch, kind):
         seen.append((inputs.device.type, inputs.dtype, torch.is_autocast_enabled("cuda")))
         return inputs.new_zeros(*inputs.shape[:2], layer.hidden_size), None
 
-    layer = BidirectionalRNN(kind, 4, 6)
+    layer = recurrent.BidirectionalRNN(kind, 4, 6)
     monkeypatch.setattr(kind, "forward", record)
-    with FakeTensorMode():
+    with pretend_gpu() as device:
+        inputs = torch.zeros(2, 5, 4, dtype=torch.bfloat16, device=device)
+        layer(inputs, torch.ones(2, dtype=torch.long, device=device))
+    with FakeTensorMode():  # only CUDA has an autocast to turn off
         inputs = torch.zeros(2, 5, 4, dtype=torch.bfloat16, device="cuda")
-        lengths = torch.ones(2, dtype=torch.long, device="cuda")
         torch.set_autocast_enabled("cuda", True)  # the context manager would want a real GPU
         try:
-            layer(inputs, lengths)
+            recurrent._call(layer.onward, inputs)
             assert torch.is_autocast_enabled("cuda")
         finally:
             torch.set_autocast_enabled("cuda", False)
-    assert seen == [("cuda", torch.float32, False)] * 2
+    assert seen == [(where, torch.float32, False) for where in ("meta", "meta", "cuda")]
 
 
 @pytest.mark.parametrize("name", ["soft attention", "gumbel", "exact", "marginal"])

@@ -91,9 +91,9 @@ def test_limited_validation_scores_as_a_split_of_what_was_seen(cli, config):
 def test_a_limited_test_of_videos_counts_nothing_unseen(cli, tmp_path, name, write, score):
     flags = [*SMALL, f"--data.root={write(tmp_path / 'data')}", "--data.num_workers=0"]
     cli("fit", "-c", name, *flags, "--trainer.max_steps=1")
-    flags = ["test", "--data.test_split=val", "--data.eval_batch_size=3", "--java=false"]
+    flags = ["test", "--data.test_split=val", "--data.eval_batch_size=1", "--java=false"]
     cli(*flags, "--output_dir=all")
-    cli(*flags, "--output_dir=some", "--trainer.limit_test_batches=1")
+    cli(*flags, "--output_dir=some", "--trainer.limit_test_batches=3")
     some, every = read_json("some/misses.json"), read_json("all/misses.json")
     assert some["no_box"] == 0
     assert 0 < some["hit"] < sum(some.values()) < sum(every.values())
