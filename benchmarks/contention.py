@@ -7,6 +7,7 @@ import time
 
 
 def main() -> None:
+    _demo_seconds()  # the first run also reads the libraries from disk
     idle = _demo_seconds()
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as busy:
         try:

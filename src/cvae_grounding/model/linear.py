@@ -4,6 +4,8 @@ Captioning is almost all such products, most of them with a few rows. torch give
 to MKL, which is slow for few rows and leaves AMD's AVX-512 unused. Only the rounding differs.
 """
 
+from functools import cache
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -11,6 +13,7 @@ from torch.nn import functional
 # Small products gain little, and converting their rows costs time.
 _LEAST_WIDTH = 400  # of both the inputs and the outputs
 _LEAST_ROWS = 4
+_FEW_ROWS = 64  # with more, MKL is the faster wherever it uses the whole processor
 
 
 class Linear(nn.Linear):
@@ -26,12 +29,22 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
 
 
 def suits_onednn(inputs: Tensor, weight: Tensor) -> bool:
+    rows = inputs.shape[:-1].numel()
     return (
         min(weight.shape) >= _LEAST_WIDTH
-        and inputs.shape[:-1].numel() >= _LEAST_ROWS
+        and rows >= _LEAST_ROWS
+        and (rows <= _FEW_ROWS or _is_amd_with_avx512())
         and inputs.is_cpu
         and inputs.dtype == weight.dtype == torch.float32
         and not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
         and torch.backends.mkldnn.is_available()
         and bool(torch.backends.mkldnn.enabled)
     )
+
+
+@cache
+def _is_amd_with_avx512() -> bool:
+    if not hasattr(torch.cpu, "get_capabilities"):  # as in torch 2.9
+        return False
+    found = torch.cpu.get_capabilities()
+    return bool(found.get("avx512_f") and found.get("sse4a"))  # only AMD has SSE4a
