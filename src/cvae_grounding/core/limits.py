@@ -7,11 +7,37 @@ from cvae_grounding.core.errors import InputError
 MAX_CAPTION_WORDS = 1_000
 """Of one caption. The longest in ActivityNet Entities has 91."""
 
+MAX_CAPTION_CHARACTERS = 100_000
+"""Of one caption, or of any other field that is used."""
+
+MAX_TEXT_BYTES = 2_000_000_000
+"""Of a captions or annotations file. COCO's training captions take under 100 MB."""
+
+MAX_CONFIG_BYTES = 1_000_000
+
+MAX_CONFIG_VALUES = 100_000
+"""Of one config, counting what a YAML alias stands for each time that it is used."""
+
+MAX_CONFIG_DEPTH = 50
+"""Lists and mappings within one another."""
+
 MAX_REGIONS = 50_000
 """Of one picture, or of one segment over all its frames. YouCook2's longest has 5,280."""
 
 MAX_PICTURE_PIXELS = 150_000_000
 """Of one picture or frame."""
+
+MAX_PICTURE_METADATA_BYTES = 64 * 2**20
+"""Of a PNG's colour profile or text, once it is decompressed."""
+
+
+def check_text(text: str, where: object) -> None:
+    """Refuse far too long a text, before any time is spent on splitting it into words."""
+    if len(text) > MAX_CAPTION_CHARACTERS:
+        raise InputError(
+            f"{where}: a text of {len(text):,} characters; the limit is "
+            f"{MAX_CAPTION_CHARACTERS:,}. Check for a missing line break, or split it."
+        )
 
 
 def check_caption(tokens: Sized, where: object) -> None:

@@ -77,7 +77,7 @@ class Extractor:
     def video(self, path: str | Path, span: tuple[float, float] | None = None) -> Features:
         """The features of a video file, or of one segment of it, from and to these seconds."""
         with Video(Path(path).expanduser()) as video:
-            span = span or (0, video.duration)
+            span = span or (video.start, video.duration)
             frames = video.frames(self.frame_times(video, span))
             return self.frames(frames, (0, 1, *video.fractions(span)))
 

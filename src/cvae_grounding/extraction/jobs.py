@@ -62,7 +62,7 @@ class Job:
 
         def extract(video: Video, sample_id: str) -> Features:
             name, index = split_segment_id(sample_id)
-            spans = segments.get(name) or {0: (0, video.duration)}
+            spans = segments.get(name) or {0: (video.start, video.duration)}
             frames = video.frames(extractor.frame_times(video, spans[index]))
             return extractor.frames(frames, (index, max(spans) + 1, *video.fractions(spans[index])))
 

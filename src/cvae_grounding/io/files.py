@@ -7,9 +7,21 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import charset_normalizer
 import yaml
 
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.limits import (
+    MAX_CONFIG_BYTES,
+    MAX_CONFIG_DEPTH,
+    MAX_CONFIG_VALUES,
+    MAX_TEXT_BYTES,
+)
+
+_ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
+# How garbled a text may look to charset-normalizer. Its default of 0.2 refuses short files with
+# many accents, and from 2 on it takes most Cyrillic code pages for Windows-1252.
+_MOST_GARBLED = 1.5
 
 
 def require_file(path: Path, remedy: str = "Check the path.") -> Path:
@@ -20,17 +32,28 @@ def require_file(path: Path, remedy: str = "Check the path.") -> Path:
     return path
 
 
-def read_text(path: Path) -> str:
-    """The text of a UTF-8 file, or of a UTF-16 one with a byte-order mark, with `\\n` line ends."""
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
+    """The text of a file of at most `limit` bytes, with `\\n` line ends."""
+    return read_text_and_encoding(path, limit)[0]
+
+
+def read_text_and_encoding(path: Path, limit: int = MAX_TEXT_BYTES) -> tuple[str, str]:
+    """What `read_text` gives, and the name of the encoding that it was read in."""
     try:
-        data = require_file(path).read_bytes()
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        if (size := require_file(path).stat().st_size) > limit:
+            raise InputError(
+                f"{path}: has {size:,} bytes; the limit is {limit:,}. Check that it is the right "
+                "file, or split it."
+            )
+        data = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the file's permissions.") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: not UTF-8 text. Save the file as UTF-8.") from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    match = charset_normalizer.from_bytes(
+        data, threshold=_MOST_GARBLED, cp_isolation=[*_ENCODINGS], preemptive_behaviour=False
+    ).best()
+    if match is None or "\0" in (text := str(match)):
+        raise InputError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return text.replace("\r\n", "\n").replace("\r", "\n"), _ENCODINGS[match.encoding]
 
 
 def read_lines(path: Path) -> list[str]:
@@ -40,23 +63,68 @@ def read_lines(path: Path) -> list[str]:
 
 def read_json(path: Path, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
     try:
-        return json.loads(read_text(path), object_hook=object_hook)
+        return parse_json(read_text(path), path, object_hook=object_hook)
     except json.JSONDecodeError as error:
-        raise InputError(
-            f"{path}, line {error.lineno}: not valid JSON ({error.msg}). "
-            "If the file was cut short, copy or download it again."
-        ) from None
+        raise invalid_json(f"{path}, line {error.lineno}", error) from None
+
+
+def parse_json(text: str, where: object, **hooks: Any) -> Any:
+    """`json.loads`, which refuses what is valid but beyond Python's limits."""
+    try:
+        return json.loads(text, **hooks)
+    except json.JSONDecodeError:
+        raise
+    except RecursionError:
+        cause = "its lists or objects are nested too deeply"
+    except ValueError as error:  # such as a number of thousands of digits
+        cause = str(error).partition(";")[0]
+    raise InputError(f"{where}: {cause}. Check that it is the right file.")
+
+
+def invalid_json(where: str, error: json.JSONDecodeError) -> InputError:
+    return InputError(
+        f"{where}: not valid JSON ({error.msg}, column {error.colno}). Correct it or, if the file "
+        "was cut short, copy it again."
+    )
 
 
 def read_yaml(path: Path) -> Any:
+    """A config."""
     try:
-        return yaml.safe_load(read_text(path))
-    except yaml.YAMLError as error:
+        config = yaml.safe_load(read_text(path, MAX_CONFIG_BYTES))
+    except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else path
         raise InputError(
             f"{where}: not valid YAML ({getattr(error, 'problem', error)}). Mend it."
         ) from None
+    except RecursionError:
+        raise _oversized(path) from None
+    if not _is_modest(config):
+        raise _oversized(path)
+    return config
+
+
+def _is_modest(config: Any) -> bool:
+    """Aliases let a few lines of YAML stand for millions of values, or contain themselves."""
+    level, count = [config], 0
+    for _ in range(MAX_CONFIG_DEPTH):
+        groups = [v.values() if isinstance(v, dict) else v for v in level if _is_group(v)]
+        if (count := count + sum(map(len, groups))) > MAX_CONFIG_VALUES:
+            return False
+        level = [value for group in groups for value in group]
+    return not any(map(_is_group, level))
+
+
+def _is_group(value: Any) -> bool:
+    return isinstance(value, dict | list | tuple)
+
+
+def _oversized(path: Path) -> InputError:
+    return InputError(
+        f"{path}: is nested more than {MAX_CONFIG_DEPTH} deep, or holds more than "
+        f"{MAX_CONFIG_VALUES:,} values. Check that it is the right file."
+    )
 
 
 @contextmanager
@@ -64,7 +132,7 @@ def expecting(path: Path, kind: str) -> Iterator[None]:
     """Report a missing key or ill-typed value met inside the block as `path` not being a `kind`."""
     try:
         yield
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
         raise InputError(
             f"{path}: not {kind} ({cause}). Check that it is the right file, and unchanged."

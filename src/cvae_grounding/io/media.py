@@ -4,13 +4,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias, TypeGuard
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from cvae_grounding.core.arrays import is_tensor, to_array
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.limits import check_picture
 from cvae_grounding.io.files import require_file
-from cvae_grounding.io.pictures import open_picture, to_rgb
+from cvae_grounding.io.pictures import open_picture, to_rgb, upright
 from cvae_grounding.io.videos import VIDEO_SUFFIXES
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ def resolve(media: Media) -> Path | Image.Image:
         return require_file(Path(media).expanduser()).absolute()
     if isinstance(media, Image.Image):
         check_picture(media.size, "The picture")
-        return to_rgb(ImageOps.exif_transpose(media))
+        return upright(media)
     if isinstance(media, np.ndarray) or is_tensor(media):
         return _from_array(to_array(media), prefer_channels_first=is_tensor(media))
     raise InputError(

@@ -1,46 +1,72 @@
-"""Opening pictures as they look in a viewer. This needs only Pillow."""
+"""Opening pictures as they look in a viewer. This needs only Pillow, and pi-heif for HEIC."""
 
+import io
+import struct
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.core.limits import MAX_PICTURE_PIXELS, check_picture
+from cvae_grounding.core.limits import MAX_PICTURE_METADATA_BYTES, MAX_PICTURE_PIXELS, check_picture
+from cvae_grounding.io.extra import needing_extra
 from cvae_grounding.io.files import require_file
 
 PICTURE_SUFFIXES = frozenset(
-    ".avif .bmp .gif .heic .heif .jfif .jpe .jpeg .jpg .png .ppm .pgm .tif .tiff .webp".split()  # noqa: SIM905
+    ".avif .bmp .gif .heic .heif .hif .jfif .jpe .jpeg .jpg .png .ppm .pgm .tif .tiff .webp".split()  # noqa: SIM905
 )
-"""In lower case. HEIC is listed so that such files are reported rather than passed over."""
+"""In lower case."""
 
-_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "PPM")
+_HEIF_SUFFIXES = (".heic", ".heif", ".hif")
+_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "GIF", "BMP", "TIFF", "PPM")
+_DAMAGE = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, struct.error)
+_TO_UPRIGHT = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_JPEG_END = b"\xff\xd9"
+_JPEG_FILLERS = (b"\x55" * 64, b"\xaa" * 64)
 
 
 def open_picture(path: str | Path) -> Image.Image:
     """A picture in RGB, turned upright as its EXIF data say. Of an animation, the first frame."""
-    path = require_file(Path(path))
-    Image.init()
-    try:
-        # Our own limit is checked instead of Pillow's, which is lower and only warns.
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            file = Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN])
-        with file:
-            check_picture(file.size, path)
-            return to_rgb(ImageOps.exif_transpose(file))
-    except Image.DecompressionBombError:
-        raise InputError(
-            f"{path}: too many pixels; the limit is {MAX_PICTURE_PIXELS:,}. Scale it down."
-        ) from None
-    except UnidentifiedImageError:
-        raise InputError(
-            f"{path}: not a picture in a format that can be read. Convert it to JPEG or PNG."
-        ) from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
-        raise InputError(
-            f"{path}: cannot be read as a picture ({error}). Copy or save it again."
-        ) from None
+    path = Path(path)
+    with _opened(path) as file:
+        try:
+            file.load()
+        except OSError:
+            if file.format not in ("JPEG", "MPO") or (whole := _with_end_marker(path)) is None:
+                raise
+            return upright(whole)
+        return upright(file)
+
+
+def count_pixels(path: Path) -> int:
+    """From the file's header alone."""
+    with _opened(path) as file:
+        return file.width * file.height
+
+
+def upright(image: Image.Image) -> Image.Image:
+    """A copy in RGB, turned as its EXIF data say, and without them."""
+    image.load()  # Pillow turns a TIFF itself, while it loads
+    turn = None
+    # Only the orientation is read, so that no other tag's damage matters.
+    with suppress(*_DAMAGE):
+        turn = _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    rgb = to_rgb(image)
+    turned = rgb.copy() if turn is None else rgb.transpose(turn)
+    turned.info = {}
+    return turned
 
 
 def to_rgb(image: Image.Image) -> Image.Image:
@@ -52,3 +78,59 @@ def to_rgb(image: Image.Image) -> Image.Image:
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    """The file, not yet decoded. Whatever goes wrong with it in the block is reported too."""
+    if require_file(path).suffix.lower() in _HEIF_SUFFIXES:
+        with needing_extra(purpose=f"{path}: reading HEIC"):
+            import pi_heif  # noqa: F401
+    try:
+        # Pillow warns of odd metadata, and of sizes that are below our own limit.
+        with warnings.catch_warnings(action="ignore"):
+            file = Image.open(path, formats=_readable_formats())
+        with file:
+            check_picture(file.size, path)
+            yield file
+    except Image.DecompressionBombError:
+        raise InputError(
+            f"{path}: too many pixels; the limit is {MAX_PICTURE_PIXELS:,}. Scale it down."
+        ) from None
+    except UnidentifiedImageError:
+        raise InputError(
+            f"{path}: not a picture in a format that can be read. Convert it to JPEG or PNG."
+        ) from None
+    except _DAMAGE as error:
+        if "MAX_TEXT" in str(error):
+            raise InputError(
+                f"{path}: its metadata exceed the limit of {MAX_PICTURE_METADATA_BYTES:,} bytes. "
+                "Save it again without them."
+            ) from None
+        raise InputError(
+            f"{path}: cannot be read as a picture ({str(error).strip()}). Copy or save it again."
+        ) from None
+
+
+@cache
+def _readable_formats() -> list[str]:
+    """Sets Pillow up, once."""
+    Image.init()
+    PngImagePlugin.MAX_TEXT_CHUNK = max(PngImagePlugin.MAX_TEXT_CHUNK, MAX_PICTURE_METADATA_BYTES)
+    if "HEIF" not in Image.OPEN:
+        with suppress(ImportError):
+            from pi_heif import register_heif_opener
+
+            register_heif_opener()
+    return [name for name in _FORMATS if name in Image.OPEN]
+
+
+def _with_end_marker(path: Path) -> Image.Image | None:
+    """The JPEG if it lacks only its end marker; None if pixels are missing too.
+
+    Given the marker, a decoder accepts a file that was cut anywhere. So it is decoded twice, with
+    different filler before the marker. The two agree only if no pixel came from the filler.
+    """
+    data = path.read_bytes().removesuffix(_JPEG_END[:1])
+    first, second = (Image.open(io.BytesIO(data + fill + _JPEG_END)) for fill in _JPEG_FILLERS)
+    return first if first.tobytes() == second.tobytes() else None

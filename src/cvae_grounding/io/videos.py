@@ -1,7 +1,8 @@
 """Choosing a segment's frames and decoding them."""
 
+import struct
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Literal, Self
@@ -14,7 +15,10 @@ from cvae_grounding.io.extra import needing_extra
 from cvae_grounding.io.files import require_file
 
 VIDEO_SUFFIXES = frozenset(
-    ".3gp .avi .flv .m4v .mkv .mov .mp4 .mpeg .mpg .mts .ogv .webm .wmv".split()  # noqa: SIM905
+    """
+    .3g2 .3gp .asf .avi .dv .f4v .flv .m2t .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .qt
+    .ts .vob .webm .wmv .y4m
+    """.split()  # noqa: SIM905
 )
 """In lower case."""
 
@@ -22,6 +26,23 @@ FrameRule = Literal["activitynet", "youcook2"]
 
 # Seek to a frame more than this many seconds ahead. Decoding reaches a nearer one sooner.
 _SEEK_BEYOND = 5.0
+# Encoders start sound and picture up to this many seconds apart, without meaning a delay.
+_SAME_START = 0.25
+
+_STATED_LENGTH = ("avi", "mov")  # formats that state the picture's own length, and rightly
+_GUESSED_LENGTH = ("mpeg", "mpegts")  # FFmpeg estimates the length of these
+_DECODING_TIMES = ("avi", "asf")  # these record when a frame is decoded, not when it is shown
+
+# By the signs of a display matrix's a, b, c and d, which move a pixel to (ax + cy, bx + dy).
+_AS_SHOWN = {
+    (-1, 0, 0, 1): Image.Transpose.FLIP_LEFT_RIGHT,
+    (1, 0, 0, -1): Image.Transpose.FLIP_TOP_BOTTOM,
+    (-1, 0, 0, -1): Image.Transpose.ROTATE_180,
+    (0, -1, 1, 0): Image.Transpose.ROTATE_90,
+    (0, 1, -1, 0): Image.Transpose.ROTATE_270,
+    (0, 1, 1, 0): Image.Transpose.TRANSPOSE,
+    (0, -1, -1, 0): Image.Transpose.TRANSVERSE,
+}
 
 
 def frame_times(span: tuple[float, float], rule: FrameRule) -> list[float]:
@@ -35,10 +56,11 @@ def middles(span: tuple[float, float], count: int) -> list[float]:
 
 
 class Video:
-    """An open video file, for use in a `with` block. Times are seconds from its first frame.
+    """An open video file, for use in a `with` block. Times are seconds, as a player shows them.
 
     Attributes:
-        duration: Its length.
+        start: When its picture begins: 0, unless the sound begins earlier.
+        duration: When its picture ends.
     """
 
     def __init__(self, path: str | Path) -> None:
@@ -73,7 +95,7 @@ class Video:
         return min(span[0] / self.duration, 1), min(span[1] / self.duration, 1)
 
     def frames(self, times: Sequence[float]) -> Iterator[Image.Image]:
-        """The upright frame on show at each of the rising `times`; past the end, the last one."""
+        """The frame on show at each of the rising `times`; past the end, the last one."""
         decoded: Iterator[tuple[float, Any]] = iter(())
         shown = coming = None
         with self._decoding():
@@ -85,7 +107,7 @@ class Video:
                     shown, coming = coming, next(decoded, None)
                 if coming is None and shown[0] < min(time, self.duration) - _SEEK_BEYOND:
                     raise self._unreadable(f"its frames stop at {shown[0]:.1f} s")
-                yield shown[1].to_image().rotate(shown[1].rotation, expand=True)
+                yield self._as_shown(shown[1])
 
     def _describe(self) -> None:
         stream: Any = self._container.streams.best("video")
@@ -93,29 +115,95 @@ class Video:
             raise self._unreadable("it has no video stream in a known codec")
         check_picture((stream.width, stream.height), self.path)
         stream.thread_type = "AUTO"
-        self._stream, self._origin = stream, stream.start_time or 0
-        ticks = stream.duration
-        # A browser's recording states no duration, and for an MPEG stream FFmpeg only guesses it.
-        if not (ticks or self._container.duration) or self._container.format.name == "mpeg":
-            packets = (p for p in self._container.demux(stream) if p.pts is not None)
-            ticks = max((p.pts + (p.duration or 0) - self._origin for p in packets), default=0)
-        self.duration: float = (
-            float(ticks * stream.time_base) if ticks else (self._container.duration or 0) / 1e6
+        self._stream, self._format = stream, self._container.format.name.partition(",")[0]
+        self._pixel_aspect = stream.sample_aspect_ratio or 1
+        check_picture((round(stream.width * self._pixel_aspect), stream.height), self.path)
+        self._origin, self.start = stream.start_time or 0, 0.0
+        if self._container.start_time is not None:
+            wait = float(self._origin * stream.time_base) - self._container.start_time / 1e6
+            self.start = wait if wait > _SAME_START else 0.0
+        # With B-frames, such a format's presentation times are FFmpeg's guesses, and out of order.
+        self._by_decoding_time = (
+            self._format in _DECODING_TIMES and stream.codec_context.has_b_frames
         )
-        if self.duration <= 0:
+        if self._by_decoding_time:
+            self._first_decoded = next((tick for tick, _ in self._decode()), 0)
+        stated = stream.duration if self._format in _STATED_LENGTH else None
+        self.duration: float = self._seconds(stated or self._measure())
+        if self.duration <= self.start:
             raise self._unreadable("it has no timed frames")
+
+    def _seconds(self, ticks: int) -> float:
+        """The time so many ticks after the first frame."""
+        return self.start + float(ticks * self._stream.time_base)
+
+    def _measure(self) -> int:
+        """The picture's length in ticks. A file's own length is that of its longest stream."""
+        stream, stated = self._stream, (self._container.duration or 0) / 1e6
+        ends: dict[int, float] = {}
+        rate = stream.average_rate or stream.guessed_rate
+        lengths = {stream.index: 1 / rate / stream.time_base if rate else 0}  # of a packet
+        # To spare reading the whole file, try its end first. That must hold a keyframe.
+        keyframe = False
+        for start in (stated - _SEEK_BEYOND, stated - 6 * _SEEK_BEYOND, -1):
+            with suppress(*self._errors):
+                self._jump(start)
+                for packet in self._container.demux():
+                    if packet.pts is not None:
+                        index = packet.stream.index
+                        ticks = packet.pts + (packet.duration or lengths.get(index, 0))
+                        end = ticks * packet.time_base
+                        ends[index] = max(ends.get(index, end), end)
+                        keyframe |= index == stream.index and packet.is_keyframe
+            if keyframe:
+                break
+        cut_short = max(ends.values(), default=0) < stated - _SEEK_BEYOND
+        if cut_short and self._format not in _GUESSED_LENGTH:
+            return round(stated / stream.time_base)  # so that `frames` refuses what is missing
+        return round(ends.get(stream.index, 0) / stream.time_base) - self._origin
+
+    def _jump(self, time: float) -> None:
+        """Go to a keyframe near `time`."""
+        tick = self._origin + int(max(time - self.start, -1) / self._stream.time_base)
+        self._container.seek(tick if self._origin < 0 else max(tick, 0), stream=self._stream)
+
+    def _decode(self) -> Iterator[tuple[int, Any]]:
+        """The frames from here on, in the order in which they are shown, each with its tick."""
+        frames = self._container.decode(self._stream)
+        if not self._by_decoding_time:
+            yield from ((frame.pts, frame) for frame in frames if frame.pts is not None)
+            return
+        # A frame has the time of the packet at which the decoder gave it up, which is late by a
+        # constant. The last few come after the last packet.
+        tick, step = None, 1
+        for frame in frames:
+            if frame.dts is not None:
+                tick, step = frame.dts, step if tick is None else frame.dts - tick
+            elif tick is not None:
+                tick += step
+            if tick is not None:
+                yield tick, frame
+
+    def _as_shown(self, frame: Any) -> Image.Image:
+        """With square pixels, and turned or mirrored as the file asks."""
+        image: Image.Image = frame.to_image()
+        if self._pixel_aspect != 1:
+            width = max(1, round(image.width * self._pixel_aspect))
+            image = image.resize((width, image.height), Image.Resampling.BICUBIC)
+        if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
+            return image
+        a, b, _, c, d = ((n > 0) - (n < 0) for n in struct.unpack_from("5i", bytes(matrix)))
+        if (turn := _AS_SHOWN.get((a, b, c, d))) is not None:
+            return image.transpose(turn)
+        return image.rotate(frame.rotation, expand=True)
 
     def _seek(self, time: float) -> tuple[tuple[float, Any], Iterator[tuple[float, Any]]]:
         """A frame at or before `time`, or else the very first, and the frames that follow it."""
         # MPEG streams have no index, so a seek in them can land late.
+        origin = self._first_decoded if self._by_decoding_time else self._origin
         for start in (time, time - _SEEK_BEYOND, time - 6 * _SEEK_BEYOND, -1):
-            tick = self._origin + int(max(start, -1) / self._stream.time_base)
-            self._container.seek(max(tick, min(self._origin, 0)), stream=self._stream)
-            decoded = (
-                (float((frame.pts - self._origin) * self._stream.time_base), frame)
-                for frame in self._container.decode(self._stream)
-                if frame.pts is not None
-            )
+            self._jump(start)
+            decoded = ((self._seconds(tick - origin), frame) for tick, frame in self._decode())
             first = next(decoded, None)
             if first is not None and (first[0] <= time or start < 0):
                 return first, decoded

@@ -1,10 +1,28 @@
 """The little English that grounding needs: tokens, noun numbers and phrases, by rule."""
 
-import re
 import unicodedata
 from collections.abc import Container, Sequence
 
-_TOKEN = re.compile(r"\d+(?:[.,]\d+)+|\w+?(?=n't\b)|n't\b|'(?:s|re|ve|ll|d|m)\b|\w+(?:-\w+)*")
+import regex
+
+_TOKEN = regex.compile(
+    r"""
+    \d+(?:[.,]\d+)+
+    | {word}?(?=n't\b) | n't\b | '(?:s|re|ve|ll|d|m)\b
+    | {word}(?:{joint}{word})*
+    """.format(
+        # Marks, such as the vowel signs of Hindi and Thai, and Persian's joiners continue a word.
+        word=r"[\p{L}\p{N}_][\p{L}\p{N}_\p{M}\u200c\u200d]*",
+        joint=r"(?:-|(?<=[\p{Cyrillic}\p{Hebrew}])['\u05f3\u05f4])",
+    ),
+    regex.VERBOSE,
+)
+_RESPELLINGS = {
+    "’": "'",
+    "\u00ad": "",  # a soft hyphen
+    "\u0e4d\u0e32": "\u0e33",  # the vowel "am" of Thai and of Lao, which NFKC takes apart
+    "\u0ecd\u0eb2": "\u0eb3",
+}
 
 _IRREGULAR = {
     "children": "child",
@@ -84,7 +102,10 @@ _NUMERALS = {
 
 def tokenize(text: str) -> tuple[str, ...]:
     """Lower-case words without punctuation. Hyphenated words stay whole; `'s` is split off."""
-    return tuple(_TOKEN.findall(unicodedata.normalize("NFKC", text).replace("’", "'").lower()))
+    text = unicodedata.normalize("NFKC", text)
+    for spelling, usual in _RESPELLINGS.items():
+        text = text.replace(spelling, usual)
+    return tuple(_TOKEN.findall(text.lower()))
 
 
 def singular(word: str, known: Container[str] = ()) -> str:
