@@ -147,7 +147,8 @@ def test_a_repeated_seed_is_warned_of_and_a_repeated_folder_counts_once(cli):
         (["nowhere"], "nowhere: no such folder"),
         (["run/logs"], "holds no run"),
         (["run", "--scores=cidre"], "Choose among accuracy"),
-        (["run", "--plot=run/config.yaml"], "not the name of a picture"),
+        (["run", "--plot=curves.yaml"], "not the name of a picture"),
+        (["run", "--plot=run/config.yaml"], "would be replaced"),
     ],
 )
 def test_bad_input_is_named(cli, flags, message):

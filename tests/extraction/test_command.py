@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -158,3 +159,22 @@ def test_help_and_pictures_need_neither_torch_nor_the_extra():
         "cvae_grounding.cli.main(['extract', '--help'])"
     )
     assert "--regions_from" in subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+def test_a_resumed_run_does_changed_pictures_again(extract, photos, monkeypatch):
+    write_pictures(photos, ["d.bmp", "e.bmp"])
+    with monkeypatch.context() as patch:
+        patch.setattr(StoreWriter, "add_classifier", lambda *_: sys.exit(9))
+        extract(photos, status=9)
+    (photos / "a.JPG").write_text("no longer a picture")
+    was = (photos / "d.bmp").stat()
+    (photos / "d.bmp").write_bytes((photos / "e.bmp").read_bytes())
+    os.utime(photos / "d.bmp", ns=(was.st_atime_ns, was.st_mtime_ns))  # same size, same time
+    said = extract(photos).err
+    assert "2 finished samples have changed" in said
+    assert "3 of 5 are done" in said
+    extract(photos, output="unbroken.h5")
+    resumed, unbroken = FeatureStore("features.h5"), FeatureStore("unbroken.h5")
+    assert set(resumed.ids) == set(unbroken.ids) == {"b", "d", "e", "trip/c"}
+    for name in unbroken.ids:
+        assert_same(resumed.read(name), unbroken.read(name))

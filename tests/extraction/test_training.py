@@ -22,6 +22,7 @@ SMALL = (
 def extracted_youcook2(extract, root):
     """YouCook2's layout, with the store that `extract` makes of generated videos."""
     write_youcook2(root, frames=(3, 1, 2))
+    (root / "features.h5").unlink()
     annotations = root / "annotations" / "youcookii_annotations.json"
     for name, video in json.loads(annotations.read_text())["database"].items():
         path = root / "raw_videos" / video["subset"] / video["recipe_type"] / f"{name}.mp4"

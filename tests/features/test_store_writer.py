@@ -154,10 +154,11 @@ def test_only_the_same_job_is_continued_and_an_earlier_store_stays_meanwhile(pat
     assert_complete(path)
 
 
-def test_a_partial_file_that_is_no_store_is_replaced(path):
-    path.with_name("features.h5.partial").write_text("something else")
-    run(path)
-    assert_complete(path)
+def test_a_partial_file_that_is_no_store_is_kept(path):
+    (partial := path.with_name("features.h5.partial")).write_text("half a download")
+    with pytest.raises(InputError, match="in the way"):
+        run(path)
+    assert partial.read_text() == "half a download"
 
 
 def test_a_second_writer_is_turned_away(path):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cvae_grounding import InputError
-from cvae_grounding.formats.own_captions_ids import IdMatcher
+from cvae_grounding.formats.own.ids import IdMatcher
 
 WORDS = st.text("abé_ ", min_size=1, max_size=3)
 STEMS = WORDS | st.integers(0, 99).map("{:04d}".format)

@@ -5,9 +5,9 @@ import pytest
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.samples import Mention, Sample, Sentence
-from cvae_grounding.formats.own_captions import read_captions
-from cvae_grounding.formats.own_captions_classes import frequent_nouns
-from cvae_grounding.formats.own_captions_ids import IdMatcher
+from cvae_grounding.formats.own.classes import frequent_nouns
+from cvae_grounding.formats.own.ids import IdMatcher
+from cvae_grounding.formats.own.samples import read_captions
 from cvae_grounding.text.english import tokenize
 
 IDS = {"café", "trip/007"}
@@ -24,6 +24,7 @@ FORMS = {
     "clean": CSV,
     "BOM and CRLF": "\ufeff" + CSV.replace("\n", "\r\n"),
     "UTF-16": CSV.encode("utf-16"),
+    "Windows-1252": CSV.encode("cp1252"),
     "decomposed accents": unicodedata.normalize("NFD", CSV),
     "semicolons": "sep=;\nID;Caption;\ncafé;A dog, asleep;\n;;\n\n7;Two cafés;\ncafé;A rug;\n",
     "title and row numbers": "My photos\n\nId,File Name,Text\n"
@@ -31,6 +32,7 @@ FORMS = {
     "Windows paths": CSV.replace("trip/007", r"C:\Photos\Trip\007.jpg"),
     "TSV with bare quotes": 'image\tcaption\ncafé\t"A dog", asleep\n007\tTwo cafés\ncafé\t"A rug\n',
     "Flickr tokens": "".join(f"{name}.jpg#0\t{text} .\n" for name, text in ROWS),
+    "no header": CSV.partition("\n")[2],
     "JSON Lines": "\n\n".join(map(json.dumps, RECORDS)),
     "JSON list": json.dumps(RECORDS, indent=1),
     "lists of captions": '{"Image": "café", "captions": ["A dog, asleep", "A rug"]}\n'
@@ -66,13 +68,12 @@ def test_every_form_gives_the_same_samples(read, form):
     ("text", "message"),
     [
         ("", "no rows"),
-        ("a,A dog\n", "line 1: no header"),
+        ("A dog\n", "line 1: no header"),
+        ("thing,words\na,A dog\n", "fields `thing`, `words`.*id=FIELD"),
         (CSV + "b,A dog, asleep\n", "line 5: has 3 cells"),
         (CSV + "b;A dog\n", "line 5: has 1 cells"),
-        (CSV + 'b,"A dog\nc,A cat\n', "line 5: a quoted cell"),
         (CSV + ",A dog\n", "line 5: has no `id`"),
         (CSV + "1.02245E+09,A dog\n", "line 5: a spreadsheet"),
-        (CSV.encode("cp1252"), "line 2: not UTF-8"),
         ("id,caption\na,\n", "no captions"),
         (line() + "{'id': 1}", "line 2: not valid JSON"),
         (line() + "[1]", "line 2: not an object"),

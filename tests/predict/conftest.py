@@ -3,7 +3,7 @@ from contextlib import chdir
 import pytest
 
 from cvae_grounding.cli import main
-from tests.media import DETECTOR_SIZE, write_detector, write_pictures, write_video
+from tests.media import DETECTOR_SIZE, write_pictures, write_video
 
 BRIEFLY = ("--trainer.max_epochs=1", "--trainer.accelerator=cpu", "--data.min_count=1")
 
@@ -32,9 +32,7 @@ def video_demo(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def train_on_files(tmp_path_factory):
-    detector = write_detector(tmp_path_factory.mktemp("detector"))
-
+def train_on_files(detector):
     def train(folder):
         rows = "".join(f"{name},A dog chases a ball\n" for name in "abcd")
         (folder / "captions.csv").write_text(f"id,caption\n{rows}")

@@ -1,4 +1,5 @@
 import json
+import signal
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 from PIL import Image
 
 import cvae_grounding as cg
+from cvae_grounding.formats.output_folder import MANIFEST
 from tests.media import draw_picture, frame_number, write_pictures, write_video
 from tests.pages import cards, shown_by
 
@@ -116,3 +118,39 @@ def test_what_stops_it(cli, demo, photos):
     ]:
         assert cli("predict", "--ckpt_path", demo[0], *args, status=2).err.count(message) == 1
     assert not list(OUT.glob("*"))
+
+
+def test_sigterm_keeps_what_is_done(cli, photos, monkeypatch):
+    caption = cg.Grounder.caption
+
+    def terminated(model, source, picture):
+        if source.stem == "c":
+            assert callable(signal.getsignal(signal.SIGTERM))  # or it would end the tests
+            signal.raise_signal(signal.SIGTERM)
+        return caption(model, source, picture)
+
+    monkeypatch.setattr(cg.Grounder, "caption", terminated)
+    cli("predict", "--ckpt_path", photos[0], photos[1] / "photos", status=143)
+    assert [line["id"] for line in lines()] == ["a", "b"]
+    assert len(cards(OUT / "report.html")) == 2
+
+
+@pytest.mark.parametrize("has_manifest", [True, False])
+def test_stale_overlays_go_and_the_users_own_stay(cli, photos, has_manifest):
+    write_pictures(Path(), ["old.png", "new.png"])
+    cli("predict", "--ckpt_path", photos[0], "old.png")
+    if not has_manifest:  # as the first release left it
+        (OUT / MANIFEST).unlink()
+    (OUT / "overlays/new.jpg").write_text("mine")
+    cli("predict", "--ckpt_path", photos[0], "new.png")
+    assert sorted(path.name for path in OUT.glob("overlays/*")) == ["new-2.jpg", "new.jpg"]
+    assert (OUT / "overlays/new.jpg").read_text() == "mine"
+    assert lines()[0]["overlay"] == "overlays/new-2.jpg"
+
+
+@pytest.mark.parametrize("name", ["report.html", "predictions.jsonl"])
+def test_a_file_of_the_users_is_not_replaced(cli, photos, name):
+    Path(name).write_text('{"id": "mine"}\n')
+    output = cli("predict", "--ckpt_path", photos[0], photos[1], "--output_dir=.", status=2)
+    assert f"{name}: would be replaced" in output.err
+    assert [path.read_text() for path in Path().iterdir()] == ['{"id": "mine"}\n']

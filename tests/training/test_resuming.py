@@ -97,8 +97,7 @@ def test_other_classes_are_refused_when_fine_tuning_and_named_when_testing(cli):
     Path("data/demo/few.txt").write_text("star\n")
     flags = ["--model.init_from", last("runs"), "--trainer.max_steps=1"]
     error = cli("fit", *flags, "--data.classes=few.txt", status=2).err
-    assert "its classes are not those of --data.classes" in error
-    assert error.count("\n") == 1
+    assert "its classes are not those of --data.classes" in error.splitlines()[-1]
     assert "no effect" not in cli("fit", *flags, "--data.classes=classes.txt").err
     assert "--data.min_count has no effect" in cli("fit", *flags, "--data.min_count=9").err
     assert (

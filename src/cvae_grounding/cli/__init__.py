@@ -36,6 +36,21 @@ USAGE = "\n".join(
 )
 
 
+class _EachWarningOnce(logging.Filter):
+    """Every epoch's validation would repeat the warnings of the first."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._given: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.levelno < logging.WARNING:
+            return True
+        is_new = record.getMessage() not in self._given
+        self._given.add(record.getMessage())
+        return is_new
+
+
 def main(args: Sequence[str] | None = None) -> int:
     """Run one verb, and return the exit status."""
     verb, *options = (sys.argv[1:] if args is None else args) or [""]
@@ -52,6 +67,7 @@ def main(args: Sequence[str] | None = None) -> int:
         os.environ.setdefault("GOMP_SPINCOUNT", _SPIN_COUNT)  # read once, when torch is imported
     log, handler = logging.getLogger("cvae_grounding"), logging.StreamHandler()
     log.setLevel(logging.INFO)
+    handler.addFilter(_EachWarningOnce())
     log.addHandler(handler)
     try:
         import_module(f"cvae_grounding.cli.{verb}").main(options)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import cvae_grounding
+from cvae_grounding.formats.output_folder import OutputFolder
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +18,8 @@ def main(args: Sequence[str]) -> None:
     log.info(f"Scores on {comparison.split}, as mean ± standard deviation over seeds:")
     print(table)
     if options.plot is not None:
-        comparison.plot(options.plot)
+        with OutputFolder(options.plot.parent, "--plot").writing(options.plot.name):
+            comparison.plot(options.plot)
         log.info(f"The curves are in {options.plot}")
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
+from cvae_grounding.extraction.annotations import Annotations
 from cvae_grounding.extraction.settings import ExtractorSettings, Precision
 from cvae_grounding.io.videos import FrameRule
 
@@ -18,6 +19,8 @@ def main(args: Sequence[str]) -> None:
         parser.error("--batch_size must be 1 or more")
     if options.classes and options.captions:
         parser.error("give --classes or --captions, not both")
+    if options.fields and not (options.captions or options.segments):
+        parser.error("--fields needs --captions or --segments")
     if options.source is None and (options.regions_from is None or options.cnn):
         parser.error("SOURCE is needed: a folder of pictures or videos")
     if options.regions_from is not None:
@@ -28,13 +31,13 @@ def main(args: Sequence[str]) -> None:
 
     from cvae_grounding.extraction import planning  # only now, as it imports torch
 
-    classes = planning.class_list(options.classes, options.captions)
+    annotations = Annotations(options.classes, options.captions, options.segments, options.fields)
     shared = {"device": options.device, "batch_size": options.batch_size}
     if options.regions_from is not None:
         job = planning.amend(
             options.regions_from,
             options.output,
-            classes,
+            annotations,
             options.source,
             options.cnn,
             options.precision,
@@ -49,9 +52,8 @@ def main(args: Sequence[str]) -> None:
         job = planning.extract(
             options.source,
             options.output,
-            classes,
+            annotations,
             ExtractorSettings(**chosen),
-            options.segments,
             options.frames,
             **shared,
         )
@@ -75,6 +77,12 @@ def _parser() -> argparse.ArgumentParser:
     ).add_argument
     add("--classes", type=Path, metavar="FILE", help="the names in this file, one a line")
     add("--captions", type=Path, metavar="FILE", help="or the frequent nouns of these captions")
+    add(
+        "--fields",
+        metavar="MEANING=FIELD,...",
+        help="the fields of --captions and --segments, if their names do not tell, "
+        "such as id=photo,caption=alt_text",
+    )
 
     add = parser.add_argument_group("features").add_argument
     add(
@@ -104,7 +112,7 @@ def _parser() -> argparse.ArgumentParser:
         "--segments",
         type=Path,
         metavar="FILE",
-        help="ActivityNet's or YouCook2's annotations, or a table of id, start and end; "
+        help="captions with times, subtitles, or a table of id, start and end; "
         "without it a video is one segment",
     )
     add(

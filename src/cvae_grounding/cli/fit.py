@@ -113,11 +113,11 @@ class Fit(Command):
         return self.make_trainer(callbacks, default_root_dir=self.run, logger=loggers)
 
     def _run_folder(self, root: Path) -> Path:
-        """A resumed run goes on in its folder, unless that would overwrite later training."""
+        """A resumed run goes on in its folder, unless that would overwrite later work."""
         if self.checkpoint is not None and (run := runs.run_of(self.checkpoint)) is not None:
             asked = self.arguments.path("trainer.default_root_dir")
             stays = asked is None or run.resolve().is_relative_to(asked.resolve())
-            if stays and self.checkpoint.name == runs.LAST.name:
+            if stays and self.checkpoint.name == runs.LAST.name and runs.is_recorded(run):
                 self.in_place = True
                 return run
         name = self.arguments.name or "run"

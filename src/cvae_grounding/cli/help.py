@@ -13,6 +13,8 @@ Train a model. Later configs beat earlier ones, and flags beat them all.
 
 data
   --data.root DIR               the dataset's folder
+  --data.captions FILE          your own captions, if they are not found by name
+  --data.fields id=A,caption=B  their fields, if the names do not tell
   --data.batch_size N           pictures or segments a step, over all processes
   --data.num_workers N          reading processes
   --data.skip_missing true      leave out samples that have no features

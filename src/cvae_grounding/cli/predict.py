@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.io.signals import exiting_on_sigterm
 from cvae_grounding.training import runs
 
 
@@ -47,7 +48,8 @@ def main(args: Sequence[str]) -> None:
 
     job = PredictionJob(load(checkpoint, options.device), options.output_dir, options.caption)
     print(f"Predicting with {checkpoint}")
-    job.run(options.inputs, options.pictures)
+    with exiting_on_sigterm():
+        job.run(options.inputs, options.pictures)
     left_out = f" Left out: {len(job.failures):,}, listed above." if job.failures else ""
     noun = "prediction" if job.written == 1 else "predictions"
     print(f"Wrote {job.written:,} {noun} to {options.output_dir}.{left_out}")

@@ -13,6 +13,7 @@ from pytorch_lightning.cli import LightningArgumentParser
 from cvae_grounding.cli.arguments import Arguments
 from cvae_grounding.cli.lightning import Command, Saved
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.formats.output_folder import OutputFolder
 from cvae_grounding.io.files import require_file
 from cvae_grounding.training import runs
 from cvae_grounding.training.callbacks.examples import ExampleWriter
@@ -94,7 +95,7 @@ class Test(Command):
         )
         if run and self.checkpoint.name == runs.BEST.name:
             beside = run / f"{split}-best"
-        folder = Path(self.config.output_dir or beside)
+        folder = OutputFolder(Path(self.config.output_dir or beside))
         callbacks = [
             ResultWriter(folder),
             ExampleWriter(folder, self.config.report),

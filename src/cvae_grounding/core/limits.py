@@ -10,6 +10,9 @@ MAX_CAPTION_WORDS = 1_000
 MAX_CAPTION_CHARACTERS = 100_000
 """Of one caption, or of any other field that is used."""
 
+MAX_FIELDS = 1_000
+"""Columns of a table of captions, or different keys of its records."""
+
 MAX_TEXT_BYTES = 2_000_000_000
 """Of a captions or annotations file. COCO's training captions take under 100 MB."""
 

@@ -2,7 +2,7 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import ClassVar
 from pytorch_lightning import LightningDataModule
 
 from cvae_grounding.core.batch import NO_CLASS
-from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.errors import InputError, listed
 from cvae_grounding.core.samples import Mention, Sample, Sentence
 from cvae_grounding.data.classes import choose_classes, match_classes
 from cvae_grounding.data.loader import Loader
@@ -23,6 +23,7 @@ from cvae_grounding.features.source import FeatureSource
 from cvae_grounding.features.store import FeatureStore
 from cvae_grounding.metrics.activitynet import ActivityNetScorer
 from cvae_grounding.metrics.flickr30k import Flickr30kScorer
+from cvae_grounding.metrics.fractions import notice_fractions, true_boxes
 from cvae_grounding.metrics.scorer import Scorer
 from cvae_grounding.text.english import singular
 
@@ -143,7 +144,13 @@ class GroundingDataModule(LightningDataModule, ABC):
             replace(sample, sentences=tuple(map(self._labelled, sample.sentences)))
             for sample in self.samples(split)
         ]
-        return ActivityNetScorer(samples) if self.source.layout.video else Flickr30kScorer(samples)
+        if self.source.layout.video:
+            return ActivityNetScorer(samples)
+        return Flickr30kScorer(samples, result_ids=self.result_ids())
+
+    def result_ids(self) -> Mapping[str, int | str]:
+        """By sample id, what result files call a picture, where that is something else."""
+        return {}
 
     def open_features(self) -> FeatureSource:
         """The features, by sample id."""
@@ -194,12 +201,22 @@ class GroundingDataModule(LightningDataModule, ABC):
     def usable(self, split: str) -> list[Sample]:
         """The samples that have features, checked."""
         if split not in self._usable:
-            samples, ids = self.samples(split), self.source.ids
-            self._report_missing(split, [sample.id for sample in samples if sample.id not in ids])
-            samples = [s for s in samples if s.id in ids and (s.sentences or split != "train")]
-            self.source.check([sample.id for sample in samples])
+            samples, has_regions = self.samples(split), self.source.has_regions
+            self._report_missing(split, [s.id for s in samples if not has_regions(s.id)])
+            samples = [
+                s for s in samples if has_regions(s.id) and (s.sentences or split != "train")
+            ]
+            self._check(samples)
             self._usable[split] = samples
         return self._usable[split]
+
+    def _check(self, samples: Sequence[Sample]) -> None:
+        """Refuse damaged features of a split's samples, and warn of what looks like a mistake."""
+        self.source.check([sample.id for sample in samples])
+        notice_fractions(true_boxes(samples), f"{self.origin}: the true boxes")
+        if samples:
+            proposals = self.source.read(samples[0].id).boxes
+            notice_fractions(proposals, f"{self.source.path}: the boxes of {samples[0].id!r}")
 
     def setup(self, stage: str) -> None:
         needed = {"fit": "train", "validate": "val"}.get(stage, self.test_split)
@@ -268,8 +285,10 @@ class GroundingDataModule(LightningDataModule, ABC):
         """Label each mention with its class. A sentence with none gets one for each class word."""
         vocabulary, mentions = self.schema.vocabulary, []
         words = (Mention(position, word) for position, word in enumerate(sentence.tokens))
+        classes = vocabulary.classes_of(sentence.tokens)
         for mention in sentence.mentions or words:
-            index = vocabulary.class_of(mention.label)
+            is_word = sentence.tokens[mention.position : mention.position + 1] == (mention.label,)
+            index = classes[mention.position] if is_word else vocabulary.class_of(mention.label)
             if index != NO_CLASS:
                 mentions.append(replace(mention, label=vocabulary.classes[index]))
             elif mention.boxes:
@@ -279,10 +298,11 @@ class GroundingDataModule(LightningDataModule, ABC):
     def _report_missing(self, split: str, missing: Sequence[str]) -> None:
         if not missing:
             return
-        listed = ", ".join(missing[:20]) + (", ..." if len(missing) > 20 else "")
+        ids = self.source.ids
+        names = [f"{name} with no regions" if name in ids else name for name in missing]
         cause = (
             f"{self.source.path}: no features for {len(missing)} of the "
-            f"{len(self.samples(split))} {split} samples ({listed})."
+            f"{len(self.samples(split))} {split} samples ({listed(names)})."
         )
         if not self.skip_missing:
             raise InputError(f"{cause} Add them, or pass --data.skip_missing true.")

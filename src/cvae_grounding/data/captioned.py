@@ -1,45 +1,50 @@
 """A user's own pictures or videos, with their captions."""
 
-import hashlib
 import logging
-from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from cvae_grounding.core.errors import InputError
+from pytorch_lightning.utilities import rank_zero_only
+
+from cvae_grounding.core.errors import InputError, counted, listed
 from cvae_grounding.core.samples import Sample
-from cvae_grounding.core.segments import video_of
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.classes import choose_classes, mentioned
-from cvae_grounding.formats.own_captions import CaptionsFile, read_captions
-from cvae_grounding.formats.own_captions_classes import read_classes
-from cvae_grounding.formats.own_captions_ids import IdMatcher
+from cvae_grounding.formats.output_folder import OutputFolder
+from cvae_grounding.formats.own.classes import read_classes
+from cvae_grounding.formats.own.ids import IdMatcher
+from cvae_grounding.formats.own.layouts.folder import SIDECAR_SUFFIXES
+from cvae_grounding.formats.own.layouts.subtitles import SUBTITLE_SUFFIXES
+from cvae_grounding.formats.own.samples import CaptionsFile, read_captions
+from cvae_grounding.formats.own.summary import report_captions
 from cvae_grounding.io.folders import find_files
 from cvae_grounding.io.pictures import PICTURE_SUFFIXES
 
 log = logging.getLogger(__name__)
 
-_CAPTIONS = ("captions.jsonl", "captions.csv", "captions.tsv", "captions.json", "captions.txt")
+_CAPTIONS = [f"captions.{kind}" for kind in ("jsonl", "csv", "tsv", "json", "txt", "vtt", "srt")]
 _PICTURES = ("photos", "pictures", "images")
-_FIRST_VAL_HASH, _FIRST_TEST_HASH = bytes([205]), bytes([230])  # 80% and 90% of 256
+_SIDECAR_FOLDERS = ("captions", *_PICTURES, "videos")
 
 
 class CaptionsDataModule(GroundingDataModule):
-    """A feature store and a captions file. docs/own-data.md describes them.
+    """A feature store and a captions file. docs/captions.md describes the file.
 
     Besides `train`, `val` and `test` there is the split `all`.
 
     Args:
         root: The folder that holds them. The other paths are absolute or within it.
-        captions: JSON Lines, CSV, TSV or COCO JSON. The default is the file named `captions`.
+        captions: A file of captions, or a folder with one for each picture or video. The default
+            is the file named `captions`, and failing that the files beside the pictures.
         classes: The words to ground, one a line. The default is those of the store's classes that
             occur in the captions, and failing that the captions' frequent nouns.
         pictures: The folder of pictures, for reports. The default is `photos`, `pictures` or
             `images`, and failing those `root`.
+        fields: Which of the file's fields has which meaning, such as `id=photo,caption=alt_text`.
+            The default is to tell them by their names.
     """
 
     def __init__(
@@ -48,18 +53,25 @@ class CaptionsDataModule(GroundingDataModule):
         captions: str | Path | None = None,
         classes: str | Path | None = None,
         pictures: str | Path | None = None,
+        fields: str | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(root, **kwargs)
         self.captions = captions
         self.classes = classes
         self.pictures = pictures
+        self.fields = fields
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if stage == "fit":
+            rank_zero_only(self._report_long_captions)()
 
     def read_split(self, split: str) -> list[Sample]:
         if split not in ("train", "val", "test", "all"):
             raise InputError(f"data: there is no split {split!r}. Choose train, val, test or all.")
-        file = self._file
-        return [sample for sample in file.samples if split in ("all", file.splits[sample.id])]
+        splits = self._file.splits_in_use
+        return [sample for sample in self._file.samples if split in ("all", splits[sample.id])]
 
     def read_classes(self) -> Sequence[str]:
         samples = self._file.samples
@@ -69,12 +81,15 @@ class CaptionsDataModule(GroundingDataModule):
         if not mentioned(classes, samples):
             raise InputError(
                 f"{self.root / self.classes}: none of its classes occurs in {self._path}. "
-                "Write one word a line."
+                "Write one a line."
             )
         return classes
 
     def named_classes(self) -> Sequence[str] | None:
         return None if self.classes is None else read_classes(self.root / self.classes)
+
+    def result_ids(self) -> Mapping[str, int | str]:
+        return self._file.coco_ids
 
     def picture(self, sample_id: str, frame: int = 0) -> Path | None:
         files, matcher = self._picture_files
@@ -87,41 +102,42 @@ class CaptionsDataModule(GroundingDataModule):
         if self.captions is not None:
             return self.root / self.captions
         found = sorted(path for path in self.root.glob("*") if path.name.lower() in _CAPTIONS)
-        if len(found) != 1:
-            cause = f"both {found[0].name} and {found[1].name}" if found else f"none of {_CAPTIONS}"
-            raise InputError(f"{self.root}: has {cause}. Name the file with --data.captions.")
-        return found[0]
+        results = OutputFolder(self.root)  # `test` may have written its own captions here
+        found = [path for path in found if not results.owns(path.name)] or self._sidecars() or found
+        if len(found) == 1:
+            return found[0]
+        cause = f"both {found[0].name} and {found[1].name}" if found else f"no {listed(_CAPTIONS)}"
+        raise InputError(f"{self.root}: has {cause}. Name the captions with --data.captions.")
+
+    def _sidecars(self) -> list[Path]:
+        """The first place that has a file of captions for each picture or video."""
+        for folder in filter(Path.is_dir, (self.root / name for name in _SIDECAR_FOLDERS)):
+            if find_files(folder, SIDECAR_SUFFIXES):
+                return [folder]
+        matcher = IdMatcher(self.source.ids)
+        for path in self.root.glob("*"):
+            kind = path.suffix.lower()
+            if kind in SUBTITLE_SUFFIXES or (kind in SIDECAR_SUFFIXES and matcher.exact(path.stem)):
+                return [self.root]
+        return []
 
     @cached_property
     def _file(self) -> CaptionsFile:
-        file = read_captions(self._path, self.source.ids, self.source.layout.video)
-        if file.splits:
-            return file
-        splits = _split_by_hash(sample.id for sample in file.samples)
-        names = list(splits.values())
-        sizes = ", ".join(f"{names.count(name):,} {name}" for name in ("train", "val", "test"))
-        log.info(f"{self._path}: names no splits, so they go by id: {sizes}.")
-        return replace(file, splits=splits)
+        ids, video = self.source.ids, self.source.layout.video
+        file = read_captions(self._path, ids, video, self.fields)
+        rank_zero_only(report_captions)(file)
+        return file
+
+    def _report_long_captions(self) -> None:
+        lengths = [len(one.tokens) for sample in self.usable("train") for one in sample.sentences]
+        if cut := sum(length > self.max_length for length in lengths):
+            log.warning(
+                f"Training reads only the first {self.max_length} words of "
+                f"{counted(cut, 'caption')}. --data.max_length {max(lengths)} would keep them all."
+            )
 
     @cached_property
     def _picture_files(self) -> tuple[dict[str, Path], IdMatcher]:
         folders = (self.root / name for name in ([self.pictures] if self.pictures else _PICTURES))
         files = find_files(next(filter(Path.is_dir, folders), self.root), PICTURE_SUFFIXES)
         return files, IdMatcher(files)
-
-
-def _split_by_hash(ids: Iterable[str]) -> dict[str, str]:
-    """About 80, 10 and 10 per cent, with a video's segments together.
-
-    Adding samples moves no others, except in a set so small that a split would be empty.
-    """
-    draws = {name: hashlib.sha256(video_of(name).encode()).digest() for name in ids}
-    order = sorted(set(draws.values()))
-    if len(order) < 3:
-        return dict.fromkeys(draws, "train")
-    test = min(max(bisect_left(order, _FIRST_TEST_HASH), 2), len(order) - 1)
-    val = min(max(bisect_left(order, _FIRST_VAL_HASH), 1), test - 1)
-    return {
-        name: "train" if draw < order[val] else "val" if draw < order[test] else "test"
-        for name, draw in draws.items()
-    }

@@ -11,7 +11,7 @@ from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.samples import Sample
 from cvae_grounding.data.vocabulary import Vocabulary
 from cvae_grounding.features.sample import BACKGROUND, Classifier
-from cvae_grounding.formats.own_captions_classes import frequent_nouns
+from cvae_grounding.formats.own.classes import frequent_nouns
 from cvae_grounding.io.files import require_file
 from cvae_grounding.text.english import singular
 
@@ -29,8 +29,8 @@ def choose_classes(
 
 def mentioned(classes: Sequence[str], samples: Sequence[Sample]) -> tuple[str, ...]:
     """Those of `classes` that occur in the captions, in the singular or the plural."""
-    words = {word for s in samples for sentence in s.sentences for word in sentence.tokens}
-    found = set(map(Vocabulary((), tuple(classes)).class_of, words))
+    classes_of = Vocabulary((), tuple(classes)).classes_of
+    found = {index for s in samples for one in s.sentences for index in classes_of(one.tokens)}
     return tuple(name for index, name in enumerate(classes) if index in found)
 
 

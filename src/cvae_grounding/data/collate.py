@@ -49,7 +49,7 @@ def collate_captions(
     for b, picture in enumerate(cut):
         for n, tokens in enumerate(picture):
             words[b, n, : len(tokens)] = vocabulary.encode(tokens)
-            classes[b, n, : len(tokens)] = [vocabulary.class_of(token) for token in tokens]
+            classes[b, n, : len(tokens)] = vocabulary.classes_of(tokens)
             lengths[b, n] = len(tokens) + 1
     return Captions.of(*map(torch.from_numpy, (words, classes, lengths)))
 

@@ -11,7 +11,7 @@ from torch.utils.data import Dataset
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.layout import FeatureLayout
-from cvae_grounding.core.limits import check_caption
+from cvae_grounding.core.limits import check_caption, check_text
 from cvae_grounding.core.samples import Sample, Sentence
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.classes import mentioned
@@ -201,7 +201,9 @@ def _sentences(captions: Any, where: str) -> tuple[Sentence, ...]:
     for caption in captions if isinstance(captions, list | tuple | np.ndarray) else [captions]:
         if not isinstance(caption, str | Sentence):
             raise InputError(f"{where}: a caption is a {type(caption).__name__}. {_ITEM}")
-        sentence = Sentence(tokenize(caption)) if isinstance(caption, str) else caption
+        if isinstance(sentence := caption, str):
+            check_text(sentence, where)
+            sentence = Sentence(tokenize(sentence))
         check_caption(sentence.tokens, where)
         for mention in sentence.mentions:
             if not 0 <= mention.position < len(sentence.tokens):

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,14 @@ from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.segments import segment_id
 from cvae_grounding.data.captioned import CaptionsDataModule
 from cvae_grounding.data.scenes import SHAPES, draw_scene
+from cvae_grounding.features.store import FeatureStore
 from cvae_grounding.features.store_writer import StoreWriter
 from cvae_grounding.io.files import read_text, write_text
 
 log = logging.getLogger(__name__)
+
+_PIXELS = "pixels of the demo's shapes"  # the store's provenance
+_STAMP = re.compile(r"unfinished|\d+ scenes of \d+ frames")
 
 
 class DemoDataModule(CaptionsDataModule):
@@ -38,9 +43,15 @@ class DemoDataModule(CaptionsDataModule):
 
     def prepare_data(self) -> None:
         stamp, settings = self.root / "demo.txt", f"{self.scenes} scenes of {self.frames} frames"
-        if stamp.is_file() and read_text(stamp) == settings and self.store_path.is_file():
+        drawn = read_text(stamp) if stamp.is_file() else ""
+        if drawn == settings and self.store_path.is_file():
             return
-        if not stamp.is_file() and any(self.root.glob("*")):
+        if self.store_path.exists() and FeatureStore(self.store_path).layout.provenance != _PIXELS:
+            raise InputError(
+                f"{self.store_path}: holds other features, which the demo would overwrite. Name an "
+                "empty folder with --data.root, and leave out --data.features."
+            )
+        if not _STAMP.fullmatch(drawn) and any(self.root.glob("*")):
             raise InputError(
                 f"{self.root}: holds other files, which the demo might overwrite. Name an empty "
                 "folder with --data.root."
@@ -61,7 +72,7 @@ class DemoDataModule(CaptionsDataModule):
     def _draw(self, settings: str) -> None:
         (self.root / "pictures").mkdir(exist_ok=True)
         rows = []
-        with StoreWriter(self.store_path, "pixels of the demo's shapes", job=settings) as store:
+        with StoreWriter(self.store_path, _PIXELS, job=settings) as store:
             for seed, split in enumerate(("train", "val", "test")):
                 generator = np.random.default_rng(seed)
                 for number in range(self.scenes if split == "train" else self.scenes // 8):

@@ -8,7 +8,7 @@ from typing import Self
 
 from cvae_grounding.core.batch import END, NO_CLASS
 from cvae_grounding.core.samples import Sample
-from cvae_grounding.text.english import singular
+from cvae_grounding.text.english import singular, words_of
 
 END_WORD = "<eos>"
 UNKNOWN_WORD = "UNK"
@@ -65,13 +65,36 @@ class Vocabulary:
             self._token_classes[token] = self._look_up_class(token)
         return self._token_classes[token]
 
+    def classes_of(self, tokens: Sequence[str]) -> list[int]:
+        """The class of each word of a sentence, or NO_CLASS.
+
+        A class of several words, such as "hot dog", goes to the last of them, and the others then
+        have none. Of two that overlap, the earlier wins, and then the longer.
+        """
+        classes = [self.class_of(token) for token in tokens]
+        free = 0  # the first position that no such class has taken
+        for start, token in enumerate(tokens if self._lengths else ()):
+            for length in self._lengths.get(token.lower(), ()):
+                end = start + length
+                if free <= start and end <= len(tokens):
+                    whole = self.class_of(" ".join(tokens[start:end]))
+                    if whole != NO_CLASS:
+                        classes[start:end], free = [NO_CLASS] * (length - 1) + [whole], end
+        return classes
+
     def _look_up_class(self, token: str) -> int:
         word = token.lower()
         lemma = self.lemmas.get(token, self.lemmas.get(word))
         if lemma in self._lemma_classes:
             return self._lemma_classes[lemma]
-        names = self._name_classes
-        return names.get(word, names.get(lemma or singular(word, names), NO_CLASS))
+        names, spaced = self._name_classes, " ".join(words_of(word.replace("-", " ")))
+        spellings = (word, lemma or singular(word, names), spaced, lemma or self._singular(spaced))
+        return next((names[spelling] for spelling in spellings if spelling in names), NO_CLASS)
+
+    def _singular(self, name: str) -> str:
+        """With its last word in the singular."""
+        first, space, last = name.rpartition(" ")
+        return first + space + singular(last, self._last_words)
 
     @cached_property
     def _ids(self) -> dict[str, int]:
@@ -79,7 +102,21 @@ class Vocabulary:
 
     @cached_property
     def _name_classes(self) -> dict[str, int]:
-        return {name.lower(): index for index, name in enumerate(self.classes)}
+        spaced = {" ".join(words_of(name)): index for index, name in enumerate(self.classes)}
+        return spaced | {name.lower(): index for index, name in enumerate(self.classes)}
+
+    @cached_property
+    def _last_words(self) -> set[str]:
+        return {word for name in self.classes for word in words_of(name)[-1:]}
+
+    @cached_property
+    def _lengths(self) -> dict[str, list[int]]:
+        """By their first word, the lengths of the classes of several words, longest first."""
+        lengths: dict[str, list[int]] = {}
+        for words in sorted(map(words_of, self.classes), key=len, reverse=True):
+            if len(words) > 1 and len(words) not in lengths.setdefault(words[0], []):
+                lengths[words[0]].append(len(words))
+        return lengths
 
     @cached_property
     def _lemma_classes(self) -> dict[str, int]:

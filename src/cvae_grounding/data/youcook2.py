@@ -1,5 +1,7 @@
 """YouCook2-BB."""
 
+import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +10,10 @@ from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.vocabulary import Vocabulary
 from cvae_grounding.formats import youcook2
 from cvae_grounding.metrics.youcook2 import YouCook2Scorer
+
+log = logging.getLogger(__name__)
+
+_SPARE_FRAMES = 1  # extractors differ on whether both ends of a segment have a frame
 
 
 class YouCook2DataModule(GroundingDataModule):
@@ -55,3 +61,19 @@ class YouCook2DataModule(GroundingDataModule):
     def store_path(self) -> Path:
         in_root = super().store_path
         return in_root if self.features or in_root.exists() else self.folder / in_root.name
+
+    def _check(self, samples: Sequence[Sample]) -> None:
+        """Frame f is scored against the true box of second f, so the frame rate must be 1."""
+        super()._check(samples)
+        odd = []
+        for sample in samples:
+            start, end = sample.span or (0, 0)
+            frames = self.source.frame_count(sample.id)
+            if sample.span and abs(frames - (end - start)) > _SPARE_FRAMES:
+                odd.append(f"{sample.id} lasts {end - start:g} s but has {frames} frames")
+        if odd:
+            log.warning(
+                f"{self.source.path}: {len(odd):,} of {len(samples):,} segments do not have one "
+                f"frame a second, so their scores would be wrong: {odd[0]}. Extract them with "
+                "--frames youcook2."
+            )

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import torch
-from PIL import Image
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.extraction.runtime import Runtime
+from cvae_grounding.extraction.squashing import Squashed
 from cvae_grounding.features.sample import Features
 from cvae_grounding.io.extra import needing_extra
 
@@ -22,6 +22,7 @@ class Cnn:
 
     Attributes:
         width: The map's channels.
+        size: The width and height of its input.
     """
 
     def __init__(self, name: str, runtime: Runtime) -> None:
@@ -39,19 +40,20 @@ class Cnn:
         self._model = model.eval().to(runtime.device, runtime.dtype)
         self._name, self._runtime = name, runtime
         self.width: int = model.num_features
+        _, height, width = self._model.pretrained_cfg["input_size"]
+        self.size: tuple[int, int] = width, height
 
     @torch.inference_mode()
-    def grids(self, images: Sequence[Image.Image]) -> torch.Tensor:
+    def grids(self, images: Sequence[Squashed]) -> torch.Tensor:
         """(B, L, E): the cells row by row."""
         config = self._model.pretrained_cfg
-        _, height, width = config["input_size"]
-        pixels = self._runtime.pixels(images, (width, height), config["mean"], config["std"])
+        pixels = self._runtime.pixels(images, self.size, config["mean"], config["std"])
         maps = self._model.forward_features(pixels)
         if maps.ndim != 4 or maps.shape[1] != self.width:
             raise InputError(f"{self._name}: gives no feature map. Choose a CNN, such as a ResNet.")
         return maps.flatten(2).mT.float().cpu()
 
-    def add_to(self, features: Sequence[Features], images: Sequence[Image.Image]) -> list[Features]:
+    def add_to(self, features: Sequence[Features], images: Sequence[Squashed]) -> list[Features]:
         """Each picture's features with this network's grid, and its mean as the global feature."""
         return [
             replace(picture, grid=grid.numpy(), global_feature=grid.mean(0).numpy())

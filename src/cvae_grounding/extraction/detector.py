@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.extraction.runtime import Runtime, batches
 from cvae_grounding.extraction.settings import ExtractorSettings
+from cvae_grounding.extraction.squashing import Squashed
 from cvae_grounding.features.sample import Classifier, Features
 from cvae_grounding.io.extra import needing_extra
 
@@ -49,7 +49,7 @@ class Detector:
         self.width: int = config.text_config.hidden_size + 1
 
     @torch.inference_mode()
-    def detect(self, images: Sequence[Image.Image]) -> list[Features]:
+    def detect(self, images: Sequence[Squashed]) -> list[Features]:
         """The best boxes of each picture, best first."""
         regions, corners = self._all_regions(images)
         scores = (regions @ self._ranking.T).amax(-1).sigmoid()  # (B, P)
@@ -60,7 +60,7 @@ class Detector:
         weight = self._class_weights(names).cpu().numpy()
         return Classifier(tuple(names), weight, np.zeros(len(names), np.float32))
 
-    def _all_regions(self, images: Sequence[Image.Image]) -> tuple[Tensor, Tensor]:
+    def _all_regions(self, images: Sequence[Squashed]) -> tuple[Tensor, Tensor]:
         """For each of P patches: its (B, P, D) feature, and its (B, P, 4) box within 0 to 1."""
         model, side = self._model, self._settings.size
         pixels = self._runtime.pixels(images, (side, side), _MEAN, _STD)

@@ -15,6 +15,7 @@ from cvae_grounding.extraction.cnn import Cnn
 from cvae_grounding.extraction.detector import Detector
 from cvae_grounding.extraction.runtime import Runtime, batches
 from cvae_grounding.extraction.settings import ExtractorSettings, located
+from cvae_grounding.extraction.squashing import Squashed, squash
 from cvae_grounding.features.sample import Classifier, Features
 from cvae_grounding.io.media import Media, as_picture
 from cvae_grounding.io.videos import Video, frame_times
@@ -33,6 +34,7 @@ class Extractor:
 
     Attributes:
         layout: What its features hold, with its settings as JSON.
+        input_sizes: The width and height at which each of its networks reads a picture.
     """
 
     def __init__(
@@ -49,6 +51,10 @@ class Extractor:
         runtime = Runtime(device, settings.precision)
         self._detector = Detector(settings, runtime)
         self._cnn = Cnn(settings.cnn, runtime) if settings.cnn else None
+        self.input_sizes = [
+            (settings.size, settings.size),
+            *([self._cnn.size] if self._cnn else []),
+        ]
         width = self._cnn.width if self._cnn else self._detector.width
         self.layout = FeatureLayout(
             region_width=self._detector.width,
@@ -65,11 +71,11 @@ class Extractor:
         """The extractor that a `FeatureLayout.extractor` records."""
         return cls(ExtractorSettings.from_json(text), device, batch_size)
 
-    def pictures(self, pictures: Iterable[Media]) -> list[Features]:
+    def pictures(self, pictures: "Iterable[Media | Squashed]") -> list[Features]:
         """The features of each picture: a path, a PIL image, an array or a tensor."""
         if isinstance(pictures, str | Path | Image.Image):
             raise InputError("`pictures` takes a list. Put a single picture in one.")
-        features = self._each(map(as_picture, pictures))
+        features = self._each(pictures)
         if self.settings.video:
             return [_join([picture], _WHOLE_VIDEO) for picture in features]
         return features
@@ -94,15 +100,20 @@ class Extractor:
 
     def frames(self, images: Iterable[Image.Image], position: Sequence[float]) -> Features:
         """The features of the segment with these frames, of which one batch is held at a time."""
-        return _join(self._each(images), position)
+        return _join(self._each(squash(image, self.input_sizes) for image in images), position)
 
     def classifier(self, names: Sequence[str]) -> Classifier:
         """The detector's class layer for any names."""
         return self._detector.classifier(names)
 
-    def _each(self, images: Iterable[Image.Image]) -> list[Features]:
+    def _squashed(self, picture: "Media | Squashed") -> Squashed:
+        if isinstance(picture, Squashed):
+            return picture
+        return squash(as_picture(picture), self.input_sizes)
+
+    def _each(self, pictures: "Iterable[Media | Squashed]") -> list[Features]:
         features = []
-        for batch in batches(images, self.batch_size):
+        for batch in batches(map(self._squashed, pictures), self.batch_size):
             found = self._detector.detect(batch)
             features += self._cnn.add_to(found, batch) if self._cnn else found
         return features

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
 from itertools import pairwise
@@ -11,19 +11,18 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from PIL import Image
 from tqdm import tqdm
 
-from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.errors import InputError, counted
 from cvae_grounding.core.segments import segment_id, split_segment_id
 from cvae_grounding.extraction.cnn import Cnn
 from cvae_grounding.extraction.extractor import Extractor
 from cvae_grounding.extraction.runtime import batches
-from cvae_grounding.extraction.segments import Spans
+from cvae_grounding.extraction.squashing import Decoder, Size, Squashed, squash
 from cvae_grounding.features.sample import Classifier, Features
 from cvae_grounding.features.store import FeatureStore
 from cvae_grounding.features.store_writer import StoreWriter
-from cvae_grounding.io.pictures import open_picture
+from cvae_grounding.formats.own.samples import Spans
 from cvae_grounding.io.videos import Video, middles
 
 log = logging.getLogger(__name__)
@@ -46,8 +45,8 @@ class Job:
         self, extractor: Extractor, files: Mapping[str, Path], classifier: Classifier
     ) -> None:
         layout = extractor.layout
-        with self._writing(layout.provenance, layout.extractor, classifier, len(files), files):
-            for ids, images in self._opened(files):
+        with self._writing(layout.provenance, layout.extractor, classifier, files):
+            for ids, images in self._opened(files, extractor.input_sizes):
                 for sample_id, features in zip(ids, extractor.pictures(images), strict=True):
                     self._add(sample_id, features)
 
@@ -60,11 +59,14 @@ class Job:
     ) -> None:
         """A video that is not in `segments` is one segment."""
 
+        counts = {name: max(spans, default=0) + 1 for name, spans in segments.items()}
+
         def extract(video: Video, sample_id: str) -> Features:
             name, index = split_segment_id(sample_id)
             spans = segments.get(name) or {0: (video.start, video.duration)}
             frames = video.frames(extractor.frame_times(video, spans[index]))
-            return extractor.frames(frames, (index, max(spans) + 1, *video.fractions(spans[index])))
+            position = (index, counts.get(name, 1), *video.fractions(spans[index]))
+            return extractor.frames(frames, position)
 
         ids = {
             segment_id(name, index): path
@@ -72,16 +74,14 @@ class Job:
             for index in sorted(segments.get(name) or [0])
         }
         layout = extractor.layout
-        with self._writing(
-            layout.provenance, layout.extractor, classifier, len(ids), (ids, segments)
-        ):
+        with self._writing(layout.provenance, layout.extractor, classifier, ids, segments):
             self._each_segment(ids, extract)
 
     def copy(self, store: FeatureStore, classifier: Classifier | None) -> None:
         """The same samples with another classifier."""
-        layout, inputs = store.layout, _stamp(store.path)
+        layout, files = store.layout, dict.fromkeys(store.ids, store.path.resolve())
         with self._writing(
-            layout.provenance, layout.extractor, classifier, len(store.ids), inputs, _dtype(store)
+            layout.provenance, layout.extractor, classifier, files, dtype=_dtype(store)
         ):
             for sample_id in store.ids:
                 if sample_id not in self._writer.ids:
@@ -102,16 +102,17 @@ class Job:
             features = store.read(sample_id)
             start, end = np.asarray(features.position)[2:].astype(float) * video.duration
             frames = video.frames(middles((start, end), features.frame_count))
-            grids = (cnn.grids(batch) for batch in batches(frames, self._batch_size))
+            squashed = (squash(frame, [cnn.size]) for frame in frames)
+            grids = (cnn.grids(batch) for batch in batches(squashed, self._batch_size))
             grid = np.concatenate([cells.mean(1).numpy() for cells in grids])
             return replace(features, grid=grid, global_feature=grid.mean(0))
 
-        inputs = (files, _stamp(store.path))
-        with self._writing(provenance, extractor, classifier, len(files), inputs, _dtype(store)):
+        regions = store.path.resolve(), _stamp(store.path)
+        with self._writing(provenance, extractor, classifier, files, regions, _dtype(store)):
             if store.layout.video:
                 self._each_segment(files, extract)
                 return
-            for ids, images in self._opened(files):
+            for ids, images in self._opened(files, [cnn.size]):
                 stored = [store.read(sample_id) for sample_id in ids]
                 for sample_id, features in zip(ids, cnn.add_to(stored, images), strict=True):
                     self._add(sample_id, features)
@@ -122,13 +123,20 @@ class Job:
         provenance: str,
         extractor: str,
         classifier: Classifier | None,
-        total: int,
-        inputs: object,
+        files: Mapping[str, Path],
+        inputs: object = None,
         dtype: Literal["float16", "float32"] = "float16",
     ) -> Iterator[None]:
-        """A partial store is continued only if it was made from the same `inputs`."""
-        job = hashlib.sha256(ascii(inputs).encode()).hexdigest()
-        with StoreWriter(self._output, provenance, dtype, extractor, job) as self._writer:
+        """A partial store is continued only if it was made from the same `files` and `inputs`.
+
+        Samples whose file has changed since are done again.
+        """
+        job, total = hashlib.sha256(ascii((files, inputs)).encode()).hexdigest(), len(files)
+        by_path = {path: _stamp(path) for path in set(files.values())}
+        stamps = {sample_id: by_path[path] for sample_id, path in files.items()}
+        with StoreWriter(self._output, provenance, dtype, extractor, job, stamps) as self._writer:
+            if changed := self._writer.changed:
+                log.info(f"The files of {counted(changed, 'finished sample')} have changed.")
             if done := len(self._writer.ids):
                 log.info(f"Continuing {self._output}: {done:,} of {total:,} are done.")
             try:
@@ -149,12 +157,14 @@ class Job:
         self.failures.append(str(error))
         self._progress.update(samples)
 
-    def _opened(self, files: Mapping[str, Path]) -> Iterator[tuple[list[str], list[Image.Image]]]:
+    def _opened(
+        self, files: Mapping[str, Path], sizes: Sequence[Size]
+    ) -> Iterator[tuple[list[str], list[Squashed]]]:
         """Batches of the pictures still to do. The next is decoded while one is in use."""
         todo = [sample_id for sample_id in files if sample_id not in self._writer.ids]
-        with ThreadPoolExecutor(4) as pool:
-            started: Iterable[dict[str, Future[Image.Image]]] = (
-                {sample_id: pool.submit(open_picture, files[sample_id]) for sample_id in batch}
+        with Decoder(sizes) as decoder:
+            started: Iterable[dict[str, Future[Squashed]]] = (
+                {sample_id: decoder.submit(files[sample_id]) for sample_id in batch}
                 for batch in [*batches(todo, self._batch_size), []]
             )
             for batch, _ in pairwise(started):
@@ -195,8 +205,13 @@ class Job:
                 self._add(sample_id, features)
 
 
-def _stamp(path: Path) -> tuple[Path, int]:
-    return path.resolve(), path.stat().st_mtime_ns
+def _stamp(path: Path) -> str:
+    """Changes whenever the file does. A copy may keep the time of writing, but not the ctime."""
+    try:
+        status = path.stat()
+    except OSError:  # reading it will say why
+        return "unreadable"
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def _dtype(store: FeatureStore) -> Literal["float16", "float32"]:

@@ -3,24 +3,29 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
-import h5py
-
-from cvae_grounding.core.errors import InputError
-from cvae_grounding.core.segments import is_segment_id, video_of
+from cvae_grounding.core.errors import InputError, counted, listed
+from cvae_grounding.core.segments import is_segment_id, segment_id, video_of
+from cvae_grounding.extraction.annotations import Annotations
 from cvae_grounding.extraction.cnn import Cnn
 from cvae_grounding.extraction.detector import Detector
 from cvae_grounding.extraction.extractor import Extractor
 from cvae_grounding.extraction.jobs import Job
 from cvae_grounding.extraction.runtime import Runtime
-from cvae_grounding.extraction.segments import read_segments
-from cvae_grounding.extraction.settings import ExtractorSettings, Precision, located, with_cnn
+from cvae_grounding.extraction.settings import (
+    ExtractorSettings,
+    Precision,
+    located,
+    names_cnn,
+    with_cnn,
+)
 from cvae_grounding.features.store import FeatureStore
-from cvae_grounding.formats.own_captions import read_captions
-from cvae_grounding.formats.own_captions_classes import frequent_nouns, read_classes
-from cvae_grounding.formats.own_captions_ids import IdMatcher
-from cvae_grounding.io.folders import find_files
+from cvae_grounding.formats.own.ids import IdMatcher
+from cvae_grounding.formats.own.layouts.folder import SIDECAR_SUFFIXES
+from cvae_grounding.formats.own.samples import ACTIVITYNET_PREFIX
+from cvae_grounding.io.folders import Listing, find_files
 from cvae_grounding.io.pictures import PICTURE_SUFFIXES
 from cvae_grounding.io.videos import VIDEO_SUFFIXES, FrameRule
 from cvae_grounding.text.nouns import EVERYDAY_NOUNS
@@ -28,31 +33,28 @@ from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 log = logging.getLogger(__name__)
 
 
-def class_list(classes: Path | None, captions: Path | None) -> tuple[str, ...] | None:
-    if classes is not None:
-        return read_classes(classes)
-    if captions is not None:
-        return frequent_nouns(read_captions(captions).samples, captions)
-    return None
-
-
 def extract(
     source: Path,
     output: Path,
-    classes: Sequence[str] | None,
+    annotations: Annotations,
     settings: ExtractorSettings,
-    segments: Path | None,
     frames: FrameRule | None,
     device: str | None,
     batch_size: int,
 ) -> Job:
     """Run the detector on the pictures in `source`, or on its videos."""
     _check_output(output)
-    files, video = _media(source, video=bool(segments or frames))
-    spans, rule = read_segments(segments) if segments else ({}, settings.frames)
-    if segments is not None:
-        files = _match(spans, files, segments, source)
-    classes = classes or EVERYDAY_NOUNS
+    files, video = _media(
+        source, bool(annotations.segments or frames), [*annotations.paths, output]
+    )
+    ids, spans, rule = set(files), {}, settings.frames
+    if (segments := annotations.read_segments(files, source)) is not None:
+        spans, rule = segments.spans, segments.source.reading.frames
+        files = {name: files[found] for name, found in segments.videos.items()}
+        # The captions are matched as `fit` will match them: to the ids that the store will have.
+        ids -= set(segments.videos.values())
+        ids |= {segment_id(name, index) for name in files for index in spans[name] or [0]}
+    classes = annotations.read_classes(ids, video) or EVERYDAY_NOUNS
     settings = replace(
         settings,
         names=tuple(dict.fromkeys([*classes, *settings.names])),
@@ -70,7 +72,7 @@ def extract(
 def amend(
     regions_from: Path,
     output: Path,
-    classes: Sequence[str] | None,
+    annotations: Annotations,
     source: Path | None,
     cnn: str | None,
     precision: Precision,
@@ -82,6 +84,7 @@ def amend(
     store, runtime = FeatureStore(regions_from), Runtime(device, precision)
     layout, job = store.layout, Job(output, batch_size)
     settings = ExtractorSettings.from_json(layout.extractor) if layout.extractor else None
+    classes = annotations.read_classes(store.ids, layout.video)
     if classes is None:
         classifier = store.classifier()
     elif settings is not None:
@@ -104,22 +107,41 @@ def amend(
 
 
 def _check_output(output: Path) -> None:
-    if output.is_dir() or (output.is_file() and output.stat().st_size and not h5py.is_hdf5(output)):
-        raise InputError(f"{output}: exists and is not a feature store. Name a new .h5 file.")
+    """Only an empty file, or a store that `extract` wrote, may be replaced."""
+    if not output.exists() or (output.is_file() and not output.stat().st_size):
+        return
+    try:
+        layout = FeatureStore(output).layout
+    except InputError:
+        raise InputError(
+            f"{output}: exists and is not a feature store, or is damaged. Name a new .h5 file."
+        ) from None
+    if not layout.extractor and not names_cnn(layout.provenance):
+        raise InputError(
+            f"{output}: holds features that `cvae-ground extract` did not write "
+            f"({layout.provenance!r}). Name a new .h5 file."
+        )
 
 
-def _media(source: Path, video: bool) -> tuple[dict[str, Path], bool]:
-    """The files to extract, and whether they are videos. A store holds only one kind."""
-    pictures = {} if video else find_files(source.absolute(), PICTURE_SUFFIXES)
-    videos = find_files(source.absolute(), VIDEO_SUFFIXES)
+def _media(source: Path, video: bool, known: Sequence[Path]) -> tuple[dict[str, Path], bool]:
+    """The files to extract, and whether they are videos. A store holds only one kind.
+
+    All else in `source` is reported, except the `known` files and folders of captions.
+    """
+    listing = Listing(source.absolute())
+    pictures, videos = {} if video else listing.find(PICTURE_SUFFIXES), listing.find(VIDEO_SUFFIXES)
+    suffixes = PICTURE_SUFFIXES if pictures else VIDEO_SUFFIXES
+    sidecars = [find_files(path, SIDECAR_SUFFIXES).values() for path in known if path.is_dir()]
+    if source.is_dir():
+        listing.report_passed_over(suffixes, [*known, *chain(*sidecars)])
     if not pictures and not videos:
-        suffixes = " ".join(sorted(VIDEO_SUFFIXES if video else PICTURE_SUFFIXES | VIDEO_SUFFIXES))
+        wanted = " ".join(sorted(VIDEO_SUFFIXES if video else PICTURE_SUFFIXES | VIDEO_SUFFIXES))
         kind = "videos" if video else "pictures or videos"
-        raise InputError(f"{source}: has no {kind} ({suffixes}). Check the path.")
+        raise InputError(f"{source}: has no {kind} ({wanted}). Check the path.")
     if pictures and videos:
         log.warning(
-            f"{source}: its {len(videos):,} videos are passed over, as it also has pictures. "
-            "To extract the videos instead, pass --frames or --segments."
+            f"{source}: a store holds pictures or videos, not both. To extract its "
+            f"{counted(len(videos), 'video')} instead, pass --frames or --segments."
         )
     return pictures or videos, not pictures
 
@@ -127,20 +149,22 @@ def _media(source: Path, video: bool) -> tuple[dict[str, Path], bool]:
 def _match(
     names: Iterable[str], files: Mapping[str, Path], listing: Path, source: Path
 ) -> dict[str, Path]:
-    """The file of each name in `listing`. ActivityNet's files often lack its ids' `v_`."""
-    matcher, found, missing = IdMatcher(files), {}, []
+    """The file of each name in `listing`."""
+    matcher, found, missing = IdMatcher(files, ACTIVITYNET_PREFIX), {}, []
     for name in names:
-        if known := matcher.find(name, listing) or matcher.find(name.removeprefix("v_"), listing):
+        if known := matcher.find(name, listing):
             found[name] = files[known]
         else:
             missing.append(name)
-    listed = ", ".join(missing[:20]) + (", ..." if len(missing) > 20 else "")
+    lacking = f"of the files in {listing} ({listed(missing)})"
     if not found:
-        raise InputError(f"{source}: has none of the files in {listing} ({listed}). Check both.")
+        raise InputError(f"{source}: has none {lacking}. Check both.")
     if missing:
-        log.warning(f"{source}: lacks {len(missing):,} of the files in {listing} ({listed}).")
-    if unused := len(files) - len(set(found.values())):
-        log.info(f"{source}: {unused:,} of its files are not in {listing}, and are passed over.")
+        log.warning(f"{source}: lacks {len(missing):,} {lacking}.")
+    used = set(found.values())
+    if unused := [name for name, path in files.items() if path not in used]:
+        what = counted(len(unused), "file")
+        log.warning(f"{source}: passed over {what} that {listing} lacks: {listed(unused)}")
     return found
 
 

@@ -1,18 +1,16 @@
 """Where the networks run, and how pictures reach them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.extraction.settings import Precision
-from cvae_grounding.io.pictures import to_rgb
+from cvae_grounding.extraction.squashing import Size, Squashed
 
 T = TypeVar("T")
 
@@ -37,18 +35,14 @@ class Runtime:
 
     def pixels(
         self,
-        images: Sequence[Image.Image],
-        size: tuple[int, int],
+        pictures: Sequence[Squashed],
+        size: Size,
         mean: Sequence[float],
         std: Sequence[float],
     ) -> Tensor:
-        """(B, 3, H, W): squashed to `size`, a width and height, and normalised."""
-
-        def squash(image: Image.Image) -> np.ndarray:
-            return np.asarray(to_rgb(image).resize(size, Image.Resampling.BICUBIC, reducing_gap=3))
-
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            pixels = torch.from_numpy(np.stack([*pool.map(squash, images)])).to(self.device)
+        """(B, 3, H, W): the pictures at one of the sizes that they were squashed to, normalised."""
+        stacked = np.stack([picture.pixels[size] for picture in pictures])
+        pixels = torch.from_numpy(stacked).to(self.device)
         shift, scale = 255 * torch.tensor([mean, std], device=self.device)
         return ((pixels - shift) / scale).permute(0, 3, 1, 2).to(self.dtype)
 

@@ -13,6 +13,7 @@ from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 # Raise this if the same settings ever come to give other features.
 _VERSION = 1
 _LARGEST_SIZE = 2048
+_BEFORE_CNN = "; grid and global features from "  # in a provenance
 
 Precision = Literal["fp32", "bf16"]
 
@@ -93,5 +94,8 @@ def short_name(model: str) -> str:
 
 def with_cnn(provenance: str, cnn: str) -> str:
     """A provenance that names `cnn`, in place of any earlier one."""
-    joint = "; grid and global features from "
-    return provenance.partition(joint)[0] + joint + short_name(cnn)
+    return provenance.partition(_BEFORE_CNN)[0] + _BEFORE_CNN + short_name(cnn)
+
+
+def names_cnn(provenance: str) -> bool:
+    return _BEFORE_CNN in provenance

@@ -38,6 +38,10 @@ class FeatureSource(ABC):
     def classifier(self) -> Classifier | None:
         """The detector's classifier, over the detector's own classes."""
 
+    def has_regions(self, sample_id: str) -> bool:
+        """Whether the sample is there, and its detector found anything in it."""
+        return sample_id in self.ids
+
     def check(self, sample_ids: Sequence[str]) -> None:
         """Read the samples now, so that a damaged one is named before training starts.
 

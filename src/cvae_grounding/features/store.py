@@ -130,6 +130,9 @@ class FeatureStore(FeatureSource):
             frames = self._datasets()["frames"][row, : int(self._held["counts"][row])]
             return int(frames.max(initial=0)) + 1
 
+    def has_regions(self, sample_id: str) -> bool:
+        return sample_id in self._rows and bool(self._held["counts"][self._rows[sample_id]])
+
     def classifier(self) -> Classifier | None:
         with self._reading(), h5py.File(self.path) as file:
             group = next((name for name in _GROUPS if name in file), None)

@@ -1,9 +1,7 @@
 """Writing a feature store, a sample at a time."""
 
 import math
-import signal
-import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +15,7 @@ from cvae_grounding.core.errors import InputError
 from cvae_grounding.features.journal import JournaledFile
 from cvae_grounding.features.sample import Classifier, Features, require_finite
 from cvae_grounding.features.store import FORMAT, VERSION
+from cvae_grounding.io.signals import uninterrupted
 
 _COMMIT_EVERY = 32
 _CHUNK_BYTES = 2**18
@@ -27,7 +26,8 @@ class StoreWriter:
     """Writes to `<path>.partial`, and renames that to `path` when the `with` block succeeds.
 
     After an error or a kill, a writer with the same arguments carries on from the partial file,
-    having lost 32 samples at most. `ids` tells what it already holds.
+    having lost 32 samples at most. `ids` tells what it already holds, and `changed` how many it
+    has forgotten.
 
     Args:
         path: The store to make.
@@ -36,6 +36,8 @@ class StoreWriter:
         extractor: The settings with which `cvae-ground predict` can extract more such features.
         job: Whatever else, such as the source folder, must be the same for a partial file to be
             continued.
+        stamps: By id, a text that changes when the sample's file does. A partial file forgets the
+            samples whose stamps have changed.
     """
 
     def __init__(
@@ -45,9 +47,11 @@ class StoreWriter:
         dtype: Literal["float16", "float32"] = "float16",
         extractor: str = "",
         job: str = "",
+        stamps: Mapping[str, str] | None = None,
     ) -> None:
         self.path = Path(path)
         self.ids: set[str] = set()
+        self.changed = 0
         self._partial = self.path.with_name(self.path.name + ".partial")
         self._dtype = np.dtype(dtype)
         self._attributes = {
@@ -55,8 +59,9 @@ class StoreWriter:
             "version": VERSION,
             "provenance": provenance,
             "extractor": extractor,
-            "job": f"{dtype} {job}",
+            "job": f"{dtype} {job}" + (" stamped" if stamps else ""),
         }
+        self._stamps = stamps or {}
         self._datasets: dict[str, h5py.Dataset] = {}
         self._whole = True
 
@@ -64,16 +69,17 @@ class StoreWriter:
         if self.path.is_dir():
             raise InputError(f"{self.path}: this is a folder. Name a file, such as features.h5.")
         with ExitStack() as opened:
-            with _uninterrupted():
+            with uninterrupted():
                 self._disk = opened.enter_context(self._open_partial())
                 self._file = opened.enter_context(self._continue() or self._start())
+                self._forget_changed()
             self._opened = opened.pop_all()
         return self
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        with _uninterrupted(), self._opened:
+        with uninterrupted(), self._opened:
             if error is None:
                 self._finish()
             else:
@@ -133,6 +139,7 @@ class StoreWriter:
             "frames": (stored.frames, np.int32),
             "frame_counts": (None if stored.frames is None else stored.frame_count, np.int32),
             "positions": (stored.position, np.float32),
+            "stamps": (self._stamps.get(sample_id), h5py.string_dtype()),
         }
         return {
             name: np.asarray(value, dtype)
@@ -150,7 +157,7 @@ class StoreWriter:
         else:
             chunks = (1 if name == "global" else 256, *value.shape)
             shape, limit = (0, *value.shape), (None, *value.shape)
-        dtype = h5py.string_dtype() if name == "ids" else value.dtype
+        dtype = h5py.string_dtype() if name in ("ids", "stamps") else value.dtype
         return self._file.create_dataset(name, shape, dtype, maxshape=limit, chunks=chunks)
 
     def _check_parts(self, sample_id: str, values: dict[str, np.ndarray]) -> None:
@@ -178,12 +185,29 @@ class StoreWriter:
             dataset.resize(row + 1, axis=0)
             dataset[row] = value[()]
 
+    def _forget_changed(self) -> None:
+        """The last row moves into the place of each one that is dropped."""
+        if "stamps" not in self._datasets:
+            return
+        ids, stamps = (self._datasets[name].asstr()[()] for name in ("ids", "stamps"))
+        with self._writing():
+            for row in reversed(range(len(ids))):
+                if self._stamps.get(ids[row]) != stamps[row]:
+                    self.ids.remove(ids[row])
+                    self.changed += 1
+                    for dataset in self._datasets.values():
+                        dataset[row] = dataset[len(self.ids)]
+                        dataset.resize(len(self.ids), axis=0)
+
     @contextmanager
     def _writing(self) -> Iterator[None]:
-        """Wraps every change. After one that stopped half way, nothing more is committed."""
+        """Wraps every change. After one that stopped half way, nothing more is committed.
+
+        Signals wait: HDF5 calls back into Python to write, and does not recover from one there.
+        """
         if not self._whole:
             raise InputError(f"{self._partial}: a write has failed. Run the same command again.")
-        with _uninterrupted():
+        with uninterrupted():
             self._whole = False
             try:
                 try:
@@ -202,6 +226,7 @@ class StoreWriter:
     def _finish(self) -> None:
         with self._writing():
             del self._file.attrs["job"]
+            self._file.pop("stamps", None)
             self._file.close()
             if not self.ids:
                 self._disk.clear()
@@ -222,10 +247,19 @@ class StoreWriter:
 
     def _continue(self) -> h5py.File | None:
         """Open the partial file if it belongs to the same job."""
-        try:
-            file = h5py.File(self._disk, "r+", rdcc_nbytes=0)
-        except OSError:
+        if not self._partial.stat().st_size:
             return None
+        try:
+            with h5py.File(self._disk) as file:
+                is_ours = "job" in file.attrs and str(file.attrs.get("format")) == FORMAT
+        except OSError:
+            is_ours = False
+        if not is_ours:
+            raise InputError(
+                f"{self._partial}: is in the way, and is not an unfinished feature store. Move or "
+                "delete it, or name another store."
+            )
+        file = h5py.File(self._disk, "r+", rdcc_nbytes=0)
         if "ids" not in file or dict(file.attrs) != self._attributes:
             file.close()
             return None
@@ -249,19 +283,3 @@ class StoreWriter:
 def _fixed_axes(name: str, row_shape: tuple[int, ...]) -> tuple[int, ...]:
     """The lengths that all samples must share: a ragged row's first one may vary."""
     return row_shape[1:] if name in _RAGGED else row_shape
-
-
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Put off Ctrl-C: HDF5 calls back into Python to write, and does not recover from it there."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    pressed = []
-    handler = signal.signal(signal.SIGINT, lambda *_: pressed.append(True))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if pressed:
-            signal.raise_signal(signal.SIGINT)

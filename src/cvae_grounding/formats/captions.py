@@ -1,11 +1,15 @@
 """Caption references and results, in COCO's format and in that of ActivityNet Captions."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.errors import InputError, counted
+from cvae_grounding.formats.own.names import FLAGS, is_set, plain
 from cvae_grounding.io.files import expecting, read_json, write_json
+
+log = logging.getLogger(__name__)
 
 EXTERNAL_DATA = {"used": True, "details": "Region features from a pretrained object detector."}
 """The declaration that the official result files carry."""
@@ -27,11 +31,22 @@ def is_coco_results(path: Path) -> bool:
 
 
 def read_coco_references(path: Path) -> dict[str, list[str]]:
-    """The captions of each image."""
+    """The captions of each image, without those that VizWiz flags as canned or rejected."""
     references: dict[str, list[str]] = {}
+    flagged = 0
     with expecting(path, "a COCO caption reference"):
         for entry in read_json(path)["annotations"]:
-            references.setdefault(str(entry["image_id"]), []).append(_text(entry["caption"]))
+            texts = references.setdefault(str(entry["image_id"]), [])
+            if any(is_set(value) for name, value in entry.items() if plain(name) in FLAGS):
+                flagged += 1
+            else:
+                texts.append(_text(entry["caption"]))
+    if flagged:
+        bare = sum(not texts for texts in references.values())
+        log.warning(
+            f"{path}: left out {counted(flagged, 'caption')} flagged as canned or rejected"
+            + (f", and {counted(bare, 'image')} with no other." if bare else ".")
+        )
     return references
 
 
@@ -47,16 +62,20 @@ def read_coco_results(path: Path) -> dict[str, str]:
     return captions
 
 
-def write_coco_results(path: Path, captions: Mapping[str, str]) -> None:
-    """An id that spells an integer is written as one, which the official scorer needs."""
-    results = [
-        {
-            "image_id": int(name) if name.isdecimal() and str(int(name)) == name else name,
-            "caption": text,
-        }
-        for name, text in captions.items()
-    ]
-    write_json(path, results)
+def write_coco_results(
+    path: Path, captions: Mapping[str, str], ids: Mapping[str, int | str] | None = None
+) -> None:
+    """The official scorer needs each id in the type that its reference file has.
+
+    That is as in `ids`, and otherwise an integer wherever the sample's id spells one.
+    """
+
+    def image_id(name: str) -> int | str:
+        if ids and name in ids:
+            return ids[name]
+        return int(name) if name.isdecimal() and str(int(name)) == name else name
+
+    write_json(path, [{"image_id": image_id(name), "caption": captions[name]} for name in captions])
 
 
 def read_timed_references(path: Path) -> TimedCaptions:

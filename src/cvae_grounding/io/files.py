@@ -18,7 +18,7 @@ from cvae_grounding.core.limits import (
     MAX_TEXT_BYTES,
 )
 
-_ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}
+_ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}  # by preference
 # How garbled a text may look to charset-normalizer. Its default of 0.2 refuses short files with
 # many accents, and from 2 on it takes most Cyrillic code pages for Windows-1252.
 _MOST_GARBLED = 1.5
@@ -48,9 +48,11 @@ def read_text_and_encoding(path: Path, limit: int = MAX_TEXT_BYTES) -> tuple[str
         data = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the file's permissions.") from None
-    match = charset_normalizer.from_bytes(
+    matches = charset_normalizer.from_bytes(
         data, threshold=_MOST_GARBLED, cp_isolation=[*_ENCODINGS], preemptive_behaviour=False
-    ).best()
+    )
+    # Not `best()`, which takes a short UTF-8 file with a "€5" in it for Windows-1252.
+    match = min(matches, key=lambda match: [*_ENCODINGS].index(match.encoding), default=None)
     if match is None or "\0" in (text := str(match)):
         raise InputError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n"), _ENCODINGS[match.encoding]

@@ -152,7 +152,7 @@ class Video:
                     if packet.pts is not None:
                         index = packet.stream.index
                         ticks = packet.pts + (packet.duration or lengths.get(index, 0))
-                        end = ticks * packet.time_base
+                        end = float(ticks * packet.time_base)
                         ends[index] = max(ends.get(index, end), end)
                         keyframe |= index == stream.index and packet.is_keyframe
             if keyframe:

@@ -66,6 +66,11 @@ def score_corpus(
         for name in sorted(captions)
         if references.get(name)
     )
+    if len(corpus) == 1:
+        log.warning(
+            "CIDEr weighs words by how few pictures have them, so it needs several pictures, and "
+            "is always 0 for one."
+        )
     return _mean_scores([corpus], official, spice)
 
 

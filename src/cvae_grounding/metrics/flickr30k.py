@@ -21,6 +21,7 @@ class Flickr30kScorer(EntitiesScorer):
         samples: The whole split.
         lemmas: Word to lemma, for F1_all. Other words are made singular by rule.
         references: Raw captions by id. A sample without any is scored against its own tokens.
+        result_ids: By sample id, what the result files call a picture, such as its id in COCO.
     """
 
     def __init__(
@@ -28,8 +29,10 @@ class Flickr30kScorer(EntitiesScorer):
         samples: Sequence[Sample],
         lemmas: Mapping[str, str] | None = None,
         references: Mapping[str, Sequence[str]] | None = None,
+        result_ids: Mapping[str, int | str] | None = None,
     ) -> None:
         super().__init__(samples, lemmas)
+        self.result_ids = result_ids or {}
         self.references = {
             name: texts
             for name, texts in (references or {}).items()
@@ -45,7 +48,8 @@ class Flickr30kScorer(EntitiesScorer):
         return CaptionScores(self.samples.values(), official, spice, self.references, **kwargs)
 
     def _write_boxes(self, path: Path, mode: Mode, predictions: Predictions) -> None:
-        write_pictures(path, mode, predictions)
+        named = {str(self.result_ids.get(name, name)): found for name, found in predictions.items()}
+        write_pictures(path, mode, named)
 
     def _write_captions(self, path: Path, texts: Mapping[str, str]) -> None:
-        write_coco_results(path, texts)
+        write_coco_results(path, texts, self.result_ids)

@@ -7,7 +7,7 @@ from cvae_grounding.core.predictions import GroundedWord, Predictions
 from cvae_grounding.core.samples import Mention, Sample, Sentence
 from cvae_grounding.metrics.boxes import word_hits
 from cvae_grounding.metrics.rule import Counts, Rule, Verdicts, class_mean, count, ratio
-from cvae_grounding.text.english import singular
+from cvae_grounding.text.english import singular, start_of, words_of
 
 Mode = Literal["all", "loc"]
 _MODES: tuple[Mode, ...] = ("all", "loc")
@@ -110,6 +110,7 @@ class Generation(Rule):
             for position, token in enumerate(true.tokens)
             if token and position not in annotated
         }
+        excused |= {self._lemma(w.label) for w in words if self._spells(true, w.label)}
         precision = [
             (word.label, (mention, word) if mention else None)
             for word in words
@@ -120,6 +121,15 @@ class Generation(Rule):
             for mention in true.mentions
         ]
         return [precision, recall]
+
+    def _spells(self, true: Sentence, label: str) -> bool:
+        """Whether the sentence has a class of several words, such as "traffic light"."""
+        *leading, last = words_of(label) or [label]
+        return bool(leading) and any(
+            start_of(label, true.tokens, position) < position
+            and last in (token.lower(), singular(token.lower(), [last]))
+            for position, token in enumerate(true.tokens)
+        )
 
     def _lemma(self, word: str) -> str:
         if word not in self._found:

@@ -1,6 +1,9 @@
 """From distributions over regions to words with boxes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
 
 from cvae_grounding.core.batch import NO_CLASS, Visual
 from cvae_grounding.core.predictions import GroundedSentence
@@ -15,7 +18,7 @@ from cvae_grounding.placing.placer import Placer
 
 def with_class_words(tokens: Sequence[str], vocabulary: Vocabulary) -> Sentence:
     """The sentence, with a mention for each word that names a class."""
-    classes = map(vocabulary.class_of, tokens)
+    classes = vocabulary.classes_of(tokens)
     mentions = (Mention(at, vocabulary.classes[c]) for at, c in enumerate(classes) if c != NO_CLASS)
     return Sentence(tuple(tokens), tuple(mentions))
 
@@ -29,7 +32,12 @@ def write_captions(
         [with_class_words(vocabulary.decode(words), vocabulary)]
         for words in written.words[:, 0].tolist()
     ]
-    return network(scene, written), sentences
+    # Decoding knows each word's class on its own, and so not the classes of several words.
+    classes = torch.full(written.classes.shape, NO_CLASS)
+    for b, (sentence,) in enumerate(sentences):
+        own = vocabulary.classes_of(sentence.tokens)
+        classes[b, 0, : len(own)] = torch.tensor(own)
+    return network(scene, replace(written, classes=classes.to(written.classes))), sentences
 
 
 def place_words(

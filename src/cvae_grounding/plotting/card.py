@@ -100,7 +100,7 @@ class Card:
         hits = {position: position not in self._missed for position in self._truth}
         return [
             _Token(text, ranks.get(position), hits.get(position))
-            for position, text in enumerate(self._result.tokens)
+            for position, text in self._result.pieces().items()
         ]
 
     def _answer(self) -> list[_Layer]:
@@ -117,7 +117,7 @@ class Card:
 
     def _word_on(self, frame: int, rank: int, alone: bool = False) -> list[_DrawnBox]:
         word, parts = self._words[rank], []
-        label = self._result.tokens[word.position]
+        label = self._result.spelling(word)
         if alone and frame == word.frame:
             label += f" {word.probability:.0%}"
         for member, box in enumerate(boxes_on(word, frame)):

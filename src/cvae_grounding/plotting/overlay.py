@@ -76,7 +76,7 @@ def _panel(
             edges = left + inset, top + inset, right - inset, bottom - inset
             pen.rectangle(edges, outline=colour(rank), width=line // 2 if member else line)
             if not member:
-                tags.add(result.tokens[word.position], left, top, colour(rank))
+                tags.add(result.spelling(word), left, top, colour(rank))
     if result.frames.any():
         tags.add(result.pictures.name(frame), size[0], 2 * size[1], _INK)
     tags.draw()
@@ -112,8 +112,8 @@ def _caption(result: GroundedPicture, width: int, text: int) -> Image.Image:
     fills = {word.position: colour(rank) for rank, word in enumerate(result.words)}
     sheet = Image.new("RGB", (width, line * _MOST_LINES), "white")
     pen, x, y = ImageDraw.Draw(sheet), 0.0, 0
-    for position, token in enumerate(map(_drawable, result.tokens)):
-        fill = fills.get(position)
+    for position, piece in result.pieces().items():
+        token, fill = _drawable(piece), fills.get(position)
         length = font.getlength(token) + (2 * pad if fill else 0)
         if x and x + length > width - text:
             if y + line == sheet.height:

@@ -7,7 +7,7 @@ from typing import Any, overload
 
 from cvae_grounding.core.batch import Batch
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.core.limits import check_caption
+from cvae_grounding.core.limits import check_caption, check_text
 from cvae_grounding.core.samples import Sentence
 from cvae_grounding.data.collate import collate_captions, collate_features
 from cvae_grounding.extraction.runtime import Runtime
@@ -138,6 +138,7 @@ class Grounder:
         with naming(name):
             if not isinstance(text, str):
                 raise InputError(f"A {type(text).__name__} is not a sentence. Give text.")
+            check_text(text, "The sentence")
             tokens = tokenize(text)
             check_caption(tokens, "The sentence")
             sentence = with_class_words(tokens, self._schema.vocabulary)

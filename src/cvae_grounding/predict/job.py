@@ -1,9 +1,9 @@
 """The work of `predict`. An input that cannot be used is listed and left out."""
 
-import itertools
 import json
 import logging
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,10 +15,12 @@ from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.segments import video_of
 from cvae_grounding.features.sample import Features
 from cvae_grounding.features.store import FeatureStore
-from cvae_grounding.formats.own_captions_ids import IdMatcher, without_suffix
+from cvae_grounding.formats.output_folder import OutputFolder
+from cvae_grounding.formats.own.ids import IdMatcher, without_suffix
 from cvae_grounding.io.files import write_text
-from cvae_grounding.io.folders import find_files
+from cvae_grounding.io.folders import Listing, find_files
 from cvae_grounding.io.pictures import PICTURE_SUFFIXES
+from cvae_grounding.io.signals import uninterrupted
 from cvae_grounding.io.videos import VIDEO_SUFFIXES
 from cvae_grounding.plotting.report import Report
 from cvae_grounding.predict.grounder import Grounder
@@ -29,6 +31,7 @@ log = logging.getLogger(__name__)
 _MEDIA = PICTURE_SUFFIXES | VIDEO_SUFFIXES
 _STORES = (".h5", ".hdf5")
 _FAILURES_IN_REPORT = 20
+_PREDICTIONS, _REPORT = "predictions.jsonl", "report.html"
 
 
 class _Input(NamedTuple):
@@ -52,9 +55,12 @@ class PredictionJob:
     def __init__(self, model: Grounder, folder: Path, caption: str | None) -> None:
         model.require(caption)
         self._model, self._folder, self._caption = model, folder, caption
+        self._output = OutputFolder(folder)
+        self._output.require_free(_PREDICTIONS, _REPORT)
         self._report = Report("Grounded captions")
         self._lines: list[str] = []
-        self._overlays: set[str] = set()
+        self._overlays: set[str] = set()  # in lower case
+        self._stem_uses: Counter[str] = Counter()
         self.failures: list[str] = []
 
     @property
@@ -81,9 +87,11 @@ class PredictionJob:
                 with self._or_left_out():
                     result = self._predict(item, album)
                 if result is not None:
-                    self._add(item, result, shown=pictures is None or bool(result.pictures))
+                    with uninterrupted():
+                        self._add(item, result, shown=pictures is None or bool(result.pictures))
         finally:  # so that an interruption keeps what is done
-            self._finish(album)
+            with uninterrupted():
+                self._finish(album)
         if not self._lines:
             raise InputError("No input could be used, for the reasons above. Nothing was written.")
 
@@ -92,7 +100,8 @@ class PredictionJob:
             store = self._model.open_store(path)
             return [_Input(name, path, store) for name in store.ids]
         overlays = (self._folder / "overlays").resolve()  # of an earlier run
-        files = find_files(path, _MEDIA).items()
+        listing = Listing(path)
+        files = listing.find(_MEDIA).items()
         inputs = [_Input(name, file) for name, file in files if file.resolve().parent != overlays]
         if not inputs:
             cause = "holds no picture or video" if path.is_dir() else "not a picture or video"
@@ -100,6 +109,7 @@ class PredictionJob:
                 f"{path}: {'overlays go here' if files else cause}. Name files such as .jpg or "
                 ".mp4, their folder, or a store (.h5), outside the output's overlays/."
             )
+        listing.report_passed_over(_MEDIA)
         return inputs
 
     def _predict(self, item: _Input, album: "_Album") -> Result:
@@ -115,19 +125,23 @@ class PredictionJob:
     def _add(self, item: _Input, result: Result, shown: bool) -> None:
         overlay = self._overlay_name(item.id) if result.pictures else None
         if overlay is not None:
-            result.save(self._folder / overlay)
+            with self._output.writing(overlay):
+                result.save(self._folder / overlay)
         line = {"id": item.id, "source": str(item.path), "overlay": overlay} | result.to_dict()
         self._lines.append(f"{json.dumps(line)}\n")
         if shown:
             self._report.add(item.id if item.store else str(item.path), result)
 
     def _overlay_name(self, sample_id: str) -> str:
-        """A plain name that no other input has, even on a file system that ignores case."""
+        """A plain name that no other input has in any case, nor any file of the user's."""
         stem = re.sub(r"[^\w-]+", "_", without_suffix(sample_id))[-50:]
-        names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-        name = next(name for name in names if name.casefold() not in self._overlays)
-        self._overlays.add(name.casefold())
-        return f"overlays/{name}.jpg"
+        while True:
+            self._stem_uses[stem.casefold()] += 1
+            number = self._stem_uses[stem.casefold()]
+            name = f"overlays/{stem}.jpg" if number == 1 else f"overlays/{stem}-{number}.jpg"
+            if name.casefold() not in self._overlays and self._output.is_free(name):
+                self._overlays.add(name.casefold())
+                return name
 
     def _finish(self, album: "_Album") -> None:
         if album.lacking:
@@ -141,8 +155,12 @@ class PredictionJob:
         if len(notes) > _FAILURES_IN_REPORT:
             notes[_FAILURES_IN_REPORT:] = [f"{len(notes):,} inputs in all were left out."]
         if self._lines:
-            write_text(self._folder / "predictions.jsonl", "".join(self._lines))
-            self._report.write(self._folder / "report.html", self.written, notes)
+            with self._output.writing(_PREDICTIONS, _REPORT):
+                write_text(self._folder / _PREDICTIONS, "".join(self._lines))
+                self._report.write(self._folder / _REPORT, self.written, notes)
+            for path in (self._folder / "overlays").glob("*.jpg"):  # of earlier runs too
+                if (name := f"overlays/{path.name}").casefold() not in self._overlays:
+                    self._output.remove(name)
 
     @contextmanager
     def _or_left_out(self) -> Iterator[None]:

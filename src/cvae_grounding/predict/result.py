@@ -38,7 +38,7 @@ class Result(GroundedPicture):
 
     def _plain(self, word: GroundedWord) -> dict[str, Any]:
         plain = {
-            "word": self.tokens[word.position],
+            "word": self.spelling(word),
             "position": word.position,
             "label": word.label,
             "box": _rounded(word.box),
@@ -57,7 +57,7 @@ class Result(GroundedPicture):
         for word in self.words:
             box = [round(edge) for edge in word.box]
             frame = f" on {self.pictures.name(word.frame)}" if self.frames.any() else ""
-            lines.append(f"  {self.tokens[word.position]}: {box}{frame}, {word.probability:.0%}")
+            lines.append(f"  {self.spelling(word)}: {box}{frame}, {word.probability:.0%}")
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:

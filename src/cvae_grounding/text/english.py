@@ -108,6 +108,18 @@ def tokenize(text: str) -> tuple[str, ...]:
     return tuple(_TOKEN.findall(text.lower()))
 
 
+def words_of(name: str) -> list[str]:
+    """The lower-case words of a class's name, which some lists join with underscores."""
+    return name.lower().replace("_", " ").split()
+
+
+def start_of(name: str, tokens: Sequence[str], position: int) -> int:
+    """Where a sentence begins to spell the class whose last word it has at `position`."""
+    leading = words_of(name)[:-1]
+    start = max(position - len(leading), 0)
+    return start if [token.lower() for token in tokens[start:position]] == leading else position
+
+
 def singular(word: str, known: Container[str] = ()) -> str:
     """The singular of a lower-case noun, preferring a spelling that is in `known`."""
     if word in _IRREGULAR:

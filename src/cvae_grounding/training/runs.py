@@ -7,8 +7,10 @@ import secrets
 from contextlib import suppress
 from pathlib import Path
 
+import yaml
+
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.io.files import read_text, write_text
+from cvae_grounding.io.files import read_text, read_yaml, write_text
 
 DEFAULT_ROOT = Path("runs")
 LAST = Path("checkpoints/last.ckpt")
@@ -62,6 +64,15 @@ def run_of(checkpoint: Path) -> Path | None:
         if checkpoint.parent.name == LAST.parent.name and (run / "config.yaml").is_file()
         else None
     )
+
+
+def is_recorded(run: Path) -> bool:
+    """Whether the run's config.yaml is the one that `fit` wrote, as opposed to the user's own."""
+    with suppress(InputError):
+        config = read_yaml(path := run / "config.yaml")
+        if isinstance(config, dict) and list(config)[:3] == ["model", "data", "seed_everything"]:
+            return read_text(path) == yaml.safe_dump(config, sort_keys=False)
+    return False
 
 
 def wandb_id(run: Path) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 from pytorch_lightning import Callback, Trainer
@@ -13,6 +12,7 @@ from cvae_grounding.core.predictions import GroundedSentence
 from cvae_grounding.core.samples import Sample, Sentence
 from cvae_grounding.data.loader import Share
 from cvae_grounding.data.split import SplitReader
+from cvae_grounding.formats.output_folder import OutputFolder
 from cvae_grounding.placing.sentences import with_class_words
 from cvae_grounding.plotting import overlay
 from cvae_grounding.plotting.card import missed
@@ -23,24 +23,28 @@ from cvae_grounding.training.explaining import explain
 from cvae_grounding.training.module import GroundingModule
 
 _EXAMPLES = 6
+_GRID, _REPORT = "examples.png", "report.html"
 
 
 class ExampleWriter(Callback):
     """After a test, writes `examples.png` if the data has pictures, and `report.html` if asked."""
 
-    def __init__(self, folder: Path, report: bool) -> None:
-        self.folder = folder
+    def __init__(self, output: OutputFolder, report: bool) -> None:
+        output.require_free(_GRID, *([_REPORT] if report else []))
+        self.output = output
         self.report = report
 
     def on_test_end(self, trainer: Trainer, pl_module: Any) -> None:
         if not trainer.is_global_zero:
             return
+        folder = self.output.path
         if results := [result for _, result in islice(_examples(pl_module), _EXAMPLES)]:
-            overlay.save(overlay.draw_grid(results), self.folder / "examples.png")
-            print(f"Some grounded captions are in {self.folder / 'examples.png'}")
+            with self.output.writing(_GRID):
+                overlay.save(overlay.draw_grid(results), folder / _GRID)
+            print(f"Some grounded captions are in {folder / _GRID}")
         if self.report:
-            _write_report(pl_module, self.folder / "report.html")
-            print(f"The report is {self.folder / 'report.html'}")
+            _write_report(pl_module, self.output)
+            print(f"The report is {folder / _REPORT}")
 
 
 class ExampleTable(Callback):
@@ -63,7 +67,7 @@ class ExampleTable(Callback):
             self.logger.log_table("val/examples", columns, rows, step=trainer.global_step)
 
 
-def _write_report(module: GroundingModule, path: Path) -> None:
+def _write_report(module: GroundingModule, output: OutputFolder) -> None:
     entries = [
         (bool(missed(grounded.words, sentence.mentions)), sample, sentence)
         for sample in _evaluated(module)
@@ -80,7 +84,8 @@ def _write_report(module: GroundingModule, path: Path) -> None:
         notes.append(
             f"True boxes are dashed. Captions with a miss come first: {misses:,} have one."
         )
-    report.write(path, len(entries), notes)
+    with output.writing(_REPORT):
+        report.write(output.path / _REPORT, len(entries), notes)
 
 
 def _examples(module: GroundingModule) -> Iterator[tuple[Sample, GroundedPicture]]:

@@ -1,35 +1,49 @@
 """The files and the table that `test` leaves."""
 
 import logging
-from pathlib import Path
 from typing import Any
 
 from pytorch_lightning import Callback, Trainer
 
+from cvae_grounding.formats.output_folder import OutputFolder
 from cvae_grounding.io.files import write_json, write_text
 from cvae_grounding.metrics.misses import count_misses
 from cvae_grounding.metrics.table import format_misses, format_per_class, format_scores
 
 log = logging.getLogger(__name__)
 
+_SUBMISSIONS = (  # of all benchmarks
+    "captions.json",
+    "grounding-gen.json",
+    "grounding-gt.json",
+    "grounding-gt.pkl",
+    "submission_yc2_bb.json",
+)
+_SCORES = ("metrics.json", "misses.json", "per-class.txt")
+
 
 class ResultWriter(Callback):
     """Writes the official files, `metrics.json`, `per-class.txt` and `misses.json`, once."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, output: OutputFolder) -> None:
+        output.require_free(*_SUBMISSIONS, *_SCORES)
+        self.output, self.folder = output, output.path
 
     def on_test_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         """This runs before the module starts scoring, so a scorer that dies loses nothing."""
         evaluation = pl_module.evaluation
         evaluation.gather()
         if trainer.is_global_zero:
-            predictions = evaluation.predictions
-            evaluation.scorer.write(self.folder, predictions["given"], predictions["generated"])
+            given, generated = (evaluation.predictions[kind] for kind in ("given", "generated"))
+            with self.output.writing(*_SUBMISSIONS):
+                evaluation.scorer.write(self.folder, given, generated)
 
     def on_test_end(self, trainer: Trainer, pl_module: Any) -> None:
-        if not trainer.is_global_zero:
-            return
+        if trainer.is_global_zero:
+            with self.output.writing(*_SCORES):
+                self._write_scores(pl_module)
+
+    def _write_scores(self, pl_module: Any) -> None:
         write_json(self.folder / "metrics.json", pl_module.scores, indent=2)
         print(f"\n{format_scores(pl_module.scores)}\n")
         scorer = pl_module.evaluation.scorer

@@ -1,0 +1,59 @@
+"""Pictures at the sizes that the networks read. None is kept at its full size."""
+
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from PIL import Image
+
+from cvae_grounding.io.pictures import count_pixels, open_picture, to_rgb
+
+Size = tuple[int, int]
+"""Width and height."""
+
+_THREADS = 4
+_MOST_PIXELS_IN_PARALLEL = 13_000_000  # of each picture; a phone's usual 12 megapixels are within
+
+
+class Squashed(NamedTuple):
+    """A picture's own size, and its (H, W, 3) pixels at each network's size."""
+
+    size: Size
+    pixels: dict[Size, np.ndarray]
+
+
+def squash(image: Image.Image, sizes: Iterable[Size]) -> Squashed:
+    rgb = to_rgb(image)
+    resized = {size: rgb.resize(size, Image.Resampling.BICUBIC, reducing_gap=3) for size in sizes}
+    return Squashed(image.size, {size: np.asarray(small) for size, small in resized.items()})
+
+
+class Decoder:
+    """Opens and squashes files in the background, for use in a `with` block.
+
+    Large pictures all go to one thread, which bounds the memory: a thread keeps what it has freed.
+    """
+
+    def __init__(self, sizes: Sequence[Size]) -> None:
+        self._sizes = sizes
+        self._any, self._large = ThreadPoolExecutor(_THREADS), ThreadPoolExecutor(1)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        for pool in (self._any, self._large):
+            pool.shutdown(cancel_futures=True)
+
+    def submit(self, path: Path) -> Future[Squashed]:
+        return self._any.submit(self._route, path)
+
+    def _route(self, path: Path) -> Squashed:
+        if count_pixels(path) > _MOST_PIXELS_IN_PARALLEL:
+            return self._large.submit(self._decode, path).result()
+        return self._decode(path)
+
+    def _decode(self, path: Path) -> Squashed:
+        return squash(open_picture(path), self._sizes)
