@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 import pytest
 
-from cvae_grounding.core.segments import split_segment_id
+from cvae_grounding.core.segments import segment_id, split_segment_id
 from cvae_grounding.data.activitynet import ActivityNetDataModule
 from cvae_grounding.data.classes import match_classes
 from cvae_grounding.data.flickr30k import Flickr30kDataModule
@@ -16,7 +16,10 @@ from cvae_grounding.data.youcook2 import YouCook2DataModule
 from cvae_grounding.features.sample import Classifier
 from cvae_grounding.formats.captions import read_timed_references
 from cvae_grounding.formats.flickr30k import read_split_ids
+from cvae_grounding.formats.own.samples import read_captions
+from cvae_grounding.formats.youcook2 import read_split
 from cvae_grounding.io.files import read_json, read_lines
+from cvae_grounding.text.english import tokenize
 
 
 def unpack(archive, folder):
@@ -78,6 +81,19 @@ def test_youcook2_segments_and_query_words(released):
             for mention in sentence.mentions:
                 index = vocabulary.class_of(sentence.tokens[mention.position])
                 assert vocabulary.classes[index] == mention.label
+
+
+def test_the_benchmarks_files_are_read_as_a_users_own(released):
+    path = released / "activitynet" / "val_1.json"
+    own = {sample.id: sample for sample in read_captions(path, video=True).samples}
+    assert {name: (*sample.span, sample.sentences[0].tokens) for name, sample in own.items()} == {
+        segment_id(video, index): (round(one.start, 6), round(one.end, 6), tokenize(one.text))
+        for video, captions in read_timed_references(path).items()
+        for index, one in enumerate(captions)
+    }
+    file = read_captions(released / "youcook2" / "annotations" / "youcookii_annotations.json")
+    spans = {sample.id: sample.span for sample in file.samples}
+    assert all(spans[s.id] == s.span for s in read_split(released / "youcook2", "val"))
 
 
 def test_most_flickr30k_classes_are_visual_genome_names(released):

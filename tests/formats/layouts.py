@@ -67,6 +67,8 @@ TABLES = {
     "repeated columns": lambda c: wide(c, lambda _: "caption"),
     "a JSON list in a cell": lambda c: [["file", "captions"], *((n, json.dumps(c[n])) for n in c)],
     "a Python list in a cell": lambda c: [["file", "raw"], *((n, repr(c[n])) for n in c)],
+    "a tuple in a cell": lambda c: [["file", "text"], *((n, repr(tuple(c[n]))) for n in c)],
+    "numbered names": lambda c: [["image", "caption"], *((f"{n}#1", t) for n, t in pairs(c))],
     "Kaggle": lambda c: [
         ["image_name", "comment_number", "comment"],
         *((name, 0, text) for name, text in pairs(c)),
@@ -82,6 +84,8 @@ DOCUMENTS = {
     "columns": lambda c: dumps({"image": list(c), "caption": list(c.values())}),
     "COCO": lambda c: dumps(coco(c)),
     "Karpathy": lambda c: dumps(karpathy(c)),
+    "under two keys": lambda c: dumps({"set": {"items": [{"file": n, "text": c[n]} for n in c]}}),
+    "tokens": lambda c: dumps([{"file": name, "tokens": t.split()} for name, t in pairs(c)]),
     "TextCaps": lambda c: dumps(textcaps(c)),
 }
 

@@ -13,6 +13,7 @@ WORDS = st.text("abé_ ", min_size=1, max_size=3)
 STEMS = WORDS | st.integers(0, 99).map("{:04d}".format)
 SPELLINGS = [
     str.upper,
+    lambda name: name.replace(" ", "\u00a0"),
     lambda name: unicodedata.normalize("NFD", name),
     lambda name: name.replace("/", "\\"),
     lambda name: f"photos/{name}",

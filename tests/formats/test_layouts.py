@@ -87,7 +87,26 @@ def test_flickrs_token_file(read_each_way):
 def test_subtitles(read_each_way, write):
     text = write(VIDEOS["soup"])
     read_each_way(text, SEGMENTS)
+    read_each_way(text.replace("\n", " \n"), SEGMENTS)
     read_each_way(text.replace("the onion, ", "<i>the onion</i>,\n"), SEGMENTS, "soup.en.vtt")
+    read_each_way(text.replace("the onion,", "< the onion >"), SEGMENTS)
+
+
+@pytest.mark.parametrize(
+    ("text", "notice"),
+    [
+        ("id,caption\na,A dog|A pup", "texts that may be lists"),
+        ('id,caption\na,"[A dog, A pup]"', "texts that may be lists"),
+        ("id,captions\na,A dog;A pup", "texts that may be lists"),
+        ('id,caption\na,"A dog\nA pup"', "texts of several lines"),
+        ("id,start_frame,end_frame,caption\na,1,9,A dog", "may be times"),
+        ("id,caption\na,A dog\na,...", "captions without a word"),
+    ],
+)
+def test_what_is_doubtful_is_pointed_out(tmp_path, text, notice):
+    (tmp_path / "c").write_text(text)
+    (line,) = read_captions(tmp_path / "c", ["a"], video=True).source.reading.notices.lines()
+    assert notice in line
 
 
 def test_a_subtitle_with_unreadable_times_is_named(tmp_path):

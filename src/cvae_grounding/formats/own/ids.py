@@ -12,6 +12,7 @@ from cvae_grounding.io.videos import VIDEO_SUFFIXES
 
 _SUFFIXES = PICTURE_SUFFIXES | VIDEO_SUFFIXES
 _NUMBER = re.compile(r"(\d+)(?:\.0)?")
+_NO_BREAK_SPACE = re.compile("[\u00a0\u202f]")  # macOS puts the second into screenshots' names
 _DEEPEST = 32  # parts of a path that are compared
 
 Parts = tuple[str, ...]
@@ -21,9 +22,9 @@ Parts = tuple[str, ...]
 class IdMatcher:
     """Finds the id that a name means.
 
-    Failing an exact match, these do not count: the extension, case, the kind of slash, how accents
-    are encoded, leading folders that only one of the two has, and last of all a number's leading
-    zeros, which spreadsheets drop.
+    Failing an exact match, these do not count: the extension, case, the kind of slash or space, how
+    accents are encoded, leading folders that only one of the two has, and last of all a number's
+    leading zeros, which spreadsheets drop.
 
     Args:
         prefix: A name that is not found is also tried without this.
@@ -110,6 +111,7 @@ def are_different_files(name: str, other: str) -> bool:
 
 def _parts(name: str) -> Parts:
     plain = unicodedata.normalize("NFC", without_suffix(name)).casefold()
+    plain = _NO_BREAK_SPACE.sub(" ", plain)
     return tuple(plain.replace("\\", "/").removeprefix("./").split("/")[: -_DEEPEST - 1 : -1])
 
 

@@ -29,11 +29,12 @@ FIRST_ID_RANK = len(_FILES.split()) + 1
 """From this `picture_rank` on, a field may only number the rows."""
 
 _CAPTIONS = (
-    "caption sentence text description comment captionstr captiontext raw narration encap script"
+    "caption sentence text description comment captionstr captiontext raw narration encap script "
+    "token"
 ).split()
 _CAPTION = re.compile(rf"\d*({'|'.join(_CAPTIONS)})s?\d*")
 _TIME = re.compile(
-    r"(?:segment|clip)?(?:time)?(start|begin|end|stop|finish)(?:timestamp|time)?(?:in)?([a-z]*)"
+    r"(?:segment|clip)?(?:time|t)?(start|begin|end|stop|finish)(?:timestamp|time)?(?:in)?([a-z]*)"
 )
 _SECONDS = {
     **dict.fromkeys(["", "s", "sec", "secs", "second", "seconds", "mmss", "hhmmss"], 1.0),
@@ -125,6 +126,10 @@ def time_meaning(name: str) -> str | None:
     if match is None or match[2] not in _SECONDS:
         return None
     return "start" if match[1] in ("start", "begin") else "end"
+
+
+def may_be_start(name: str) -> bool:
+    return re.search(r"start|begin|onset|^from$|^time", plain(name)) is not None
 
 
 def seconds_per_unit(name: str) -> float | None:

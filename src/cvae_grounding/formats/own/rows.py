@@ -31,7 +31,9 @@ _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+")
 _NOT_IN_IDS = re.compile("[\0\ud800-\udfff]")
 _LIST_START = re.compile(r"""\[\s*(?:["']|\]$)""")
 _QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
-_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED})\s*,?\s*)*+\]", re.DOTALL)  # NumPy writes no commas
+_ITEMS = rf"\s*(?:(?:{_QUOTED})\s*,?\s*)*+"  # NumPy writes no commas
+_LIST = re.compile(rf"\[{_ITEMS}\]|\({_ITEMS}\)|\{{{_ITEMS}\}}", re.DOTALL)
+_MAYBE_LIST = re.compile(r"\||^[\[{][^,]*+,.*[\]}]$")
 
 
 class Row(NamedTuple):
@@ -52,6 +54,7 @@ class RowReader:
 
     def __init__(self, fields: Fields, notices: Notices) -> None:
         self._used, self._folder, self._notices = fields.used, fields.folder, notices
+        self._is_plural = any(plain(name).endswith("s") for name in self._used.get("caption", ()))
         self._units = {
             name: seconds_per_unit(name) or 1
             for meaning in ("start", "end", "length")
@@ -136,6 +139,8 @@ class RowReader:
                 continue
             if "\n" in text:
                 self._notices.add("Read as one caption, texts of several lines", where)
+            elif _MAYBE_LIST.search(text) or (self._is_plural and ";" in text):
+                self._notices.add("Read as one caption, texts that may be lists", where)
             sentences.append(Sentence(tokens))
         if not (boxes := parse_boxes(self._value(record, "boxes"), where)):
             return sentences
@@ -200,6 +205,8 @@ def _is_blank(value: Any) -> bool:
 
 def _captions(name: str, value: Any, where: str) -> Iterator[str]:
     """The captions in one field: a text, a list of them, or a text that spells such a list."""
+    if plain(name).endswith("tokens") and isinstance(value, list):
+        value = " ".join(map(str, value))
     for text in value if isinstance(value, list) else [value]:
         if text is None:
             continue
@@ -208,7 +215,7 @@ def _captions(name: str, value: Any, where: str) -> Iterator[str]:
         check_text(text, where)
         if isinstance(value, list):
             yield text
-        elif _LIST_START.match(text := text.strip()):
+        elif _LIST_START.match(text := text.strip()) or _LIST.fullmatch(text):
             yield from _spelt_list(text, where)
         else:
             yield from text.split(";") if plain(name) == "descriptions" else [text]  # Charades

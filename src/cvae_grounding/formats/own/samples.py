@@ -18,7 +18,7 @@ from cvae_grounding.formats.own.ids import (
     without_suffix,
 )
 from cvae_grounding.formats.own.layouts import read_records
-from cvae_grounding.formats.own.names import FieldNames
+from cvae_grounding.formats.own.names import FieldNames, may_be_start
 from cvae_grounding.formats.own.records import Notices, Reading
 from cvae_grounding.formats.own.rows import Row, RowReader, Span
 from cvae_grounding.formats.own.splits import split_by_hash
@@ -164,6 +164,10 @@ def _read(
     if video:  # a row may also name a segment
         matcher = IdMatcher({*ids, *available}, prefix)
     fields = choose_fields(reading, names, matcher, needs_captions)
+    if video and "start" not in fields.used | reading.presets | names.named:
+        for name in filter(may_be_start, fields.ignored):
+            kind = "Ignored, fields that may be times (give seconds, in `start` and `end`)"
+            reading.notices.add(kind, repr(name[:60]))
     rows = list(filter(None, map(RowReader(fields, reading.notices), reading.records)))
     if not rows:
         raise InputError(f"{path}: has no rows. Check that it is the right file.")

@@ -72,6 +72,9 @@ def _document(reading: Reading, whole: Any, names: FieldNames) -> Iterator[Recor
         reading.layout = f"JSON with records under {', '.join(f'`{key}`' for key in keys)}"
         reading.frames = "youcook2" if "database" in keys else "activitynet"
         return (record for key in keys for record in _contents(where, key, whole[key]))
+    wrapped = [key for key, value in whole.items() if _holds_named_files(value)]
+    if len(wrapped) == 1 and not has_suffix(wrapped[0]):
+        return _document(reading, whole[wrapped[0]], names)
     reading.layout = "a JSON map from names to captions"
     return _mapped(where, whole)
 
@@ -136,6 +139,11 @@ def _is_group(value: Any) -> bool:
 def _names_file(fields: dict[str, Any]) -> bool:
     ranks = (picture_rank(name) for name in fields)
     return any(rank is not None and rank < FIRST_ID_RANK for rank in ranks)
+
+
+def _holds_named_files(value: Any) -> bool:
+    groups = value.values() if isinstance(value, dict) else ()
+    return any(is_objects(group) and _names_file(group[0]) for group in groups)
 
 
 def _contents(where: str, key: str, group: Any) -> Iterator[Record]:

@@ -10,6 +10,7 @@ import webvtt
 from webvtt.errors import MalformedCaptionError, MalformedFileError
 
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.limits import check_text
 from cvae_grounding.formats.own.ids import IdMatcher
 from cvae_grounding.formats.own.records import Notices, Reading, Record
 
@@ -17,7 +18,9 @@ SUBTITLE_SUFFIXES = frozenset({".srt", ".vtt"})
 
 _START = re.compile(r"\s*(?:WEBVTT|\d+ *\n[\d:.,]+ *-->)")
 _NOT_CUES = ("WEBVTT", "NOTE", "STYLE", "REGION")
-_STYLE = re.compile(r"\{\\[^{}]*\}")  # as in {\an8}, which moves a subtitle to the top
+# Such as <i>, a word's <00:01.500>, and {\an8}, which moves a subtitle to the top. The library
+# would also take the "< 3 and >" of a sentence for a tag.
+_MARKUP = re.compile(r"</?[A-Za-z][^<>]*>|<\d+:[\d:.]+>|\{\\[^{}]*\}")
 
 
 def is_subtitles(path: Path, text: str) -> bool:
@@ -41,6 +44,9 @@ def video_named(stem: str, matcher: IdMatcher, where: Path) -> str | None:
 
 
 def cues(path: Path, text: str, video: str, notices: Notices) -> Iterator[Record]:
+    lines = [line.strip() for line in text.split("\n")]
+    check_text(max(lines, key=len), path)
+    text = "\n".join(lines)
     kind = "vtt" if text.lstrip().startswith("WEBVTT") else "srt"
     try:
         parsed = webvtt.from_buffer(io.StringIO(text.lstrip()), format=kind).captions
@@ -53,7 +59,7 @@ def cues(path: Path, text: str, video: str, notices: Notices) -> Iterator[Record
     for cue in parsed:
         where = f"{path}, subtitle at {cue.start}"
         start, end = (time.in_milliseconds() / 1000 for time in (cue.start_time, cue.end_time))
-        words = " ".join(html.unescape(_STYLE.sub("", cue.text)).split())
+        words = " ".join(html.unescape(_MARKUP.sub("", cue.raw_text)).split())
         if words and start < end:
             yield Record(where, {"video": video, "start": start, "end": end, "text": words})
         elif words:

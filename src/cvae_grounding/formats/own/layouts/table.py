@@ -60,11 +60,11 @@ class _Table:
                 "Check for missing line breaks."
             )
         self._columns = _name_columns(head.cells[:width], head.is_header, is_file)
-        firsts = (
+        self._picture, caption = (
             next((place for place, name in enumerate(self._columns) if is_kind(name)), 0)
             for is_kind in (names.is_picture, names.is_caption)
         )
-        self._needed = max(1, *firsts) + 1  # a shorter row has lost its picture or its caption
+        self._needed = max(1, self._picture, caption) + 1  # a shorter row has lost one of the two
         self._spaced = head.is_header and f"{head.delimiter} " in lines[head.line]
 
     def read(self) -> None:
@@ -80,9 +80,10 @@ class _Table:
             is_header_again = head.is_header and plain(cells[0]) == header[0]
             if is_header_again and [*map(plain, cells)] == header:
                 continue
-            if not head.is_header:
-                cells[0] = _CAPTION_NUMBER.sub("", cells[0].strip())
-            fields = dict(zip(self._columns, self._fitted(index, cells), strict=True))
+            cells = self._fitted(index, cells)
+            if not head.is_header or has_suffix(cells[self._picture].rpartition("#")[0]):
+                cells[self._picture] = _CAPTION_NUMBER.sub("", cells[self._picture].strip())
+            fields = dict(zip(self._columns, cells, strict=True))
             reading.records.append(Record(self._where(index), fields))
         if not reading.records:
             raise InputError(
