@@ -53,8 +53,8 @@ def main() -> None:
         for dataset in options.datasets:
             figures = _compare(dataset, device, precision == "bf16", options.repeats)
             results[dataset] = figures | {
-                "loader": _alone(loading.loader_rate, dataset, Path(scratch)),
-                "launches": _alone(launches, dataset),
+                "loader": alone(loading.loader_rate, dataset, Path(scratch)),
+                "launches": alone(launches, dataset),
             }
             _print(dataset, results[dataset])
         results["start_up"] = {}
@@ -64,8 +64,8 @@ def main() -> None:
             + "|"
         )
         for count in (7_500, 75_000):
-            _alone(loading.write_pictures, root := Path(scratch, str(count)), count)
-            row = results["start_up"][count] = _alone(loading.start_up, root)
+            alone(loading.write_pictures, root := Path(scratch, str(count)), count)
+            row = results["start_up"][count] = alone(loading.start_up, root)
             print("| {:,} | {:.0f} | {:.1f} | {:.0f} | {:.0f} |".format(count, *row.values()))
     options.output.write_text(json.dumps(results, indent=2) + "\n")
 
@@ -75,8 +75,8 @@ def _compare(dataset: str, device: str, bf16: bool, repeats: int) -> dict[str, A
     plain = {}
     for task, beside in TASKS.items():
         if beside not in plain:
-            plain[beside] = _alone(steps.measure, dataset, beside, True, device, bf16, repeats)
-        ours = _alone(steps.measure, dataset, task, False, device, bf16, repeats)
+            plain[beside] = alone(steps.measure, dataset, beside, True, device, bf16, repeats)
+        ours = alone(steps.measure, dataset, task, False, device, bf16, repeats)
         figures[task] = ours | {
             "per_second": 1 / ours["seconds"],
             "gflop_equivalents": ours["seconds"] * ours["matmul_gflop_per_s"],
@@ -93,7 +93,7 @@ def _compare(dataset: str, device: str, bf16: bool, repeats: int) -> dict[str, A
     }
 
 
-def _alone(function: Callable[..., Any], *args: Any) -> Any:
+def alone(function: Callable[..., Any], *args: Any) -> Any:
     """Call it in a new process, whose peak memory is then its own."""
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(["benchmarks.loading", "torch._dynamo"])

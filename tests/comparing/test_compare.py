@@ -145,6 +145,7 @@ def test_a_repeated_seed_is_warned_of_and_a_repeated_folder_counts_once(cli):
     ("flags", "message"),
     [
         (["nowhere"], "nowhere: no such folder"),
+        (["x" * 300], "File name too long"),
         (["run/logs"], "holds no run"),
         (["run", "--scores=cidre"], "Choose among accuracy"),
         (["run", "--plot=curves.yaml"], "not the name of a picture"),

@@ -149,8 +149,8 @@ def test_fields_are_listed_and_can_be_named(case, extract, fit):
     said = fit("--data.fields=id=Foto,caption=Bildtext", "--data.max_length=5").err.splitlines()
     assert said[:4] == [
         f"Read {path.absolute()}: a table with commas, in UTF-8.",
-        "  Fields: id from `Foto`; caption from `Bildtext`.",
+        "  Fields: id from `Foto`; caption from `Bildtext`",
         "  6 pictures, 6 captions. It names no splits, so they go by id: 4 train, 1 val, 1 test.",
-        "  Example: 'p0' is captioned 'A goat stands by a gate'.",
+        "  Example: 'p0' is captioned 'A goat stands by a gate'",
     ]
     assert "only the first 5 words of 4 captions. --data.max_length 6" in said[4]

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 
 from cvae_grounding import Extractor, FeatureStore
+from cvae_grounding.extraction.squashing import squash
 from cvae_grounding.io.pictures import open_picture
 from cvae_grounding.io.videos import Video, frame_times
-from tests.media import frame_number
+from tests.media import draw_picture, frame_number
 
 
 def sizes():
@@ -74,6 +75,18 @@ def test_heic_is_turned_once():
     picture = open_picture(Path(__file__).with_name("sideways.heic"))
     assert picture.size == (64, 96)
     assert [hue(picture, x, 0.1) for x in (0.1, 0.9)] == ["b", "rg"]
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_squashing_a_file_is_squashing_what_a_viewer_shows(tmp_path, orientation):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    draw_picture().save(tmp_path / "a.png", exif=exif)
+    with Image.open(tmp_path / "a.png") as file:
+        expected = squash(ImageOps.exif_transpose(file), [(40, 24)])
+    found = squash(tmp_path / "a.png", [(40, 24)])
+    assert found.size == expected.size
+    assert np.abs(found.pixels[40, 24].astype(int) - expected.pixels[40, 24]).mean() < 0.5
 
 
 def test_what_is_passed_over_is_listed(case, extract, monkeypatch):

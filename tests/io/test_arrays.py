@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from cvae_grounding import InputError
-from cvae_grounding.io.media import as_picture
+from cvae_grounding.io.media import resolve
 
 RGB = np.random.default_rng(0).integers(256, size=(5, 7, 3), dtype=np.uint8)
 GREY = RGB[:, :, [0, 0, 0]]
@@ -31,7 +31,7 @@ TENSOR = torch.from_numpy(RGB).permute(2, 0, 1)
     ],
 )
 def test_every_usual_form_gives_the_same_pixels(pixels, wanted):
-    np.testing.assert_array_equal(as_picture(pixels), wanted)
+    np.testing.assert_array_equal(resolve(pixels), wanted)
 
 
 @pytest.mark.parametrize(
@@ -49,11 +49,11 @@ def test_every_usual_form_gives_the_same_pixels(pixels, wanted):
 )
 def test_pixels_that_could_be_misread_are_refused(pixels, message):
     with pytest.raises(InputError, match=message):
-        as_picture(pixels)
+        resolve(pixels)
 
 
 def test_a_picture_does_not_change_with_its_array():
     frame = RGB[:, :, 0].copy()
-    picture = as_picture(frame)
+    picture = resolve(frame)
     frame[:] = 0
     np.testing.assert_array_equal(picture, GREY)

@@ -74,6 +74,11 @@ def main(args: Sequence[str] | None = None) -> int:
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2
+    except OSError as error:  # such as a folder on the way that may not be entered
+        if error.filename is None:
+            raise
+        print(f"error: {error.filename}: {error.strerror}. Check the path.", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         return 130
     finally:

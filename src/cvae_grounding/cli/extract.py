@@ -15,7 +15,7 @@ _DETECTOR_OPTIONS = ("detector", "size", "regions", "segments", "frames")
 def main(args: Sequence[str]) -> None:
     parser = _parser()
     options = parser.parse_args(args)
-    if options.batch_size < 1:
+    if options.batch_size is not None and options.batch_size < 1:
         parser.error("--batch_size must be 1 or more")
     if options.classes and options.captions:
         parser.error("give --classes or --captions, not both")
@@ -123,7 +123,7 @@ def _parser() -> argparse.ArgumentParser:
 
     add = parser.add_argument_group("speed").add_argument
     add("--device", help="a torch device (the GPU if there is one)")
-    add("--batch_size", type=int, default=8, help="pictures or frames at once (%(default)s)")
+    add("--batch_size", type=int, help="pictures or frames at once (8, and on a CPU 4)")
     add(
         "--precision",
         choices=get_args(Precision),

@@ -31,7 +31,7 @@ _SIDECAR_FOLDERS = ("captions", *_PICTURES, "videos")
 
 
 class CaptionsDataModule(GroundingDataModule):
-    """A feature store and a captions file. docs/captions.md describes the file.
+    """A feature store and a captions file, as docs/captions.md describes it.
 
     Besides `train`, `val` and `test` there is the split `all`.
 

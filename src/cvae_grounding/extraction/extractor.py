@@ -17,7 +17,7 @@ from cvae_grounding.extraction.runtime import Runtime, batches
 from cvae_grounding.extraction.settings import ExtractorSettings, located
 from cvae_grounding.extraction.squashing import Squashed, squash
 from cvae_grounding.features.sample import Classifier, Features
-from cvae_grounding.io.media import Media, as_picture
+from cvae_grounding.io.media import Media, resolve
 from cvae_grounding.io.videos import Video, frame_times
 
 _OVERRUN = 5.0  # seconds; a copy of a video is often a little shorter than its annotations say
@@ -109,7 +109,7 @@ class Extractor:
     def _squashed(self, picture: "Media | Squashed") -> Squashed:
         if isinstance(picture, Squashed):
             return picture
-        return squash(as_picture(picture), self.input_sizes)
+        return squash(resolve(picture), self.input_sizes)
 
     def _each(self, pictures: "Iterable[Media | Squashed]") -> list[Features]:
         features = []

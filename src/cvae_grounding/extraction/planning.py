@@ -40,7 +40,7 @@ def extract(
     settings: ExtractorSettings,
     frames: FrameRule | None,
     device: str | None,
-    batch_size: int,
+    batch_size: int | None,
 ) -> Job:
     """Run the detector on the pictures in `source`, or on its videos."""
     _check_output(output)
@@ -61,6 +61,7 @@ def extract(
         video=video,
         frames=frames or rule,
     )
+    batch_size = batch_size or Runtime(device, settings.precision).batch_size
     extractor, job = Extractor(settings, device, batch_size), Job(output, batch_size)
     if video:
         job.videos(extractor, files, spans, extractor.classifier(classes))
@@ -77,12 +78,12 @@ def amend(
     cnn: str | None,
     precision: Precision,
     device: str | None,
-    batch_size: int,
+    batch_size: int | None,
 ) -> Job:
     """Copy a store, with a classifier for other classes or with features from a CNN."""
     _check_output(output)
     store, runtime = FeatureStore(regions_from), Runtime(device, precision)
-    layout, job = store.layout, Job(output, batch_size)
+    layout, job = store.layout, Job(output, batch_size or runtime.batch_size)
     settings = ExtractorSettings.from_json(layout.extractor) if layout.extractor else None
     classes = annotations.read_classes(store.ids, layout.video)
     if classes is None:

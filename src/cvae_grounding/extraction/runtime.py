@@ -33,6 +33,11 @@ class Runtime:
             raise InputError(f"device {device!r} cannot be used ({cause}). Try cpu.") from None
         self.dtype = torch.bfloat16 if precision == "bf16" else torch.float32
 
+    @property
+    def batch_size(self) -> int:
+        """What suits the device. On a CPU, a larger batch takes more memory and no less time."""
+        return 4 if self.device.type == "cpu" else 8
+
     def pixels(
         self,
         pictures: Sequence[Squashed],

@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from PIL import Image
 
-from cvae_grounding.io.pictures import count_pixels, open_picture, to_rgb
+from cvae_grounding.io.pictures import Unturned, count_pixels, open_unturned, to_rgb
 
 Size = tuple[int, int]
 """Width and height."""
@@ -24,10 +24,10 @@ class Squashed(NamedTuple):
     pixels: dict[Size, np.ndarray]
 
 
-def squash(image: Image.Image, sizes: Iterable[Size]) -> Squashed:
-    rgb = to_rgb(image)
-    resized = {size: rgb.resize(size, Image.Resampling.BICUBIC, reducing_gap=3) for size in sizes}
-    return Squashed(image.size, {size: np.asarray(small) for size, small in resized.items()})
+def squash(picture: Path | Image.Image, sizes: Iterable[Size]) -> Squashed:
+    """A picture in memory is taken to be upright already."""
+    whole = open_unturned(picture) if isinstance(picture, Path) else Unturned(to_rgb(picture))
+    return Squashed(whole.size, {size: np.asarray(whole.resized(size)) for size in sizes})
 
 
 class Decoder:
@@ -52,8 +52,5 @@ class Decoder:
 
     def _route(self, path: Path) -> Squashed:
         if count_pixels(path) > _MOST_PIXELS_IN_PARALLEL:
-            return self._large.submit(self._decode, path).result()
-        return self._decode(path)
-
-    def _decode(self, path: Path) -> Squashed:
-        return squash(open_picture(path), self._sizes)
+            return self._large.submit(squash, path, self._sizes).result()
+        return squash(path, self._sizes)

@@ -10,7 +10,7 @@ from cvae_grounding.core.arrays import is_tensor, to_array
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.limits import check_picture
 from cvae_grounding.io.files import require_file
-from cvae_grounding.io.pictures import open_picture, to_rgb, upright
+from cvae_grounding.io.pictures import to_rgb, upright
 from cvae_grounding.io.videos import VIDEO_SUFFIXES
 
 if TYPE_CHECKING:
@@ -37,12 +37,6 @@ def resolve(media: Media) -> Path | Image.Image:
         f"A {type(media).__name__} is not a picture. Give a path, a PIL image, or an array or "
         "tensor of pixels."
     )
-
-
-def as_picture(media: Media) -> Image.Image:
-    """Any form of a picture, upright and in RGB."""
-    found = resolve(media)
-    return open_picture(found) if isinstance(found, Path) else found
 
 
 def is_video(media: Path | Image.Image) -> TypeGuard[Path]:

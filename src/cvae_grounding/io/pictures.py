@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
@@ -33,21 +34,54 @@ _TO_UPRIGHT = {  # by EXIF orientation
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_SWAPPING_SIDES = [_TO_UPRIGHT[orientation] for orientation in (5, 6, 7, 8)]
 _JPEG_END = b"\xff\xd9"
 _JPEG_FILLERS = (b"\x55" * 64, b"\xaa" * 64)
 
 
+class Unturned(NamedTuple):
+    """A picture in RGB as its file stores it, and the turn that would set it upright.
+
+    Resizing before turning spares a copy at full size.
+    """
+
+    image: Image.Image
+    turn: Image.Transpose | None = None
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """Once it is upright."""
+        return self._turned(self.image.size)
+
+    def upright(self) -> Image.Image:
+        """A copy, without the EXIF data."""
+        turned = self.image.copy() if self.turn is None else self.image.transpose(self.turn)
+        turned.info = {}
+        return turned
+
+    def resized(self, size: tuple[int, int]) -> Image.Image:
+        """Upright, and of that size."""
+        small = self.image.resize(self._turned(size), Image.Resampling.BICUBIC, reducing_gap=3)
+        return Unturned(small, self.turn).upright()
+
+    def _turned(self, size: tuple[int, int]) -> tuple[int, int]:
+        return size[::-1] if self.turn in _SWAPPING_SIDES else size
+
+
 def open_picture(path: str | Path) -> Image.Image:
     """A picture in RGB, turned upright as its EXIF data say. Of an animation, the first frame."""
-    path = Path(path)
+    return open_unturned(Path(path)).upright()
+
+
+def open_unturned(path: Path) -> Unturned:
     with _opened(path) as file:
         try:
             file.load()
         except OSError:
             if file.format not in ("JPEG", "MPO") or (whole := _with_end_marker(path)) is None:
                 raise
-            return upright(whole)
-        return upright(file)
+            return _unturned(whole)
+        return _unturned(file)
 
 
 def count_pixels(path: Path) -> int:
@@ -58,15 +92,7 @@ def count_pixels(path: Path) -> int:
 
 def upright(image: Image.Image) -> Image.Image:
     """A copy in RGB, turned as its EXIF data say, and without them."""
-    image.load()  # Pillow turns a TIFF itself, while it loads
-    turn = None
-    # Only the orientation is read, so that no other tag's damage matters.
-    with suppress(*_DAMAGE):
-        turn = _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    rgb = to_rgb(image)
-    turned = rgb.copy() if turn is None else rgb.transpose(turn)
-    turned.info = {}
-    return turned
+    return _unturned(image).upright()
 
 
 def to_rgb(image: Image.Image) -> Image.Image:
@@ -76,8 +102,19 @@ def to_rgb(image: Image.Image) -> Image.Image:
         white = next((top for top in (1, 255, 4095) if values.max() <= top), 65535)
         image = Image.fromarray((values * (255 / white)).clip(0, 255).round().astype(np.uint8))
     if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        layer = image if image.mode == "RGBA" else image.convert("RGBA")
+        image = Image.new("RGB", image.size, "white")
+        image.paste(layer, mask=layer)
     return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _unturned(image: Image.Image) -> Unturned:
+    image.load()  # Pillow turns a TIFF itself, while it loads
+    turn = None
+    # Only the orientation is read, so that no other tag's damage matters.
+    with suppress(*_DAMAGE):
+        turn = _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return Unturned(to_rgb(image), turn)
 
 
 @contextmanager

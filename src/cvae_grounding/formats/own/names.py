@@ -72,7 +72,7 @@ class FieldNames:
             meaning, equals, name = map(str.strip, part.partition("="))
             if not equals or meaning not in MEANINGS:
                 raise InputError(
-                    f"fields: {part!r} is not understood. Write MEANING=FIELD, as in "
+                    f"fields: {part[:60]!r} is not understood. Write MEANING=FIELD, as in "
                     f"id=photo,caption=alt_text. The meanings are {', '.join(MEANINGS)}."
                 )
             self.named[meaning] = self.named.get(meaning, ()) + ((name,) if name else ())

@@ -42,9 +42,9 @@ def _report(source: Source, counts: str) -> None:
         for meaning, names in (used | fields.used).items()
         if names
     )
-    ignored = f" Ignored: {_quoted(fields.ignored)}." if fields.ignored else ""
+    ignored = f"; ignored: {_quoted(fields.ignored)}" if fields.ignored else ""
     log.info(f"Read {reading.path}: {reading.layout}, in {reading.encoding}.")
-    log.info(f"  Fields: {meanings}.{ignored}")
+    log.info(f"  Fields: {meanings}{ignored}")
     log.info(f"  {counts}")
     for line in (*reading.notices.lines(), *_unmatched(source)):
         log.warning(f"  {line}")
@@ -75,8 +75,8 @@ def _example(source: Source) -> str:
     values = row.record.fields
     texts = [name for name in source.fields.ignored if isinstance(values.get(name), str)]
     ignored = [f"`{name[:40]}` {_shown(values[name], 40)}" for name in texts if values[name]]
-    beside = f" Ignored there: {listed(ignored, _SHOWN_NAMES)}." if ignored else ""
-    return f"{' '.join(parts)}.{beside}"
+    beside = f"; ignored there: {listed(ignored, _SHOWN_NAMES)}" if ignored else ""
+    return f"{' '.join(parts)}{beside}"
 
 
 def _shown(text: Any, most: int = _SHOWN_CHARACTERS) -> str:
