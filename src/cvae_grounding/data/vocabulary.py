@@ -87,14 +87,13 @@ class Vocabulary:
         lemma = self.lemmas.get(token, self.lemmas.get(word))
         if lemma in self._lemma_classes:
             return self._lemma_classes[lemma]
-        names, spaced = self._name_classes, " ".join(words_of(word.replace("-", " ")))
-        spellings = (word, lemma or singular(word, names), spaced, lemma or self._singular(spaced))
+        names = self._name_classes
+        spellings = [word, lemma or singular(word, names)]
+        *leading, last = words_of(word.replace("-", " ")) or [word]
+        if leading:
+            forms = (last, singular(last, self._last_words))
+            spellings += (" ".join([*leading, form]) for form in forms)
         return next((names[spelling] for spelling in spellings if spelling in names), NO_CLASS)
-
-    def _singular(self, name: str) -> str:
-        """With its last word in the singular."""
-        first, space, last = name.rpartition(" ")
-        return first + space + singular(last, self._last_words)
 
     @cached_property
     def _ids(self) -> dict[str, int]:

@@ -59,7 +59,7 @@ class PredictionJob:
         self._output.require_free(_PREDICTIONS, _REPORT)
         self._report = Report("Grounded captions")
         self._lines: list[str] = []
-        self._overlays: set[str] = set()  # in lower case
+        self._overlays: dict[str, str] = {}  # by their names in lower case
         self._stem_uses: Counter[str] = Counter()
         self.failures: list[str] = []
 
@@ -140,7 +140,7 @@ class PredictionJob:
             number = self._stem_uses[stem.casefold()]
             name = f"overlays/{stem}.jpg" if number == 1 else f"overlays/{stem}-{number}.jpg"
             if name.casefold() not in self._overlays and self._output.is_free(name):
-                self._overlays.add(name.casefold())
+                self._overlays[name.casefold()] = name
                 return name
 
     def _finish(self, album: "_Album") -> None:
@@ -159,7 +159,8 @@ class PredictionJob:
                 write_text(self._folder / _PREDICTIONS, "".join(self._lines))
                 self._report.write(self._folder / _REPORT, self.written, notes)
             for path in (self._folder / "overlays").glob("*.jpg"):  # of earlier runs too
-                if (name := f"overlays/{path.name}").casefold() not in self._overlays:
+                name = f"overlays/{path.name}"
+                if self._overlays.get(name.casefold()) != name:
                     self._output.remove(name)
 
     @contextmanager
