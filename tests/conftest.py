@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, settings
 
 from cvae_grounding.cli import main
 from tests.datasets import write_flickr30k_store
-from tests.media import DETECTOR_SIZE, write_cnn, write_detector
+from tests.media import DETECTOR_SIZE, write_appearance_model, write_cnn, write_detector
 from tests.training.runs import write_config
 
 # The tests run side by side, and their tensors are tiny.
@@ -89,6 +89,11 @@ def detector(tmp_path_factory):
 @pytest.fixture(scope="session")
 def cnn(tmp_path_factory):
     return write_cnn(tmp_path_factory.mktemp("tiny-resnet", numbered=False))
+
+
+@pytest.fixture(scope="session")
+def siglip(tmp_path_factory):
+    return write_appearance_model(tmp_path_factory.mktemp("tiny-siglip", numbered=False))
 
 
 @pytest.fixture

@@ -98,6 +98,25 @@ def write_detector(folder):
     return folder
 
 
+def write_appearance_model(folder):
+    """A SigLIP of 4 × 4 patches, whose embeddings have a width of 24."""
+    from transformers import SiglipConfig, SiglipModel
+
+    sizes = {
+        "hidden_size": 24,
+        "intermediate_size": 32,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 2,
+    }
+    text = {"vocab_size": 8, "bos_token_id": 1, "eos_token_id": 2}
+    vision = {"image_size": 32, "patch_size": 8}
+    config = SiglipConfig(text_config=sizes | text, vision_config=sizes | vision)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        SiglipModel(config).save_pretrained(folder)
+    return folder
+
+
 def write_cnn(folder):
     """A timm ResNet whose grid is 2 × 2 cells of width 8."""
     import timm

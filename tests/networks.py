@@ -29,7 +29,8 @@ def tiny_network(
     } | architecture
     hidden = (torch.randn(6, 7), torch.randn(6)) if fc7 else None
     detector = Detector((torch.randn(3, 6 if fc7 else 7), torch.randn(3)), hidden)
-    sizes = DataSizes(layout, words, 3, 6 if fc7 else 7, frozenset([ARTICLE]), frozenset([LINK]))
+    kinds = map(frozenset, ([ARTICLE], [LINK], [ARTICLE, LINK]))
+    sizes = DataSizes(layout, words, 3, 6 if fc7 else 7, *kinds)
     network = Network(Architecture(**architecture), sizes, posterior or LSTMPosterior(), detector)
     if network.encoder.frames is not None:
         network.encoder.frames.dropout.p = architecture["dropout"]

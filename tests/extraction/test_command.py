@@ -11,17 +11,8 @@ from cvae_grounding.features.sample import Classifier, Features
 from cvae_grounding.features.store import FeatureStore
 from cvae_grounding.features.store_writer import StoreWriter
 from cvae_grounding.io.pictures import open_picture
+from tests.extraction.stores import assert_same
 from tests.media import write_pictures, write_video
-
-
-@pytest.fixture
-def photos(tmp_path):
-    return write_pictures(tmp_path / "photos", ["a.JPG", "b.png", "trip/c.webp"])
-
-
-def assert_same(first, second, parts=("boxes", "regions", "global_feature")):
-    for part in parts:
-        np.testing.assert_allclose(getattr(first, part), getattr(second, part), 2e-3, 2e-3)
 
 
 def test_the_store_records_an_extractor_that_makes_the_same_features(extract, photos, tmp_path):
@@ -79,19 +70,24 @@ def test_classes_change_without_the_pictures(cli, extract, photos, tmp_path):
 
 
 @pytest.mark.parametrize("video", [False, True])
-def test_a_cnn_added_later_equals_one_given_at_once(cli, extract, photos, cnn, tmp_path, video):
+@pytest.mark.parametrize("models", [["cnn"], ["appearance"], ["cnn", "appearance"]], ids="+".join)
+def test_a_model_added_later_equals_one_given_at_once(
+    cli, extract, photos, cnn, siglip, tmp_path, video, models
+):
+    added = [f"--{name}={cnn if name == 'cnn' else siglip}" for name in models]
     source, segments = photos, ()
     if video:
         source, segments = write_video(tmp_path / "v" / "a.mp4").parent, ("--segments", "s.csv")
         (tmp_path / "s.csv").write_text("id,start,end\na,0,1.3\na,1.3,3.7\n")
     extract(source, *segments)
-    extract(source, *segments, "--cnn", cnn, output="once.h5")
-    options = ("--cnn", cnn, "--device", "cpu", "--output", "later.h5")
+    extract(source, *segments, *added, output="once.h5")
+    options = (*added, "--device", "cpu", "--output", "later.h5")
     cli("extract", source, "--regions_from", "features.h5", *options)
     once, later = FeatureStore("once.h5"), FeatureStore("later.h5")
     assert later.layout == once.layout
     for name in once.ids:
-        assert_same(later.read(name), once.read(name), ("regions", "grid", "global_feature"))
+        assert_same(later.read(name), once.read(name))
+    assert "0 new and 0 changed" in extract(source, *segments, *added, output="later.h5").err
 
 
 def test_a_cnn_is_added_to_another_detectors_regions(cli, photos, cnn):
@@ -138,6 +134,9 @@ def test_a_video_without_segments_is_one(extract, tmp_path):
         (("--device", "abacus"), "'abacus' cannot be used"),
         (("--detector", "photos"), "cannot be loaded as an OWL-ViT"),
         (("--cnn", "photos"), "cannot be loaded as a timm model"),
+        (("--appearance", "photos"), "cannot be loaded as a SigLIP model"),
+        (("--shard", "3/2"), "is not I/N"),
+        (("--shard", "0/0"), "is not I/N"),
         (("--frames", "youcook2"), "has no videos"),
         (("--output", "photos/b.png"), "not a feature store"),
         (("--regions_from", "x.h5"), "has no effect"),

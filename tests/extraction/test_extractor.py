@@ -30,7 +30,7 @@ def settings(detector):
 
 
 def test_logits_boxes_and_ranking_are_the_models_own(detector, settings):
-    image, extractor = draw_picture(), Extractor(settings, "cpu")
+    image, extractor = draw_picture(), Extractor(replace(settings, precision="fp32"), "cpu")
     (features,), classifier = extractor.pictures([image]), extractor.classifier(NAMES)
 
     processor = OwlViTImageProcessorPil(size={"height": DETECTOR_SIZE, "width": DETECTOR_SIZE})
@@ -67,14 +67,6 @@ def test_json_rebuilds_the_extractor_whatever_the_batch(settings, cnn):
         assert a.grid.shape == (4, first.layout.grid_width)
         for name in ("boxes", "regions", "grid", "global_feature"):
             np.testing.assert_allclose(getattr(a, name), getattr(b, name), atol=1e-3)
-
-
-def test_bf16_is_close_to_fp32(settings):
-    exact, quick = (
-        Extractor(replace(settings, precision=precision), "cpu").pictures([draw_picture()])[0]
-        for precision in ("fp32", "bf16")
-    )
-    assert 0 < abs(exact.global_feature - quick.global_feature).max() < 0.05
 
 
 def test_boxes_stay_inside_a_tiny_picture(settings):

@@ -6,11 +6,20 @@ from pycocoevalcap.cider.cider import Cider
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.transcription import greedy
-from cvae_grounding.core.batch import END
+from cvae_grounding.core.batch import END, NO_CLASS
 from cvae_grounding.model.cider import CiderReward
 from cvae_grounding.model.decoding import Decoding
 from cvae_grounding.model.self_critical import SelfCriticalObjective
-from tests.networks import captions_of, gradients, read, tiny_captions, tiny_network, tiny_visual
+from tests.networks import (
+    ARTICLE,
+    LINK,
+    captions_of,
+    gradients,
+    read,
+    tiny_captions,
+    tiny_network,
+    tiny_visual,
+)
 
 UNKNOWN = 7
 
@@ -72,6 +81,44 @@ def test_a_wide_beam_finds_the_best_of_all_captions(method, likelihood, penalty,
         alone = visual._make(t if t is None else t[picture : picture + 1] for t in visual)
         scores = every_caption(network, alone, 3, likelihood)
         assert found == max(scores, key=lambda text: scores[text] / (len(text) + 1) ** penalty)
+
+
+def breaks(text, option):
+    """By brute force. Words 4 and 6 dangle."""
+    triples = [text[at : at + 3] for at in range(len(text) - 2)]
+    return {
+        "min_length": len(text) < 3,
+        "block_repeats": any(a == b for a, b in itertools.pairwise(text))
+        or len(set(triples)) < len(triples),
+        "block_dangling": text[-1:] in ((ARTICLE,), (LINK,)),
+    }[option]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("option", ["min_length", "block_repeats", "block_dangling"])
+def test_a_wide_beam_finds_the_best_caption_that_an_option_allows(option, seed):
+    network, visual = tiny_network(seed=seed), tiny_visual(counts=(4,))
+    network.head.state.bias.data[[ARTICLE, LINK]] += 6  # so that it stutters and dangles
+    network.head.state.bias.data[END] += 12 if option == "min_length" else -8
+    scores = every_caption(network, visual, 5, "soft_log_likelihood")
+    assert breaks(max(scores, key=scores.get), option)
+    decoding = Decoding(beam_size=2000, max_length=5, **{option: 3 if "min" in option else True})
+    (found,) = sentences(decoding.search(network, network.encoder(visual)))
+    assert found == max((text for text in scores if not breaks(text, option)), key=scores.get)
+
+
+def test_no_three_words_come_twice_in_long_samples():
+    network, visual = tiny_network(), tiny_visual()
+    network.head.state.bias.data[END] -= 8
+    drawn = Decoding(block_repeats=True).sample(network, network.encoder(visual), 30)
+    assert all(len(text) > 9 and not breaks(text, "block_repeats") for text in sentences(drawn))
+
+
+def test_a_vocabulary_in_which_all_is_blocked_still_gives_a_caption():
+    network, visual = tiny_network(words=(NO_CLASS,) * 3), tiny_visual()
+    decoding = Decoding(beam_size=2, min_length=3, block_repeats=True)
+    found = sentences(decoding.search(network, network.encoder(visual)))
+    assert all(set(text) <= {1} for text in found)
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ VERBS = {
     "compare": "means over seeds and learning curves, from runs",
     "predict": "caption and ground your own pictures or videos",
     "extract": "turn pictures or videos into a feature store",
+    "join": "join feature stores, such as the shards of an extraction",
     "pack": "turn a GVD download into a feature store",
     "score": "score result files, without a model",
 }

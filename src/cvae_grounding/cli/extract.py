@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import get_args
 
 from cvae_grounding.extraction.annotations import Annotations
-from cvae_grounding.extraction.settings import ExtractorSettings, Precision
+from cvae_grounding.extraction.settings import DEFAULT_APPEARANCE, ExtractorSettings, Precision
 from cvae_grounding.io.videos import FrameRule
 
-_DETECTOR_OPTIONS = ("detector", "size", "regions", "segments", "frames")
+_DETECTOR_OPTIONS = ("detector", "size", "regions", "segments", "frames", "shard")
 
 
 def main(args: Sequence[str]) -> None:
@@ -21,16 +21,20 @@ def main(args: Sequence[str]) -> None:
         parser.error("give --classes or --captions, not both")
     if options.fields and not (options.captions or options.segments):
         parser.error("--fields needs --captions or --segments")
-    if options.source is None and (options.regions_from is None or options.cnn):
-        parser.error("SOURCE is needed: a folder of pictures or videos")
+    adds = options.cnn or options.appearance
+    if options.source is None and (options.regions_from is None or adds):
+        parser.error("SOURCE is needed: a folder of pictures or videos, named before the options")
     if options.regions_from is not None:
         if given := [name for name in _DETECTOR_OPTIONS if getattr(options, name) is not None]:
             parser.error(f"--regions_from keeps the store's regions, so --{given[0]} has no effect")
-        if not (options.cnn or options.classes or options.captions):
-            parser.error("--regions_from needs --cnn, --classes or --captions")
+        if not (adds or options.classes or options.captions):
+            parser.error("--regions_from needs --appearance, --cnn, --classes or --captions")
 
     from cvae_grounding.extraction import planning  # only now, as it imports torch
+    from cvae_grounding.extraction.shards import Shard
+    from cvae_grounding.training.cpu import tune_cpu
 
+    tune_cpu()
     annotations = Annotations(options.classes, options.captions, options.segments, options.fields)
     shared = {"device": options.device, "batch_size": options.batch_size}
     if options.regions_from is not None:
@@ -40,13 +44,14 @@ def main(args: Sequence[str]) -> None:
             annotations,
             options.source,
             options.cnn,
+            options.appearance,
             options.precision,
             **shared,
         )
     else:
         chosen = {
             name: value
-            for name in ("detector", "size", "regions", "cnn", "precision")
+            for name in ("detector", "size", "regions", "cnn", "appearance", "precision")
             if (value := getattr(options, name)) is not None
         }
         job = planning.extract(
@@ -55,8 +60,12 @@ def main(args: Sequence[str]) -> None:
             annotations,
             ExtractorSettings(**chosen),
             options.frames,
+            shard=None if options.shard is None else Shard.parse(options.shard),
             **shared,
         )
+    if not job.written:
+        print("This shard has no files, so nothing was written.")
+        return
     left_out = f" Left out: {len(job.failures):,}, listed above." if job.failures else ""
     print(f"Wrote {job.written:,} samples to {options.output}.{left_out}")
 
@@ -66,7 +75,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="cvae-ground extract",
         description="Turn pictures or videos into a feature store. "
-        "If it is interrupted, the same command carries on.",
+        "Run again, it does only what is new, changed or unfinished.",
     )
     add = parser.add_argument
     add("source", type=Path, nargs="?", metavar="SOURCE", help="a folder, or one picture or video")
@@ -99,12 +108,20 @@ def _parser() -> argparse.ArgumentParser:
         type=int,
         help=f"boxes kept of each picture or frame ({default.regions})",
     )
+    add(
+        "--appearance",
+        nargs="?",
+        const=DEFAULT_APPEARANCE,
+        metavar="MODEL",
+        help="add what each region looks like, for better captions: from a SigLIP model on the "
+        "Hugging Face hub or in a folder (%(const)s)",
+    )
     add("--cnn", help="a timm model for grid and global features, such as resnet50.a1_in1k")
     add(
         "--regions_from",
         type=Path,
         metavar="STORE",
-        help="keep this store's regions, and only add --cnn or change the classes",
+        help="keep this store's regions, and only add --appearance or --cnn, or change the classes",
     )
 
     add = parser.add_argument_group("videos").add_argument
@@ -124,10 +141,11 @@ def _parser() -> argparse.ArgumentParser:
     add = parser.add_argument_group("speed").add_argument
     add("--device", help="a torch device (the GPU if there is one)")
     add("--batch_size", type=int, help="pictures or frames at once (8, and on a CPU 4)")
+    add("--shard", metavar="I/N", help="do one of N shares of the files; `join` joins the stores")
     add(
         "--precision",
         choices=get_args(Precision),
         default=default.precision,
-        help="bf16 is several times faster on GPUs and on CPUs that support it (%(default)s)",
+        help="auto takes the fastest arithmetic that the device has (%(default)s)",
     )
     return parser

@@ -36,6 +36,8 @@ class Visual(NamedTuple):
     grid: Tensor | None = None  # (B, L, E)
     grid_mask: Tensor | None = None  # (B, L)
     positions: Tensor | None = None  # (B, 4)
+    appearance: Tensor | None = None  # (B, M, A)
+    global_appearance: Tensor | None = None  # (B, A)
 
     @property
     def relative_boxes(self) -> Tensor:

@@ -12,6 +12,7 @@ class FeatureLayout:
         positions: Segments know their place in their video.
         provenance: Free text that names the extractor.
         extractor: The settings, as JSON, if `cvae-ground extract` made the features.
+        appearance_width: Of an image-text model's vectors, for each region and for the whole.
     """
 
     region_width: int
@@ -21,3 +22,4 @@ class FeatureLayout:
     positions: bool = False
     provenance: str = ""
     extractor: str = ""
+    appearance_width: int = 0

@@ -32,6 +32,11 @@ def collate_features(samples: Sequence[Features], layout: FeatureLayout) -> Visu
         visual = visual._replace(grid=_pad(grids), grid_mask=_mask([len(grid) for grid in grids]))
     if layout.positions:
         visual = visual._replace(positions=_pad([s.position for s in samples]).float())
+    if layout.appearance_width:
+        visual = visual._replace(
+            appearance=_pad([sample.appearance for sample in samples]),
+            global_appearance=_pad([sample.global_appearance for sample in samples]),
+        )
     return visual
 
 

@@ -10,6 +10,7 @@ import torch
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.data.vocabulary import Vocabulary
+from cvae_grounding.extraction.settings import appearance_model
 from cvae_grounding.features.sample import Classifier
 
 log = logging.getLogger(__name__)
@@ -31,7 +32,12 @@ class Schema:
         """Refuse features that do not fit, and warn of ones that come from another extractor."""
         wanted = self.layout
         remedy = f"Use features made as the model's were: {wanted.provenance!r}."
-        for name in ("region", "global", "grid"):
+        if wanted.appearance_width and not found.appearance_width:
+            raise InputError(
+                f"{path}: has no appearance features, and the model was trained with them. Make "
+                "them with `cvae-ground extract --appearance`."
+            )
+        for name in ("region", "global", "grid", "appearance"):
             need, have = getattr(wanted, f"{name}_width"), getattr(found, f"{name}_width")
             if need and have != need:
                 cause = f"{name} features of width {have}" if have else f"no {name} features"
@@ -42,6 +48,12 @@ class Schema:
             log.warning(
                 f"{path}: its provenance is {found.provenance!r}, but the model was trained on "
                 f"{wanted.provenance!r}. Another extractor's features give nonsense."
+            )
+        trained_on, given = appearance_model(wanted.extractor), appearance_model(found.extractor)
+        if wanted.appearance_width and trained_on and given and given != trained_on:
+            log.warning(
+                f"{path}: its appearance features are from {given}, but the model was trained on "
+                f"those of {trained_on}. Another model's features give nonsense."
             )
 
     def state(self) -> dict[str, Any]:

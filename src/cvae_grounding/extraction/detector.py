@@ -10,9 +10,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.extraction.pretrained import loading, read_weights
 from cvae_grounding.extraction.runtime import Runtime, batches
 from cvae_grounding.extraction.settings import ExtractorSettings
 from cvae_grounding.extraction.squashing import Squashed
+from cvae_grounding.extraction.transformer import take_layers
 from cvae_grounding.features.sample import Classifier, Features
 from cvae_grounding.io.extra import needing_extra
 
@@ -42,9 +44,12 @@ class Detector:
                 f"size: {settings.size} pixels, but {settings.detector} cuts pictures into patches "
                 f"of {patch}. Choose a multiple of that."
             )
+        trunk = self._model.owlvit.vision_model
+        self._layers = take_layers(trunk, self._embed, settings.size, runtime)
         self._model.to(runtime.device)
-        # Only the trunk changes type. In 16 bits, the box head would give imprecise boxes.
-        self._model.owlvit.vision_model.to(runtime.dtype)
+        # The heads stay in float32. In 16 bits, they would give imprecise boxes.
+        for part in (trunk.embeddings, trunk.pre_layernorm):
+            part.to(runtime.dtype)
         self._weights: dict[str, Tensor] = {}
         self.width: int = config.text_config.hidden_size + 1
 
@@ -65,8 +70,7 @@ class Detector:
         model, side = self._model, self._settings.size
         pixels = self._runtime.pixels(images, (side, side), _MEAN, _STD)
         trunk, head = model.owlvit.vision_model, model.class_head
-        hidden = trunk(pixel_values=pixels, interpolate_pos_encoding=True).last_hidden_state
-        hidden = trunk.post_layernorm(hidden).float()
+        hidden = trunk.post_layernorm(self._layers(self._embed(pixels)).float())
         patches = model.layer_norm(hidden[:, 1:] * hidden[:, :1])
         embedding = functional.normalize(head.dense0(patches), dim=-1)
         scale = functional.elu(head.logit_scale(patches)) + 1
@@ -75,6 +79,10 @@ class Detector:
         centre, extent = model.box_predictor(patches, grid, True).split(2, -1)
         corners = torch.cat([centre - extent / 2, centre + extent / 2], -1).clamp(0, 1)
         return regions, corners
+
+    def _embed(self, pixels: Tensor) -> Tensor:
+        trunk = self._model.owlvit.vision_model
+        return trunk.pre_layernorm(trunk.embeddings(pixels, interpolate_pos_encoding=True))
 
     def _best(
         self, size: tuple[int, int], regions: Tensor, corners: Tensor, scores: Tensor
@@ -112,16 +120,6 @@ class Detector:
 def _load(name: str) -> tuple[Any, Any]:
     """The model and its tokenizer."""
     with needing_extra():
-        from safetensors import SafetensorError
-        from transformers import AutoTokenizer, OwlViTForObjectDetection, PreTrainedConfig
-    try:
-        if (kind := PreTrainedConfig.get_config_dict(name)[0].get("model_type")) != "owlvit":
-            raise ValueError(f"it is a {kind} model" if kind else "it has no config.json")
-        model = OwlViTForObjectDetection.from_pretrained(name, dtype=torch.float32)
-        return model.eval(), AutoTokenizer.from_pretrained(name)
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        cause = str(error).partition("\n")[0]
-        raise InputError(
-            f"{name}: cannot be loaded as an OWL-ViT detector ({cause}). Name one on the Hugging "
-            "Face hub and check the connection, or give a folder that holds one."
-        ) from None
+        from transformers import AutoTokenizer, OwlViTForObjectDetection
+    with loading(name, "an OWL-ViT detector", "owlvit"):
+        return read_weights(OwlViTForObjectDetection, name), AutoTokenizer.from_pretrained(name)

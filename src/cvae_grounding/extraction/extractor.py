@@ -11,7 +11,7 @@ from PIL import Image
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.core.limits import check_regions
-from cvae_grounding.extraction.cnn import Cnn
+from cvae_grounding.extraction.additions import Additions, join_appearance
 from cvae_grounding.extraction.detector import Detector
 from cvae_grounding.extraction.runtime import Runtime, batches
 from cvae_grounding.extraction.settings import ExtractorSettings, located
@@ -35,6 +35,7 @@ class Extractor:
     Attributes:
         layout: What its features hold, with its settings as JSON.
         input_sizes: The width and height at which each of its networks reads a picture.
+        runs_in: Its arithmetic and device, such as `int8 on cpu`.
     """
 
     def __init__(
@@ -45,25 +46,29 @@ class Extractor:
     ) -> None:
         if batch_size < 1:
             raise InputError(f"batch_size: {batch_size}. Choose 1 or more.")
-        cnn = located(settings.cnn) if settings.cnn else None
-        settings = replace(settings, detector=located(settings.detector), cnn=cnn)
+        settings = replace(
+            settings,
+            detector=located(settings.detector),
+            cnn=settings.cnn and located(settings.cnn),
+            appearance=settings.appearance and located(settings.appearance),
+        )
         self.settings, self.batch_size = settings, batch_size
         runtime = Runtime(device, settings.precision)
         self._detector = Detector(settings, runtime)
-        self._cnn = Cnn(settings.cnn, runtime) if settings.cnn else None
-        self.input_sizes = [
-            (settings.size, settings.size),
-            *([self._cnn.size] if self._cnn else []),
-        ]
-        width = self._cnn.width if self._cnn else self._detector.width
+        self._additions = Additions(settings.cnn, settings.appearance, runtime)
+        self.input_sizes = [(settings.size, settings.size), *self._additions.sizes]
+        self.runs_in = str(runtime)
+        cnn, appearance = self._additions.cnn, self._additions.appearance
+        width = cnn.width if cnn else self._detector.width
         self.layout = FeatureLayout(
             region_width=self._detector.width,
             global_width=width,
-            grid_width=width if self._cnn or settings.video else 0,
+            grid_width=width if cnn or settings.video else 0,
             video=settings.video,
             positions=settings.video,
             provenance=settings.provenance,
             extractor=settings.to_json(),
+            appearance_width=appearance.width if appearance else 0,
         )
 
     @classmethod
@@ -98,7 +103,9 @@ class Extractor:
         check_regions(len(times) * self.settings.regions, video.path)
         return times
 
-    def frames(self, images: Iterable[Image.Image], position: Sequence[float]) -> Features:
+    def frames(
+        self, images: Iterable[Image.Image | Squashed], position: Sequence[float]
+    ) -> Features:
         """The features of the segment with these frames, of which one batch is held at a time."""
         return _join(self._each(squash(image, self.input_sizes) for image in images), position)
 
@@ -107,15 +114,14 @@ class Extractor:
         return self._detector.classifier(names)
 
     def _squashed(self, picture: "Media | Squashed") -> Squashed:
-        if isinstance(picture, Squashed):
-            return picture
-        return squash(resolve(picture), self.input_sizes)
+        return squash(
+            picture if isinstance(picture, Squashed) else resolve(picture), self.input_sizes
+        )
 
     def _each(self, pictures: "Iterable[Media | Squashed]") -> list[Features]:
         features = []
         for batch in batches(map(self._squashed, pictures), self.batch_size):
-            found = self._detector.detect(batch)
-            features += self._cnn.add_to(found, batch) if self._cnn else found
+            features += self._additions.to_pictures(self._detector.detect(batch), batch)
         return features
 
 
@@ -123,7 +129,7 @@ def _join(frames: Sequence[Features], position: Sequence[float]) -> Features:
     """One segment. Its grid is its frames' global features, and its global feature their mean."""
     size = frames[0].size
     grid = np.stack([np.asarray(frame.global_feature) for frame in frames])
-    return Features(
+    segment = Features(
         size=size,
         boxes=np.concatenate([frame.resized(size).boxes for frame in frames]),
         regions=np.concatenate([frame.regions for frame in frames]),
@@ -134,3 +140,7 @@ def _join(frames: Sequence[Features], position: Sequence[float]) -> Features:
         frame_count=len(frames),
         position=np.array(position, np.float32),
     )
+    if frames[0].appearance is None:
+        return segment
+    appearance, whole = join_appearance(frames)
+    return replace(segment, appearance=appearance, global_appearance=whole)

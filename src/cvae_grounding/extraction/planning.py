@@ -8,20 +8,21 @@ from pathlib import Path
 
 from cvae_grounding.core.errors import InputError, counted, listed
 from cvae_grounding.core.segments import is_segment_id, segment_id, video_of
+from cvae_grounding.extraction.additions import Additions
 from cvae_grounding.extraction.annotations import Annotations
-from cvae_grounding.extraction.cnn import Cnn
 from cvae_grounding.extraction.detector import Detector
 from cvae_grounding.extraction.extractor import Extractor
 from cvae_grounding.extraction.jobs import Job
+from cvae_grounding.extraction.output import replaceable
 from cvae_grounding.extraction.runtime import Runtime
 from cvae_grounding.extraction.settings import (
     ExtractorSettings,
     Precision,
     located,
-    names_cnn,
     with_cnn,
 )
-from cvae_grounding.features.store import FeatureStore
+from cvae_grounding.extraction.shards import Shard, join_classifiers, require_joinable
+from cvae_grounding.features.store import FeatureStore, read_origin
 from cvae_grounding.formats.own.ids import IdMatcher
 from cvae_grounding.formats.own.layouts.folder import SIDECAR_SUFFIXES
 from cvae_grounding.formats.own.samples import ACTIVITYNET_PREFIX
@@ -41,9 +42,10 @@ def extract(
     frames: FrameRule | None,
     device: str | None,
     batch_size: int | None,
+    shard: Shard | None = None,
 ) -> Job:
     """Run the detector on the pictures in `source`, or on its videos."""
-    _check_output(output)
+    earlier = replaceable(output, shard)
     files, video = _media(
         source, bool(annotations.segments or frames), [*annotations.paths, output]
     )
@@ -61,8 +63,15 @@ def extract(
         video=video,
         frames=frames or rule,
     )
-    batch_size = batch_size or Runtime(device, settings.precision).batch_size
-    extractor, job = Extractor(settings, device, batch_size), Job(output, batch_size)
+    batch_size = batch_size or Runtime(device, "fp32").batch_size
+    job = Job(output, batch_size, str(shard or ""), earlier, annotations.captions is not None)
+    if shard is not None:  # only now, so that all shards have the same classes
+        files, total = {name: path for name, path in files.items() if shard.holds(name)}, len(files)
+        log.info(f"Shard {shard} has {len(files):,} of the {counted(total, 'file')}.")
+        if not files:
+            return job
+    extractor = Extractor(settings, device, batch_size)
+    log.info(f"Computing in {extractor.runs_in}.")
     if video:
         job.videos(extractor, files, spans, extractor.classifier(classes))
     else:
@@ -76,52 +85,60 @@ def amend(
     annotations: Annotations,
     source: Path | None,
     cnn: str | None,
+    appearance: str | None,
     precision: Precision,
     device: str | None,
     batch_size: int | None,
 ) -> Job:
-    """Copy a store, with a classifier for other classes or with features from a CNN."""
-    _check_output(output)
+    """Copy a store, with a classifier for other classes, or with features from further models."""
+    replaceable(output)
     store, runtime = FeatureStore(regions_from), Runtime(device, precision)
-    layout, job = store.layout, Job(output, batch_size or runtime.batch_size)
+    layout, job = (
+        store.layout,
+        Job(output, batch_size or runtime.batch_size, read_origin(store).shard),
+    )
     settings = ExtractorSettings.from_json(layout.extractor) if layout.extractor else None
     classes = annotations.read_classes(store.ids, layout.video)
     if classes is None:
         classifier = store.classifier()
     elif settings is not None:
-        classifier = Detector(settings, runtime).classifier(classes)
+        classifier = Detector(settings, Runtime(device, "fp32")).classifier(classes)
     else:
         raise InputError(
             f"{store.path}: was not made by `cvae-ground extract`, so its detector cannot score "
             "other classes. Leave out --classes and --captions."
         )
-    if cnn is None or source is None:
-        job.copy(store, classifier)
+    if source is None or not (cnn or appearance):
+        job.copy([store], classifier)
         return job
     if output.exists() and output.samefile(store.path):
         raise InputError(f"{output}: would lose any sample whose file is unreadable. Name another.")
-    files, cnn = _files_of(store, source), located(cnn)
-    extractor = replace(settings, cnn=cnn).to_json() if settings else ""
-    provenance = with_cnn(layout.provenance, cnn)
-    job.add_cnn(store, Cnn(cnn, runtime), files, provenance, extractor, classifier)
+    files = _files_of(store, source)
+    cnn, appearance = cnn and located(cnn), appearance and located(appearance)
+    if cnn:
+        layout = replace(layout, provenance=with_cnn(layout.provenance, cnn))
+    if settings is not None:
+        added = replace(
+            settings, cnn=cnn or settings.cnn, appearance=appearance or settings.appearance
+        )
+        layout = replace(layout, extractor=added.to_json())
+    job.add(store, Additions(cnn, appearance, runtime), files, layout, classifier)
     return job
 
 
-def _check_output(output: Path) -> None:
-    """Only an empty file, or a store that `extract` wrote, may be replaced."""
-    if not output.exists() or (output.is_file() and not output.stat().st_size):
-        return
-    try:
-        layout = FeatureStore(output).layout
-    except InputError:
+def join(parts: Sequence[Path], output: Path) -> Job:
+    """Write the samples of all `parts` to one store."""
+    stores, earlier = [FeatureStore(path) for path in parts], replaceable(output)
+    require_joinable(stores)
+    joined = {sample_id for store in stores for sample_id in store.ids}
+    if earlier is not None and (lost := [name for name in earlier.ids if name not in joined]):
         raise InputError(
-            f"{output}: exists and is not a feature store, or is damaged. Name a new .h5 file."
-        ) from None
-    if not layout.extractor and not names_cnn(layout.provenance):
-        raise InputError(
-            f"{output}: holds features that `cvae-ground extract` did not write "
-            f"({layout.provenance!r}). Name a new .h5 file."
+            f"{output}: has {counted(len(lost), 'sample')} that no part has ({listed(lost)}). Name "
+            "it among the parts too, or name another --output."
         )
+    job = Job(output)
+    job.copy(stores, join_classifiers(stores))
+    return job
 
 
 def _media(source: Path, video: bool, known: Sequence[Path]) -> tuple[dict[str, Path], bool]:

@@ -1,5 +1,6 @@
 """Where the networks run, and how pictures reach them."""
 
+import logging
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import TypeVar
@@ -14,6 +15,8 @@ from cvae_grounding.extraction.squashing import Size, Squashed
 
 T = TypeVar("T")
 
+log = logging.getLogger(__name__)
+
 
 class Runtime:
     """A device and a precision.
@@ -21,6 +24,9 @@ class Runtime:
     Args:
         device: A torch device. The default is the GPU if there is one.
         precision: The type in which the networks' trunks compute.
+
+    Attributes:
+        precision: The same, with `auto` resolved.
     """
 
     def __init__(self, device: str | None, precision: Precision) -> None:
@@ -31,7 +37,11 @@ class Runtime:
         except (RuntimeError, AssertionError, ImportError) as error:
             cause = str(error).partition("\n")[0]
             raise InputError(f"device {device!r} cannot be used ({cause}). Try cpu.") from None
-        self.dtype = torch.bfloat16 if precision == "bf16" else torch.float32
+        self.precision = _choose(precision, self.device)
+        self.dtype = torch.bfloat16 if self.precision == "bf16" else torch.float32
+
+    def __str__(self) -> str:
+        return f"{self.precision} on {self.device}"
 
     @property
     def batch_size(self) -> int:
@@ -50,6 +60,34 @@ class Runtime:
         pixels = torch.from_numpy(stacked).to(self.device)
         shift, scale = 255 * torch.tensor([mean, std], device=self.device)
         return ((pixels - shift) / scale).permute(0, 3, 1, 2).to(self.dtype)
+
+
+def _choose(asked: Precision, device: torch.device) -> Precision:
+    """Bfloat16 where the hardware has it, else int8 on an x86 CPU, else float32."""
+    has_int8, has_bf16 = device.type == "cpu" and _cpu_has_int8(), _has_bf16(device)
+    if asked == "auto":
+        return "bf16" if has_bf16 else "int8" if has_int8 else "fp32"
+    if asked == "int8" and not has_int8:
+        log.warning(f"int8 needs an x86 CPU with AVX2, so {device} uses the precision `auto`.")
+        return _choose("auto", device)
+    if asked == "bf16" and not has_bf16 and device.type in ("cpu", "cuda"):
+        log.warning(
+            f"This {device.type} lacks the instructions that make bf16 fast, so it may be several "
+            "times slower than fp32. --precision auto takes the fastest."
+        )
+    return asked
+
+
+def _cpu_has_int8() -> bool:
+    is_x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    return is_x86 and torch.backends.mkldnn.is_available()
+
+
+def _has_bf16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    # Every CPU with AMX has these instructions too.
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:

@@ -15,7 +15,9 @@ _VERSION = 1
 _LARGEST_SIZE = 2048
 _BEFORE_CNN = "; grid and global features from "  # in a provenance
 
-Precision = Literal["fp32", "bf16"]
+Precision = Literal["auto", "fp32", "bf16", "int8"]
+
+DEFAULT_APPEARANCE = "google/siglip-base-patch16-224"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +32,9 @@ class ExtractorSettings:
         cnn: A timm model, by name or folder, that gives the grid and global features.
         video: Make the features of segments. A picture is then a segment of one frame.
         frames: The rule that chooses a segment's frames.
-        precision: The type in which the networks' trunks compute.
+        precision: The type in which the networks' trunks compute. `auto` is the fastest that the
+            device has.
+        appearance: A SigLIP model, by name or folder, that says what each region looks like.
     """
 
     detector: str = "google/owlvit-base-patch32"
@@ -40,7 +44,8 @@ class ExtractorSettings:
     cnn: str | None = None
     video: bool = False
     frames: FrameRule = "activitynet"
-    precision: Precision = "fp32"
+    precision: Precision = "auto"
+    appearance: str | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.names, str):
@@ -57,9 +62,16 @@ class ExtractorSettings:
 
     @property
     def provenance(self) -> str:
-        """The settings that must match for a model to work. Ranking and precision need not."""
+        """The settings that must match for any model to work.
+
+        Ranking and precision need not, and appearance only for a model that reads it.
+        """
         detector = f"{short_name(self.detector)}, {self.size} px, class embeddings"
         return with_cnn(detector, self.cnn) if self.cnn else detector
+
+    def differences(self, other: Self) -> list[str]:
+        """The names of the settings in which the two differ."""
+        return [name for name, value in vars(self).items() if value != getattr(other, name)]
 
     def to_json(self) -> str:
         return json.dumps({"version": _VERSION, **asdict(self)})
@@ -90,6 +102,15 @@ def located(model: str) -> str:
 def short_name(model: str) -> str:
     """A hub name as it is; of a folder, the last part, which stays the same on another machine."""
     return Path(model).name if Path(model).is_absolute() else model
+
+
+def appearance_model(extractor: str) -> str | None:
+    """The short name of the one that an extractor's JSON records, if it can be read."""
+    try:
+        model = ExtractorSettings.from_json(extractor).appearance
+    except InputError:
+        return None
+    return model and short_name(model)
 
 
 def with_cnn(provenance: str, cnn: str) -> str:

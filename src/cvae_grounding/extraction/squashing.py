@@ -24,8 +24,10 @@ class Squashed(NamedTuple):
     pixels: dict[Size, np.ndarray]
 
 
-def squash(picture: Path | Image.Image, sizes: Iterable[Size]) -> Squashed:
+def squash(picture: Path | Image.Image | Squashed, sizes: Iterable[Size]) -> Squashed:
     """A picture in memory is taken to be upright already."""
+    if isinstance(picture, Squashed):
+        return picture
     whole = open_unturned(picture) if isinstance(picture, Path) else Unturned(to_rgb(picture))
     return Squashed(whole.size, {size: np.asarray(whole.resized(size)) for size in sizes})
 

@@ -10,7 +10,17 @@ from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.core.limits import check_regions
 
-_ARRAYS = ("boxes", "regions", "scores", "global_feature", "grid", "frames", "position")
+_ARRAYS = (
+    "boxes",
+    "regions",
+    "scores",
+    "global_feature",
+    "grid",
+    "frames",
+    "position",
+    "appearance",
+    "global_appearance",
+)
 # The bit patterns of ±infinity in float16. Those of the NaNs of each sign are larger.
 _FLOAT16_INFINITY, _FLOAT16_MINUS_INFINITY = 0x7C00, 0xFC00
 
@@ -29,6 +39,8 @@ class Features:
         frames: (M,) each region's frame; None in a picture.
         frame_count: The segment's frames, counting those without a region.
         position: (4,) segment index, segments in the video, and start and end as fractions.
+        appearance: (M, A) what each region looks like, from an image-text model.
+        global_appearance: (A,) the same of the whole. It comes with `appearance`.
     """
 
     size: tuple[int, int]
@@ -40,6 +52,8 @@ class Features:
     frames: np.ndarray | None = None
     frame_count: int = 1
     position: np.ndarray | None = None
+    appearance: np.ndarray | None = None
+    global_appearance: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         for name in _ARRAYS:
@@ -56,6 +70,7 @@ class Features:
             grid_width=0 if self.grid is None else self.grid.shape[-1],
             video=self.frames is not None,
             positions=self.position is not None,
+            appearance_width=0 if self.appearance is None else self.appearance.shape[-1],
         )
 
     def select(self, keep: np.ndarray) -> "Features":
@@ -66,6 +81,7 @@ class Features:
             regions=self.regions[keep],
             scores=None if self.scores is None else self.scores[keep],
             frames=None if self.frames is None else self.frames[keep],
+            appearance=None if self.appearance is None else self.appearance[keep],
         )
 
     def confident(self, threshold: float | None) -> "Features":
@@ -131,9 +147,23 @@ def require_usable(features: Features, where: str) -> Features:
     for name, axes in {"global_feature": 1, "grid": 2, "position": 1}.items():
         if (values := getattr(features, name)) is not None and values.ndim != axes:
             raise InputError(f"{where}: its {name} has {values.ndim} axes. Give it {axes}.")
+    require_whole_appearance(features, where)
     if len(features.size) != 2 or min(features.size) <= 0:
         raise InputError(f"{where}: its size is {features.size}. Give its width and height.")
     return require_finite(features, where, "the sample")
+
+
+def require_whole_appearance(features: Features, where: str) -> None:
+    """Refuse an appearance of the regions that does not go with one of the whole."""
+    parts = features.appearance, features.global_appearance
+    regions, whole = (None if part is None else part.shape for part in parts)
+    if whole is None and regions is None:
+        return
+    if whole is None or len(whole) != 1 or regions != (len(features.regions), *whole):
+        raise InputError(
+            f"{where}: the shapes of its appearance and global_appearance are {regions} and "
+            f"{whole}. Give both or neither: one row a region, and one vector as long as a row."
+        )
 
 
 def require_finite(features: Features, path: Path | str, sample_id: str) -> Features:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import h5py
 import numpy as np
@@ -29,6 +29,11 @@ _OPTIONAL = {
     "frame_counts": "N",
     "grid_counts": "N",
     "positions": "N4",
+    "appearance": "NMA",
+    "global_appearance": "NA",
+    "stamps": "N",
+    "appearance_scale": "A",
+    "global_appearance_scale": "A",
     "regions_scale": "D",
     "global_scale": "G",
     "grid_scale": "E",
@@ -45,8 +50,9 @@ _GROUPS = {
     "classifier": ("weight", "bias"),
     "detector": ("weight", "bias", "fc7_weight", "fc7_bias"),
 }
-_FEATURES = ("regions", "global", "grid")
-_STREAMED = ("boxes", "regions", "scores", "global", "grid", "frames")
+_APPEARANCE = ("appearance", "global_appearance")
+_FEATURES = ("regions", "global", "grid", *_APPEARANCE)
+_STREAMED = ("boxes", "scores", "frames", *_FEATURES)
 _HELD = ("sizes", "counts", "frame_counts", "grid_counts", "positions")
 
 
@@ -81,6 +87,7 @@ class FeatureStore(FeatureSource):
                 positions="positions" in file,
                 provenance=_text(file.attrs.get("provenance", "")),
                 extractor=_text(file.attrs.get("extractor", "")),
+                appearance_width=axes.get("A", 0),
             )
         self._check_values(axes)
 
@@ -117,6 +124,8 @@ class FeatureStore(FeatureSource):
                 frames=None if region_frames is None else region_frames[chosen],
                 frame_count=frame_count,
                 position=None if positions is None else positions[row].astype(np.float32),
+                appearance=self._feature("appearance", row, chosen),
+                global_appearance=self._feature("global_appearance", row, slice(None)),
             )
         return require_finite(features, self.path, sample_id)
 
@@ -227,17 +236,32 @@ class FeatureStore(FeatureSource):
         check_regions(int(self._held["counts"].max(initial=0)), self.path)
 
 
+class Origin(NamedTuple):
+    """What `extract` notes in a store for its own later runs. `StoreWriter` explains both parts."""
+
+    stamps: dict[str, str]
+    shard: str
+
+
+def read_origin(store: FeatureStore) -> Origin:
+    with store._reading(), h5py.File(store.path) as file:
+        stamps = zip(store.ids, _strings(file["stamps"]), strict=True) if "stamps" in file else ()
+        return Origin(dict(stamps), _text(file.attrs.get("shard", "")))
+
+
 def _is_needed(name: str, file: h5py.File) -> bool:
     if name.endswith("_scale"):
         scaled = file.get(name.removesuffix("_scale"))
         return scaled is not None and scaled.dtype == np.int8
+    if name in _APPEARANCE:
+        return any(part in file for part in _APPEARANCE)
     return name in _REQUIRED or ("/" in name and name.partition("/")[0] in file)
 
 
 def _has_right_type(name: str, dtype: np.dtype) -> bool:
     if name in _FEATURES:
         return dtype.kind == "f" or dtype == np.int8
-    return dtype.kind in ("OSiu" if name.endswith(("ids", "names")) else "fiu")
+    return dtype.kind in ("OSiu" if name.endswith(("ids", "names", "stamps")) else "fiu")
 
 
 def _text(value: object) -> str:

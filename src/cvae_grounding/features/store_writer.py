@@ -13,13 +13,18 @@ import numpy as np
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.features.journal import JournaledFile
-from cvae_grounding.features.sample import Classifier, Features, require_finite
+from cvae_grounding.features.sample import (
+    Classifier,
+    Features,
+    require_finite,
+    require_whole_appearance,
+)
 from cvae_grounding.features.store import FORMAT, VERSION
 from cvae_grounding.io.signals import uninterrupted
 
 _COMMIT_EVERY = 32
 _CHUNK_BYTES = 2**18
-_RAGGED = ("boxes", "regions", "scores", "frames", "grid")
+_RAGGED = ("boxes", "regions", "scores", "frames", "grid", "appearance")
 
 
 class StoreWriter:
@@ -37,7 +42,9 @@ class StoreWriter:
         job: Whatever else, such as the source folder, must be the same for a partial file to be
             continued.
         stamps: By id, a text that changes when the sample's file does. A partial file forgets the
-            samples whose stamps have changed.
+            samples whose stamps have changed, and is continued even if `extractor` differs, so
+            `job` must hold whatever matters of that.
+        shard: Which share of a larger job this store is, as `I/N`.
     """
 
     def __init__(
@@ -48,6 +55,7 @@ class StoreWriter:
         extractor: str = "",
         job: str = "",
         stamps: Mapping[str, str] | None = None,
+        shard: str = "",
     ) -> None:
         self.path = Path(path)
         self.ids: set[str] = set()
@@ -60,7 +68,7 @@ class StoreWriter:
             "provenance": provenance,
             "extractor": extractor,
             "job": f"{dtype} {job}" + (" stamped" if stamps else ""),
-        }
+        } | ({"shard": shard} if shard else {})
         self._stamps = stamps or {}
         self._datasets: dict[str, h5py.Dataset] = {}
         self._whole = True
@@ -124,7 +132,10 @@ class StoreWriter:
                 regions=features.regions.astype(self._dtype, copy=False),
                 global_feature=narrow(features.global_feature),
                 grid=narrow(features.grid),
+                appearance=narrow(features.appearance),
+                global_appearance=narrow(features.global_appearance),
             )
+        require_whole_appearance(stored, f"{self.path}: {sample_id!r}")
         require_finite(stored, self.path, sample_id)
         parts = {
             "ids": (sample_id, h5py.string_dtype()),
@@ -139,6 +150,8 @@ class StoreWriter:
             "frames": (stored.frames, np.int32),
             "frame_counts": (None if stored.frames is None else stored.frame_count, np.int32),
             "positions": (stored.position, np.float32),
+            "appearance": (stored.appearance, self._dtype),
+            "global_appearance": (stored.global_appearance, self._dtype),
             "stamps": (self._stamps.get(sample_id), h5py.string_dtype()),
         }
         return {
@@ -155,7 +168,7 @@ class StoreWriter:
             chunks = (1, max(math.ceil(len(value) / pieces), 8), *rest)
             shape, limit = (0, 0, *rest), (None, None, *rest)
         else:
-            chunks = (1 if name == "global" else 256, *value.shape)
+            chunks = (1 if name.startswith("global") else 256, *value.shape)
             shape, limit = (0, *value.shape), (None, *value.shape)
         dtype = h5py.string_dtype() if name in ("ids", "stamps") else value.dtype
         return self._file.create_dataset(name, shape, dtype, maxshape=limit, chunks=chunks)
@@ -226,7 +239,6 @@ class StoreWriter:
     def _finish(self) -> None:
         with self._writing():
             del self._file.attrs["job"]
-            self._file.pop("stamps", None)
             self._file.close()
             if not self.ids:
                 self._disk.clear()
@@ -260,9 +272,11 @@ class StoreWriter:
                 "delete it, or name another store."
             )
         file = h5py.File(self._disk, "r+", rdcc_nbytes=0)
-        if "ids" not in file or dict(file.attrs) != self._attributes:
+        renewed = {"extractor": self._attributes["extractor"]} if self._stamps else {}
+        if "ids" not in file or dict(file.attrs) | renewed != self._attributes:
             file.close()
             return None
+        file.attrs.update(renewed)
         self.ids = set(file["ids"].asstr()[()])
         self._datasets = {n: item for n, item in file.items() if isinstance(item, h5py.Dataset)}
         return file

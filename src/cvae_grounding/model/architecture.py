@@ -29,6 +29,7 @@ class Architecture:
             those from `extract`, need their negative weights.
         frame_encoder: For a video's frame features. `gru` is a projection and a bidirectional GRU.
             `gvd` projects appearance and motion apart, and adds BatchNorm and a second GRU layer.
+        use_appearance: Read the appearance features if the data has them. Not in the paper.
     """
 
     width: int = 1024
@@ -45,6 +46,7 @@ class Architecture:
     embedding_relu: bool = False
     classifier_relu: bool = False
     frame_encoder: Literal["gru", "gvd"] = "gru"
+    use_appearance: bool = False
 
     def __post_init__(self) -> None:
         if (
@@ -66,6 +68,7 @@ class DataSizes:
         class_width: The length of those rows.
         articles: The ids of "a", "an" and "the".
         links: The ids of prepositions and the other words that end a phrase.
+        dangling: The ids of words such as "a", "in" and "and", which no sentence ends on.
     """
 
     layout: FeatureLayout
@@ -74,6 +77,7 @@ class DataSizes:
     class_width: int = 0
     articles: frozenset[int] = frozenset()
     links: frozenset[int] = frozenset()
+    dangling: frozenset[int] = frozenset()
 
     @property
     def words(self) -> int:

@@ -12,6 +12,10 @@ from cvae_grounding.model.network import Network
 from cvae_grounding.model.regions import IMPOSSIBLE
 from cvae_grounding.model.table import Mixture
 
+# Taken from the log-probability of a blocked word. That is enough to rule it out, unless the
+# vocabulary is so small that every word is blocked.
+_BLOCKED = 1e3
+
 
 @dataclass(frozen=True)
 class Decoding:
@@ -24,6 +28,9 @@ class Decoding:
         beam_size: Captions kept at each step; 1 is greedy.
         length_penalty: Finished beams are ranked by log-probability / length ** this.
         max_length: The most words in a caption.
+        min_length: The fewest.
+        block_repeats: Never write the same word twice in a row, nor any three words twice.
+        block_dangling: Never end on an English word such as "a", "in" or "and".
     """
 
     method: Literal["expected", "marginal", "monte_carlo"] = "expected"
@@ -31,6 +38,9 @@ class Decoding:
     beam_size: int = 1
     length_penalty: float = 0.0
     max_length: int = 20
+    min_length: int = 0
+    block_repeats: bool = False
+    block_dangling: bool = False
 
     def __post_init__(self) -> None:
         if min(self.samples, self.beam_size, self.max_length) < 1:
@@ -102,10 +112,30 @@ class _Hypotheses:
                 )
             logits = self.mixture(from_states, weights, captions)
         words = logits.log_softmax(-1).unflatten(0, self.finished.shape)
+        words -= _BLOCKED * self._blocked()
         words[..., UNKNOWN] = IMPOSSIBLE
         words.masked_fill_(self.finished[..., None], IMPOSSIBLE)
         words[..., END].masked_fill_(self.finished, 0)
         return words
+
+    def _blocked(self) -> Tensor:
+        """(B, N, V), true for the next words that the options rule out."""
+        decoding, dangling, written = self.decoding, self.network.dangling, self.words
+        length = written.shape[-1]
+        blocked = dangling.new_zeros(*self.finished.shape, len(dangling))
+        if decoding.block_repeats:
+            # Where the last two words have occurred before, the word that followed them then.
+            again = (written[..., :-2] == written[..., -2:-1]) & (
+                written[..., 1:-1] == written[..., -1:]
+            )
+            followers = written[..., 2:].masked_fill(~again, END)
+            blocked.scatter_(-1, torch.cat([followers, self.previous], -1), True)
+        blocked[..., END] = length < decoding.min_length
+        if decoding.block_dangling:
+            blocked[..., END] |= dangling[self.previous[..., 0]]
+            if length == decoding.max_length - 1:
+                blocked |= dangling
+        return blocked
 
     def reorder(self, beams: Tensor) -> None:
         """Replace each caption by the one of its picture that `beams` (B, N) names."""

@@ -29,6 +29,7 @@ class Network(nn.Module):
     """
 
     word_classes: Tensor
+    dangling: Tensor  # (V,) whether a word is one that no sentence ends on
 
     def __init__(
         self,
@@ -52,6 +53,8 @@ class Network(nn.Module):
         self.posterior = posterior
         self.detector = detector and detector.requires_grad_(False)
         self.register_buffer("word_classes", torch.tensor(sizes.word_classes), persistent=False)
+        dangling = torch.tensor([word in sizes.dangling for word in range(sizes.words)])
+        self.register_buffer("dangling", dangling, persistent=False)
 
     def forward(self, scene: Scene, captions: Captions) -> "Alignments":
         """Align the captions' words with the regions of `scene`, which `self.encoder` made."""

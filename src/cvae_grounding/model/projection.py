@@ -22,6 +22,8 @@ class ProjectionEncoder(Encoder):
     x_i = W_x [LN feature_i ; LN W_b box_i ; LN softmax o_i]
     v = W_v global feature      with a segment's position beside it, where there is one
     F = W_f grid                and then a bidirectional GRU, over a video's frames
+
+    With `use_appearance`, x_i and v also read the appearance of the region and of the whole.
     """
 
     encodes_grid = True
@@ -41,7 +43,7 @@ class ProjectionEncoder(Encoder):
         )
 
         region_inputs = detector.classes.in_features if detector else layout.region_width
-        region_inputs += architecture.box_embedding
+        region_inputs += architecture.box_embedding + layout.appearance_width
         self.class_scores = architecture.class_scores
         if self.class_scores:
             sizes.require_classifier("architecture.class_scores")
@@ -50,11 +52,13 @@ class ProjectionEncoder(Encoder):
 
         # Each is None where the data lacks its input, which also undoes any earlier `build`.
         self.position = self.summary = self.cell = self.timeline = self.frames = None
+        self.centre = _Centre(layout.appearance_width) if layout.appearance_width else None
+        beside = self._global_appearance_width = layout.appearance_width * architecture.use_global
         if layout.positions:
             self.position = projection(_POSITION_WIDTH, _POSITION_EMBEDDING)
-            self.summary = projection((layout.global_width or width) + _POSITION_EMBEDDING)
-        elif layout.global_width:
-            self.summary = projection(layout.global_width)
+            beside += _POSITION_EMBEDDING
+        if layout.global_width or beside:
+            self.summary = projection((layout.global_width or width) + beside)
         if layout.grid_width and layout.video and architecture.frame_encoder == "gvd":
             self.frames = GvdFrameEncoder(layout.grid_width, width, architecture.dropout)
         elif layout.grid_width:
@@ -72,6 +76,8 @@ class ProjectionEncoder(Encoder):
         parts = [self.fc7_dropout(hidden), self.box(location)]
         if self.class_scores and class_logits is not None:
             parts.append(class_logits.softmax(-1))
+        if self.centre is not None and visual.appearance is not None:
+            parts.append(self.centre(visual.appearance.to(self._dtype), visual.mask))
         regions = self.region(_normalise_and_join(parts))
         global_feature, grid = self._global_feature(visual, regions), self._grid(visual)
         return self._scene(visual, features, class_logits, regions, global_feature, grid)
@@ -85,9 +91,13 @@ class ProjectionEncoder(Encoder):
             feature = mean_region(regions, visual.mask)
         else:
             feature = visual.global_feature.to(self._dtype)
+        beside = []
         if self.position is not None and visual.positions is not None:
-            position = self.position(visual.positions.to(self._dtype))
-            feature = _normalise_and_join([feature, position])
+            beside.append(self.position(visual.positions.to(self._dtype)))
+        if self.centre and self._global_appearance_width and visual.global_appearance is not None:
+            beside.append(visual.global_appearance.to(self._dtype) - self.centre.mean)
+        if beside:
+            feature = _normalise_and_join([feature, *beside])
         return feature if self.summary is None else self.summary(feature)
 
     def _grid(self, visual: Visual) -> Tensor | None:
@@ -99,6 +109,22 @@ class ProjectionEncoder(Encoder):
             return None
         cells = self.cell(visual.grid.to(self._dtype))
         return cells if self.timeline is None else self.timeline(cells, visual.grid_mask.sum(1))
+
+
+class _Centre(nn.Module):
+    """Takes away what all of an image-text model's vectors share, which is most of each."""
+
+    mean: Tensor  # (A,) over the regions of the first training batch
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+
+    def forward(self, appearance: Tensor, mask: Tensor) -> Tensor:
+        if self.training:  # `where` stands in for an `if` that would stall a GPU
+            of_batch = mean_region(appearance, mask).mean(0)
+            self.mean.copy_(torch.where(self.mean.any(), self.mean, of_batch))
+        return appearance - self.mean
 
 
 def _normalise_and_join(parts: list[Tensor]) -> Tensor:

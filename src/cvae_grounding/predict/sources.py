@@ -12,6 +12,7 @@ from PIL import Image
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.data.schema import Schema
 from cvae_grounding.extraction.extractor import Extractor
+from cvae_grounding.extraction.settings import ExtractorSettings
 from cvae_grounding.features.sample import Features, require_usable
 from cvae_grounding.io.media import Media, is_video, resolve
 from cvae_grounding.io.videos import Video, middles
@@ -47,7 +48,10 @@ class SourceReader:
                 "were not made by `cvae-ground extract`. Give it a feature store made the same "
                 "way: docs/predict.md shows how."
             )
-        extractor = Extractor.from_json(layout.extractor, self._device)
+        settings = ExtractorSettings.from_json(layout.extractor)
+        if not layout.appearance_width:
+            settings = replace(settings, appearance=None)
+        extractor = Extractor(settings, self._device)
         self._schema.check(extractor.layout, extractor.settings.detector)
         return extractor
 

@@ -61,6 +61,15 @@ LINKS = frozenset(
 )
 """Like an article, each of these words is taken to end whatever phrase came before it."""
 
+DANGLING = ARTICLES | frozenset(
+    """'s about above across against along among and are as at be been behind being below beneath
+    beside between but by during each for from has have her his holding holds in into is its my near
+    next of on onto or our over some that their through to toward towards under very was wearing
+    wears were which while who whose with within without your
+    """.split()  # noqa: SIM905
+)
+"""A caption that ends on one of these words has almost always broken off."""
+
 _COLLECTIVES = {
     "audience",
     "band",

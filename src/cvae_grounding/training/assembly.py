@@ -11,7 +11,7 @@ from cvae_grounding.model.detector import Detector
 from cvae_grounding.model.encoder import Encoder
 from cvae_grounding.model.network import Network
 from cvae_grounding.model.posterior import Posterior
-from cvae_grounding.text.english import ARTICLES, LINKS
+from cvae_grounding.text.english import ARTICLES, DANGLING, LINKS
 
 
 def reads_grid(architecture: Architecture, encoder: Encoder) -> bool:
@@ -25,6 +25,8 @@ def without_unused_features(schema: Schema, architecture: Architecture, encoder:
         layout = replace(layout, global_width=0, positions=False)
     if not reads_grid(architecture, encoder):
         layout = replace(layout, grid_width=0)
+    if not architecture.use_appearance:
+        layout = replace(layout, appearance_width=0)
     return replace(schema, layout=layout)
 
 
@@ -37,11 +39,11 @@ def assemble(
         detector = Detector((torch.tensor(classifier.weight), torch.tensor(classifier.bias)), fc7)
     word_classes = tuple(map(vocabulary.class_of, vocabulary.words))
     classes, class_width = classifier.weight.shape if classifier else (0, 0)
-    articles, links = (
+    articles, links, dangling = (
         frozenset(index for index, word in enumerate(vocabulary.words) if word.lower() in kind)
-        for kind in (ARTICLES, LINKS)
+        for kind in (ARTICLES, LINKS, DANGLING)
     )
-    sizes = DataSizes(schema.layout, word_classes, classes, class_width, articles, links)
+    sizes = DataSizes(schema.layout, word_classes, classes, class_width, articles, links, dangling)
     try:
         return Network(architecture, sizes, posterior, detector, encoder)
     except ValueError as error:

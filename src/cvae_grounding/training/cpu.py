@@ -1,4 +1,4 @@
-"""Process-wide settings that speed up a CPU. `fit` and `test` apply them; importing never does."""
+"""Process-wide settings that speed up a CPU. The commands apply them; importing never does."""
 
 import ctypes
 import platform

@@ -1,0 +1,58 @@
+"""The optional networks, which add to the detector's features."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cvae_grounding.extraction.appearance import Appearance
+from cvae_grounding.extraction.cnn import Cnn
+from cvae_grounding.extraction.runtime import Runtime, batches
+from cvae_grounding.extraction.squashing import Squashed
+from cvae_grounding.features.sample import Features
+
+
+class Additions:
+    """A CNN, an image-text model, both or neither, by the names of `ExtractorSettings`.
+
+    Attributes:
+        names: The two names.
+        sizes: The width and height at which each of them reads a picture.
+    """
+
+    def __init__(self, cnn: str | None, appearance: str | None, runtime: Runtime) -> None:
+        self.names = cnn, appearance
+        self.cnn = Cnn(cnn, runtime) if cnn else None
+        self.appearance = Appearance(appearance, runtime) if appearance else None
+        self._networks = [network for network in (self.cnn, self.appearance) if network]
+        self.sizes = [network.size for network in self._networks]
+
+    def to_pictures(
+        self, features: Sequence[Features], images: Sequence[Squashed]
+    ) -> list[Features]:
+        for network in self._networks:
+            features = network.add_to(features, images)
+        return list(features)
+
+    def to_segment(
+        self, segment: Features, images: Iterable[Squashed], batch_size: int
+    ) -> Features:
+        """`images` are the segment's frames, in order."""
+        rows = [np.flatnonzero(segment.frames == frame) for frame in range(segment.frame_count)]
+        frames: list[Features] = []
+        for batch in batches(zip(map(segment.select, rows), images, strict=True), batch_size):
+            frames += self.to_pictures(*zip(*batch, strict=True))
+        if self.cnn:
+            grid = np.stack([np.asarray(frame.global_feature) for frame in frames])
+            segment = replace(segment, grid=grid, global_feature=grid.mean(0))
+        if self.appearance:
+            by_frame, whole = join_appearance(frames)
+            in_order = by_frame[np.concatenate(rows).argsort()]
+            segment = replace(segment, appearance=in_order, global_appearance=whole)
+        return segment
+
+
+def join_appearance(frames: Sequence[Features]) -> tuple[np.ndarray, np.ndarray]:
+    """That of all the frames' regions, and that of their segment: the mean over the frames."""
+    regions = np.concatenate([np.asarray(frame.appearance) for frame in frames])
+    return regions, np.mean([np.asarray(frame.global_appearance) for frame in frames], 0)

@@ -1,0 +1,93 @@
+"""Splitting a collection over processes or machines, and joining their stores."""
+
+import logging
+import re
+import zlib
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from cvae_grounding.core.errors import InputError, listed
+from cvae_grounding.extraction.settings import ExtractorSettings, short_name
+from cvae_grounding.features.sample import Classifier
+from cvae_grounding.features.store import FeatureStore, read_origin
+
+log = logging.getLogger(__name__)
+
+
+class Shard(NamedTuple):
+    """One of `total` shares of the files. `number` counts from 0."""
+
+    number: int
+    total: int
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Shard N of N is shard 0, so a job array may count from 0 or from 1."""
+        if match := re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", text):
+            number, total = map(int, match.groups())
+            if total >= max(number, 1):
+                return cls(number % total, total)
+        raise InputError(f"--shard: {text!r} is not I/N with I from 0 to N. Write it as in 2/8.")
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.total}"
+
+    def holds(self, file_id: str) -> bool:
+        """By the id alone, so that no file changes its shard when others are added."""
+        return zlib.crc32(file_id.encode(errors="surrogatepass")) % self.total == self.number
+
+
+def require_joinable(parts: Sequence[FeatureStore]) -> None:
+    """Refuse stores that were made differently or that overlap, and warn of missing shards."""
+    holders: dict[str, FeatureStore] = {}
+    for part in parts:
+        if not part.layout.extractor:
+            raise InputError(
+                f"{part.path}: was not made by `cvae-ground extract`, so it cannot be told whether "
+                "its features are like the others. Leave it out."
+            )
+        if differences := _comparable(part).differences(_comparable(parts[0])):
+            raise InputError(
+                f"{part.path}: differs from {parts[0].path} in {listed(differences)}. Extract all "
+                "parts with the same options."
+            )
+        if twice := next((name for name in part.ids if name in holders), None):
+            raise InputError(
+                f"{part.path}: has the id {twice!r}, and so has {holders[twice].path}. Name each "
+                "part once, and give all shards the same N."
+            )
+        holders |= dict.fromkeys(part.ids, part)
+    shards = {Shard.parse(shard) for part in parts if (shard := read_origin(part).shard)}
+    for total in {shard.total for shard in shards}:
+        if missing := [str(Shard(n, total)) for n in range(total) if (n, total) not in shards]:
+            log.warning(
+                f"No part is shard {listed(missing)}. Its files, if it has any, are missing."
+            )
+
+
+def join_classifiers(parts: Sequence[FeatureStore]) -> Classifier | None:
+    """Every name that any part has. One detector gives a name the same row in all of them."""
+    rows = {}
+    for classifier in filter(None, (part.classifier() for part in parts)):
+        layers = zip(classifier.weight, classifier.bias, strict=True)
+        rows |= dict(zip(classifier.names, layers, strict=True))
+    if not rows:
+        return None
+    weights, biases = zip(*rows.values(), strict=True)
+    return Classifier(tuple(rows), np.stack(weights), np.stack(biases))
+
+
+def _comparable(store: FeatureStore) -> ExtractorSettings:
+    """Its settings, without those in which the machines of a cluster may differ."""
+    settings, default = ExtractorSettings.from_json(store.layout.extractor), ExtractorSettings()
+    return replace(
+        settings,
+        detector=short_name(settings.detector),
+        cnn=settings.cnn and short_name(settings.cnn),
+        appearance=settings.appearance and short_name(settings.appearance),
+        names=default.names,
+        precision=default.precision,
+    )
