@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint format bench results schedules clean
+.PHONY: install demo test lint format bench results photos schedules clean
 
 install: .venv/installed
 
@@ -30,9 +30,13 @@ format: install
 
 bench: install
 	$(BIN)/python -m benchmarks.speed
+	$(BIN)/python -m benchmarks.extraction
 
 results: install
 	$(BIN)/python -m benchmarks.results --root "$(DATA)"
+
+photos: install
+	$(BIN)/python -m benchmarks.photos --root "$(DATA)"
 
 schedules: install
 	$(BIN)/python -m benchmarks.schedules --root "$(DATA)"

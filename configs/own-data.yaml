@@ -1,26 +1,23 @@
-# For a feature store and a captions file of your own: the model of flickr8k-best.yaml.
+# For a feature store and a captions file of your own: the model of flickr8k-best.yaml, with the
+# appearance features if the store has them. What is left out here, such as the epochs, the width
+# and the dropout, follows the amount of data. docs/own-data.md says how.
+follow_data: true
 model:
   architecture:
-    width: 256
-    embedding: 128
     attention: 64
     box_embedding: 32
-    dropout: 0.3
     class_scores: true
     train_classifier: false
     use_grid: false
     class_head: true
+    use_appearance: true
   posterior:
     class_path: cvae_grounding.PhrasePosterior
     init_args: {weight: 0.4}
   objective:
     class_path: cvae_grounding.MarginalObjective
-    init_args: {self_critical_from: 5}
-  optimisation: {learning_rate: 0.0035, decay: 0.6, decay_every: 1, clip_norm: 1.0}
+  optimisation: {learning_rate: 0.0035, clip_norm: 1.0}
   grounding: {by: q, area_weight: 0.3, vote_overlap: 0.4, group_margin: 1.3}
-  decoding: {beam_size: 3, length_penalty: 0.7}
+  decoding: {beam_size: 3, length_penalty: 0.7, block_repeats: true, block_dangling: true}
 data:
   class_path: cvae_grounding.CaptionsDataModule
-  init_args: {batch_size: 16, min_count: 3}
-trainer:
-  max_epochs: 6

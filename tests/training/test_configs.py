@@ -6,7 +6,6 @@ from pathlib import Path
 from statistics import fmean
 
 import pytest
-import yaml
 
 from cvae_grounding import DemoDataModule, GroundingDataModule
 from cvae_grounding.cli.arguments import SHIPPED
@@ -149,11 +148,7 @@ def test_the_demo_overwrites_nobodys_files(cli):
     assert Path("captions.jsonl").read_text() == "mine"
 
 
-def test_own_data_gets_the_best_model_and_learns_without_a_classifier(cli):
-    own, best = (
-        yaml.safe_load((SHIPPED / f"{n}.yaml").read_text()) for n in ("own-data", "flickr8k-best")
-    )
-    assert own["model"] == best["model"]
+def test_own_data_learns_without_a_classifier(cli):
     DemoDataModule("data", scenes=400).prepare_data()
     flags = ["--data.root=data", "--data.classes=classes.txt", "--trainer.limit_val_batches=0"]
     assert "no-classifier.yaml" in cli("fit", *configs("own-data"), *flags, status=2).err

@@ -54,9 +54,9 @@ class Arguments:
                 return content
         return None
 
-    def ordered(self, saved: dict[str, Any] | None) -> list[str]:
-        """For the real parser, in rising precedence: a run's saved config, files, flags."""
-        configs = [yaml.safe_dump(saved)] if saved else []
+    def ordered(self, *defaults: dict[str, Any] | None) -> list[str]:
+        """For the real parser, in rising precedence: `defaults`, the files, the flags."""
+        configs = [yaml.safe_dump(config) for config in defaults if config]
         return [*(f"--config={config}" for config in (*configs, *self.files)), *self.flags]
 
 

@@ -1,5 +1,6 @@
 """`cvae-ground fit`."""
 
+import argparse
 import shutil
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from jsonargparse import Namespace
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.cli import LightningArgumentParser
 from pytorch_lightning.loggers import CSVLogger, Logger, WandbLogger
@@ -15,12 +17,15 @@ from pytorch_lightning.utilities import rank_zero_only
 from cvae_grounding.cli.arguments import Arguments
 from cvae_grounding.cli.lightning import Command, Saved
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.training import runs
 from cvae_grounding.training.callbacks.best import BestCheckpoint
 from cvae_grounding.training.callbacks.checkpoint import LastCheckpoint
 from cvae_grounding.training.callbacks.examples import ExampleTable
+from cvae_grounding.training.callbacks.preview import CaptionPreview
 from cvae_grounding.training.callbacks.record import RunRecord
 from cvae_grounding.training.checkpoint import saved_config
+from cvae_grounding.training.plan import DATA_OPTIONS, Given, plan
 from cvae_grounding.training.resuming import holding, require_same_data
 
 
@@ -81,6 +86,7 @@ class Fit(Command):
     def __init__(self, arguments: Arguments, saved: Saved | None, checkpoint: Path | None) -> None:
         self.checkpoint = checkpoint
         self.made_run = self.in_place = False
+        self._measured: GroundingDataModule | None = None
         super().__init__("fit", arguments, saved)
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
@@ -97,12 +103,58 @@ class Fit(Command):
         parser.add_argument(
             "--keep_best", type=str | None, help="Keep best.ckpt too, by this validation score."
         )
+        parser.add_argument(
+            "--follow_data",
+            type=bool,
+            default=False,
+            help="Choose the schedule, size and regularisation that no config or flag gives, by "
+            "the amount of training data.",
+        )
+
+    def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
+        saved = self.saved and self._trusted_config(parser, self.saved)
+        planned = self._plan(parser, saved) if self._may_follow_data() else None
+        self.config = parser.parse_args(self.arguments.ordered(saved, planned))
+
+    def _may_follow_data(self) -> bool:
+        """A resumed run has its plan in its checkpoint."""
+        flagged = any(flag.startswith("--follow_data") for flag in self.arguments.flags)
+        return self.checkpoint is None and bool(flagged or self.arguments.in_files("follow_data"))
+
+    def _plan(
+        self, parser: LightningArgumentParser, saved: dict[str, Any] | None
+    ) -> dict[str, Any] | None:
+        """The options that suit the data, which a first parse finds."""
+        args = self.arguments.ordered(saved)
+        quiet = [arg for arg in args if not arg.startswith("--print_config")]
+        try:
+            config = parser.parse_args(quiet)
+        except argparse.ArgumentError:  # the second parse says why, or prints what it has
+            return None
+        if not config.follow_data:
+            return None
+        data = self._measured = parser.instantiate(Namespace(data=config.data)).data
+        rank_zero_only(data.prepare_data)()
+        objective = config.model.objective
+        marginal = objective is not None and objective.class_path.endswith(".MarginalObjective")
+        given = Given(config.trainer.max_epochs, marginal, new_model=saved is None)
+        planned = plan(data.usable("train"), given)
+        if planned:  # the parser takes arguments only beside their class
+            planned["data"]["class_path"] = config.data.class_path
+        return planned
+
+    def after_instantiate_classes(self) -> None:
+        """Go on with the data module that has read the captions already."""
+        if self._measured is not None:
+            for name in DATA_OPTIONS:
+                setattr(self._measured, name, getattr(self.datamodule, name))
+            self.datamodule = self._measured
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
         options = self.config_init.trainer
         self.run = self._run_folder(Path(options.default_root_dir or runs.DEFAULT_ROOT))
         config = yaml.safe_load(self.parser.dump(self.config))
-        callbacks: list[Callback] = [RunRecord(self.run, config, self.checkpoint)]
+        callbacks: list[Callback] = [RunRecord(self.run, config, self.checkpoint), CaptionPreview()]
         if options.enable_checkpointing is not False:
             folder = self.run / runs.LAST.parent
             callbacks.append(LastCheckpoint(folder, self.config.checkpoint_minutes))

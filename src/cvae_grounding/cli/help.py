@@ -18,6 +18,7 @@ data
   --data.batch_size N           pictures or segments a step, over all processes
   --data.num_workers N          reading processes
   --data.skip_missing true      leave out samples that have no features
+  --follow_data true            fit schedule and size to the data, as own-data.yaml does
 
 model
   --model.architecture.width N  the size of region encodings and of the decoder

@@ -67,7 +67,8 @@ def segments(
             if isinstance(head, Unreadable):
                 yield head
             else:
-                yield Segment(*head, (_or_raise(picture) for _, picture in group))
+                sample_id, position = head
+                yield Segment(sample_id, position, (_or_raise(picture) for _, picture in group))
 
 
 _Head = tuple[str, Sequence[float]] | Unreadable

@@ -68,7 +68,7 @@ def level_channels(norm: nn.LayerNorm, linear: nn.Linear, typical: Tensor) -> No
     deviation, mean = torch.std_mean(norm(typical).flatten(0, -2), 0)
     deviation += _DEVIATION_FLOOR * deviation.mean() + _LEAST_STEP
     scale = (deviation / linear.weight.square().mean(0).sqrt().clamp_min(_LEAST_STEP)).sqrt()
-    linear.bias += linear.weight @ mean
-    linear.weight *= scale
+    linear.bias.add_(linear.weight @ mean)
+    linear.weight.mul_(scale)
     norm.bias.sub_(mean).div_(scale)
-    norm.weight /= scale
+    norm.weight.div_(scale)

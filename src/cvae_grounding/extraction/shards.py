@@ -70,7 +70,7 @@ def require_joinable(parts: Sequence[FeatureStore]) -> None:
 
 def join_classifiers(parts: Sequence[FeatureStore]) -> Classifier | None:
     """Every name that any part has. One detector gives a name the same row in all of them."""
-    rows = {}
+    rows: dict[str, tuple[np.ndarray, np.ndarray]] = {}
     for classifier in filter(None, (part.classifier() for part in parts)):
         layers = zip(classifier.weight, classifier.bias, strict=True)
         rows |= dict(zip(classifier.names, layers, strict=True))

@@ -30,6 +30,8 @@ class Architecture:
         frame_encoder: For a video's frame features. `gru` is a projection and a bidirectional GRU.
             `gvd` projects appearance and motion apart, and adds BatchNorm and a second GRU layer.
         use_appearance: Read the appearance features if the data has them. Not in the paper.
+        input_dropout: Of the features, before the encoder's projections. It keeps a model of a few
+            hundred pictures from learning them by heart. Not in the paper.
     """
 
     width: int = 1024
@@ -47,6 +49,7 @@ class Architecture:
     classifier_relu: bool = False
     frame_encoder: Literal["gru", "gvd"] = "gru"
     use_appearance: bool = False
+    input_dropout: float = 0.0
 
     def __post_init__(self) -> None:
         if (
@@ -54,8 +57,9 @@ class Architecture:
             or self.width % 2
         ):
             raise ValueError("all sizes must be positive, and `width` even")
-        if not 0 <= self.dropout < 1:
-            raise ValueError("`dropout` must be at least 0 and less than 1")
+        for name in ("dropout", "input_dropout"):
+            if not 0 <= getattr(self, name) < 1:
+                raise ValueError(f"`{name}` must be at least 0 and less than 1")
 
 
 @dataclass(frozen=True)

@@ -37,6 +37,7 @@ class ProjectionEncoder(Encoder):
 
         has_fc7 = detector is not None and detector.has_fc7
         self.fc7_dropout = nn.Dropout(architecture.dropout if has_fc7 else 0)
+        self.input_dropout = nn.Dropout(architecture.input_dropout)
         # In a video, a box's time stands beside its corners.
         self.box = projection(
             _CORNERS + 1 if layout.video else _CORNERS, architecture.box_embedding
@@ -78,7 +79,7 @@ class ProjectionEncoder(Encoder):
             parts.append(class_logits.softmax(-1))
         if self.centre is not None and visual.appearance is not None:
             parts.append(self.centre(visual.appearance.to(self._dtype), visual.mask))
-        regions = self.region(_normalise_and_join(parts))
+        regions = self.region(self.input_dropout(_normalise_and_join(parts)))
         global_feature, grid = self._global_feature(visual, regions), self._grid(visual)
         return self._scene(visual, features, class_logits, regions, global_feature, grid)
 
@@ -98,7 +99,7 @@ class ProjectionEncoder(Encoder):
             beside.append(visual.global_appearance.to(self._dtype) - self.centre.mean)
         if beside:
             feature = _normalise_and_join([feature, *beside])
-        return feature if self.summary is None else self.summary(feature)
+        return feature if self.summary is None else self.summary(self.input_dropout(feature))
 
     def _grid(self, visual: Visual) -> Tensor | None:
         if visual.grid is None or visual.grid_mask is None:

@@ -1,0 +1,55 @@
+"""A first look at what a trained model writes."""
+
+import logging
+from typing import Any
+
+from pytorch_lightning import Callback, Trainer
+
+from cvae_grounding.core.errors import counted
+from cvae_grounding.data.loader import Share
+from cvae_grounding.data.split import SplitReader
+from cvae_grounding.plotting.frames import Frames
+from cvae_grounding.training.explaining import explain
+from cvae_grounding.training.module import GroundingModule
+
+log = logging.getLogger(__name__)
+
+_SHOWN = 5
+# Below this many training captions, Flickr8k's photos gave mostly a few stock sentences.
+_FEW_CAPTIONS = 500
+
+
+class CaptionPreview(Callback):
+    """After training, prints a few val samples' captions, and warns if there was little data."""
+
+    def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if not trainer.is_global_zero:
+            return
+        if captions := _val_captions(pl_module):
+            print("Captions of some val samples, which the model has not trained on:")
+            for sample_id, caption in captions.items():
+                print(f"  {_printable(sample_id)}: {_printable(caption)}")
+        count = sum(len(sample.sentences) for sample in pl_module.data.usable("train"))
+        if count < _FEW_CAPTIONS and pl_module.init_from is None:
+            log.warning(
+                f"With {counted(count, 'training caption')}, there is too little data to expect "
+                "sentences that fit a picture. For those, bring 1,000 captions or more. Grounding "
+                "needs far fewer if the features come with their detector's classifier."
+            )
+
+
+def _val_captions(module: GroundingModule) -> dict[str, str]:
+    """Of samples spread evenly over the split."""
+    data, captions = module.data, {}
+    samples = data.usable("val")
+    read = SplitReader(samples, data.source, data.schema, 1, data.min_score)
+    for index in sorted({part * len(samples) // _SHOWN for part in range(_SHOWN) if samples}):
+        batch = read(Share([index], epoch=0, filler=False))
+        (result,) = explain(module, batch, None, [Frames([])])
+        captions[samples[index].id] = " ".join(result.tokens)
+    return captions
+
+
+def _printable(text: str) -> str:
+    """A terminal would obey the control characters in a file's name."""
+    return text if text.isprintable() else ascii(text)

@@ -1,0 +1,90 @@
+"""The options that follow the amount of training data, for `--follow_data`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cvae_grounding.core.samples import Sample
+
+DATA_OPTIONS = ("batch_size", "min_count")
+"""Those of the data module's arguments that a plan may set."""
+
+# Each option's value at these numbers of training captions. In between it is interpolated by their
+# logarithm, and beyond them it stays. The middle three were chosen on Flickr8k's val split.
+_CAPTIONS = (250, 1_000, 7_500, 30_000, 500_000)
+_VALUES = {
+    "epochs": (48, 28, 12, 8, 6),
+    "batch_size": (8, 16, 16, 16, 64),
+    "min_count": (2, 3, 3, 5, 10),
+    "width": (256, 256, 256, 256, 512),
+    "dropout": (0.4, 0.4, 0.3, 0.3, 0.2),
+    "input_dropout": (0.5, 0.5, 0.3, 0.1, 0.0),
+}
+_WIDTH_STEP = 64
+_LAST_RATE = (
+    0.08  # the share of the first learning rate that is left when the likelihood's epochs end
+)
+_SELF_CRITICAL_SHARE = 1 / 7  # of the epochs
+_VALIDATIONS = 4
+_MIN_LENGTH = 3
+_SHORT_CAPTIONS = 0.05  # if more than this share are shorter, the user wants them that short
+
+
+@dataclass(frozen=True)
+class Given:
+    """What the user's own options have settled, to which a plan adapts.
+
+    Attributes:
+        epochs: Their number, if it is given.
+        marginal: Whether the objective is `MarginalObjective`, which can end with SCST.
+        new_model: False if training starts from a checkpoint, whose sizes and words stay.
+    """
+
+    epochs: int | None = None
+    marginal: bool = True
+    new_model: bool = True
+
+
+def plan(samples: Sequence[Sample], given: Given) -> dict[str, Any]:
+    """A config that suits these training samples."""
+    lengths = [len(sentence.tokens) for sample in samples for sentence in sample.sentences]
+    if not lengths:
+        return {}
+    value = {
+        name: float(np.interp(np.log(len(lengths)), np.log(_CAPTIONS), values))
+        for name, values in _VALUES.items()
+    }
+    config = _schedule(_epochs(value["epochs"]) if given.epochs is None else given.epochs, given)
+    architecture = {name: round(value[name], 2) for name in ("dropout", "input_dropout")}
+    data = {"batch_size": round(value["batch_size"])}
+    if given.new_model:
+        width = _WIDTH_STEP * round(value["width"] / _WIDTH_STEP)
+        architecture |= {"width": width, "embedding": width // 2}
+        data["min_count"] = round(value["min_count"])
+    shortest = min(_MIN_LENGTH, int(np.quantile(lengths, _SHORT_CAPTIONS, method="lower")))
+    config["model"] |= {"architecture": architecture, "decoding": {"min_length": shortest}}
+    return config | {"data": {"init_args": data}}
+
+
+def _epochs(about: float) -> int:
+    """A long run is a whole number of stretches between validations."""
+    step = _VALIDATIONS if about > 2 * _VALIDATIONS else 1
+    return step * round(about / step)
+
+
+def _schedule(epochs: int, given: Given) -> dict[str, Any]:
+    if epochs < 1:  # Lightning's "none" and "no end"
+        return {"model": {}}
+    self_critical = round(epochs * _SELF_CRITICAL_SHARE) if given.marginal else 0
+    decay = round(_LAST_RATE ** (1 / (epochs - self_critical)), 4)
+    model: dict[str, Any] = {"optimisation": {"decay": decay, "decay_every": 1}}
+    if self_critical:
+        model["objective"] = {
+            "class_path": "cvae_grounding.MarginalObjective",
+            "init_args": {"self_critical_from": epochs - self_critical},
+        }
+    # Only a divisor of the epochs has the last one validated.
+    every = max(n for n in range(1, max(1, epochs // _VALIDATIONS) + 1) if epochs % n == 0)
+    return {"model": model, "trainer": {"max_epochs": epochs, "check_val_every_n_epoch": every}}
