@@ -2,9 +2,9 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
@@ -32,9 +32,9 @@ def is_broken(caption: str) -> bool:
 
 
 def write_captions(root: Path, size: int, path: Path) -> None:
-    """The first `size` training photos, and all of val and test, as a user's captions file."""
+    """The first `size` training photos, and all of val, as a user's captions file."""
     splits = json.loads((root / "split_ids_flickr30k_entities.json").read_bytes())
-    splits["train"] = splits["train"][:size]
+    splits = {"train": splits["train"][:size], "val": splits["val"]}
     split_of = {str(name): split for split, names in splits.items() for name in names}
     with path.open("w", encoding="utf-8") as file:
         for photo in _annotations(root)["annotations"]:
@@ -66,15 +66,20 @@ def scores(folder: Path, size: int, appearance: bool) -> dict[str, float]:
     if not (timing := place / "minutes").exists():
         flags = [] if appearance else ["--model.architecture.use_appearance=false"]
         flags += [f"--data.root={folder}", f"--data.captions={size}.jsonl"]
-        started = time.monotonic()
+        started = _cpu_seconds()
         _run("fit", "--config=own-data.yaml", f"--trainer.default_root_dir={place}", *flags)
-        timing.write_text(str((time.monotonic() - started) / 60))
+        timing.write_text(str((_cpu_seconds() - started) / 60))
     if not (metrics := place / "val" / "metrics.json").exists():
         flags = ["--data.test_split=val", "--java=false", f"--output_dir={metrics.parent}"]
         _run("test", f"--trainer.default_root_dir={place}", *flags)
     written = [row["caption"] for row in json.loads((place / "val/captions.json").read_bytes())]
     own = {"broken": sum(map(is_broken, written)) / len(written)}
     return json.loads(metrics.read_bytes()) | own | {"minutes": float(timing.read_text())}
+
+
+def _cpu_seconds() -> float:
+    """Of all commands so far. Unlike the clock's, they do not depend on what else is running."""
+    return os.times().children_user + os.times().children_system
 
 
 def _run(*args: object) -> None:
@@ -93,7 +98,7 @@ def main() -> None:
         (classes := folder / "classes.txt").write_text("\n".join(_annotations(root)["vocab"]))
         images = options.images or root / "images"
         _run("extract", images, "--classes", classes, "--appearance", "--output", store)
-    lines = [["Training photos", "Appearance", *COLUMNS.values(), "`fit`, minutes"]]
+    lines = [["Training photos", "Appearance", *COLUMNS.values(), "`fit`, CPU minutes"]]
     lines.append(["--:", "---", *["--:"] * (len(COLUMNS) + 1)])
     for size in SIZES:
         write_captions(root, size, folder / f"{size}.jsonl")

@@ -18,6 +18,11 @@ model:
     class_path: cvae_grounding.MarginalObjective
   optimisation: {learning_rate: 0.0035, clip_norm: 1.0}
   grounding: {by: q, area_weight: 0.3, vote_overlap: 0.4, group_margin: 1.3}
-  decoding: {beam_size: 3, length_penalty: 0.7, block_repeats: true, block_dangling: true}
+  decoding:
+    beam_size: 3
+    length_penalty: 0.7
+    block_repeats: true
+    block_dangling: true
+    repeat_penalty: 2.0
 data:
   class_path: cvae_grounding.CaptionsDataModule

@@ -107,6 +107,21 @@ def test_a_wide_beam_finds_the_best_caption_that_an_option_allows(option, seed):
     assert found == max((text for text in scores if not breaks(text, option)), key=scores.get)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wide_beam_finds_the_best_caption_under_a_repeat_penalty(seed):
+    network, visual = tiny_network(seed=seed), tiny_visual(counts=(4,))
+    network.head.state.bias.data[[1, ARTICLE, END]] += torch.tensor([7.0, 5.0, -8.0])
+    scores = every_caption(network, visual, 4, "soft_log_likelihood")
+
+    def penalised(text):
+        words = [word for word in text if word not in (ARTICLE, LINK)]
+        return scores[text] - 4 * (len(words) - len(set(words)))
+
+    decoding = Decoding(beam_size=2000, max_length=4, repeat_penalty=4)
+    (found,) = sentences(decoding.search(network, network.encoder(visual)))
+    assert found == max(scores, key=penalised) != max(scores, key=scores.get)
+
+
 def test_no_three_words_come_twice_in_long_samples():
     network, visual = tiny_network(), tiny_visual()
     network.head.state.bias.data[END] -= 8

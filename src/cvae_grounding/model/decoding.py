@@ -31,6 +31,8 @@ class Decoding:
         min_length: The fewest.
         block_repeats: Never write the same word twice in a row, nor any three words twice.
         block_dangling: Never end on an English word such as "a", "in" or "and".
+        repeat_penalty: Taken from the log-probability of any other word that the caption has
+            already, against "a woman and a woman".
     """
 
     method: Literal["expected", "marginal", "monte_carlo"] = "expected"
@@ -41,6 +43,7 @@ class Decoding:
     min_length: int = 0
     block_repeats: bool = False
     block_dangling: bool = False
+    repeat_penalty: float = 0.0
 
     def __post_init__(self) -> None:
         if min(self.samples, self.beam_size, self.max_length) < 1:
@@ -113,6 +116,9 @@ class _Hypotheses:
             logits = self.mixture(from_states, weights, captions)
         words = logits.log_softmax(-1).unflatten(0, self.finished.shape)
         words -= _BLOCKED * self._blocked()
+        if self.decoding.repeat_penalty:
+            written = torch.zeros_like(words).scatter_(-1, self.words, 1)
+            words -= self.decoding.repeat_penalty * written * ~network.dangling
         words[..., UNKNOWN] = IMPOSSIBLE
         words.masked_fill_(self.finished[..., None], IMPOSSIBLE)
         words[..., END].masked_fill_(self.finished, 0)

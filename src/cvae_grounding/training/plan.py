@@ -15,17 +15,17 @@ DATA_OPTIONS = ("batch_size", "min_count")
 # logarithm, and beyond them it stays. The middle three were chosen on Flickr8k's val split.
 _CAPTIONS = (250, 1_000, 7_500, 30_000, 500_000)
 _VALUES = {
-    "epochs": (48, 28, 12, 8, 6),
+    "epochs": (48, 28, 12, 7, 6),
     "batch_size": (8, 16, 16, 16, 64),
-    "min_count": (2, 3, 3, 5, 10),
+    "min_count": (2, 3, 4, 5, 10),
     "width": (256, 256, 256, 256, 512),
     "dropout": (0.4, 0.4, 0.3, 0.3, 0.2),
-    "input_dropout": (0.5, 0.5, 0.3, 0.1, 0.0),
+    "input_dropout": (0.5, 0.5, 0.3, 0.15, 0.0),
 }
 _WIDTH_STEP = 64
-_LAST_RATE = (
-    0.08  # the share of the first learning rate that is left when the likelihood's epochs end
-)
+# On fewer captions, the second LSTM raises CIDEr but writes such things as "a man in a white dog".
+_CAPTIONS_FOR_TWO_LSTMS = 3_000
+_LAST_RATE = 0.08  # of the first learning rate, when the likelihood's epochs are over
 _SELF_CRITICAL_SHARE = 1 / 7  # of the epochs
 _VALIDATIONS = 4
 _MIN_LENGTH = 3
@@ -57,11 +57,13 @@ def plan(samples: Sequence[Sample], given: Given) -> dict[str, Any]:
         for name, values in _VALUES.items()
     }
     config = _schedule(_epochs(value["epochs"]) if given.epochs is None else given.epochs, given)
+    architecture: dict[str, Any]
     architecture = {name: round(value[name], 2) for name in ("dropout", "input_dropout")}
     data = {"batch_size": round(value["batch_size"])}
     if given.new_model:
         width = _WIDTH_STEP * round(value["width"] / _WIDTH_STEP)
-        architecture |= {"width": width, "embedding": width // 2}
+        decoder = "one_lstm" if len(lengths) < _CAPTIONS_FOR_TWO_LSTMS else "two_lstm"
+        architecture |= {"width": width, "embedding": width // 2, "decoder": decoder}
         data["min_count"] = round(value["min_count"])
     shortest = min(_MIN_LENGTH, int(np.quantile(lengths, _SHORT_CAPTIONS, method="lower")))
     config["model"] |= {"architecture": architecture, "decoding": {"min_length": shortest}}
