@@ -108,18 +108,20 @@ def test_a_wide_beam_finds_the_best_caption_that_an_option_allows(option, seed):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_wide_beam_finds_the_best_caption_under_a_repeat_penalty(seed):
+@pytest.mark.parametrize("favourite", [1, ARTICLE])
+def test_a_wide_beam_finds_the_best_caption_under_a_repeat_penalty(favourite, seed):
     network, visual = tiny_network(seed=seed), tiny_visual(counts=(4,))
-    network.head.state.bias.data[[1, ARTICLE, END]] += torch.tensor([7.0, 5.0, -8.0])
+    network.head.state.bias.data[[favourite, END]] += torch.tensor([12.0, -30.0])
     scores = every_caption(network, visual, 4, "soft_log_likelihood")
 
     def penalised(text):
         words = [word for word in text if word not in (ARTICLE, LINK)]
-        return scores[text] - 4 * (len(words) - len(set(words)))
+        return scores[text] - 20 * (len(words) - len(set(words)))
 
-    decoding = Decoding(beam_size=2000, max_length=4, repeat_penalty=4)
+    decoding = Decoding(beam_size=2000, max_length=4, repeat_penalty=20)
     (found,) = sentences(decoding.search(network, network.encoder(visual)))
-    assert found == max(scores, key=penalised) != max(scores, key=scores.get)
+    assert found == max(scores, key=penalised)
+    assert (found == max(scores, key=scores.get)) == (favourite == ARTICLE)
 
 
 def test_no_three_words_come_twice_in_long_samples():
