@@ -14,6 +14,7 @@ from torchvision.ops import nms
 from transformers import AutoImageProcessor, AutoTokenizer, OwlViTForObjectDetection
 from transformers import SiglipVisionModel as Siglip
 from transformers.image_transforms import center_to_corners_format
+from transformers.utils import logging
 
 from benchmarks.speed import alone
 from cvae_grounding import Extractor, ExtractorSettings
@@ -74,6 +75,8 @@ def ours(appearance: bool, precision: Precision) -> Extract:
 @torch.no_grad()
 def seconds_a_photo(make: Callable[..., Extract], args: tuple, paths: Sequence[Path]) -> float:
     """The median over the batches, after one to warm up."""
+    logging.set_verbosity_error()  # its notices would come between the table's rows
+    logging.disable_progress_bar()
     extract, times = make(*args), []
     for batch in batches(paths, Runtime(None, "fp32").batch_size):
         started = time.perf_counter()

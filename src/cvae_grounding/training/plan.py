@@ -12,7 +12,8 @@ DATA_OPTIONS = ("batch_size", "min_count")
 """Those of the data module's arguments that a plan may set."""
 
 # Each option's value at these numbers of training captions. In between it is interpolated by their
-# logarithm, and beyond them it stays. The middle three were chosen on Flickr8k's val split.
+# logarithm, and beyond them it stays. The middle three are measured on Flickr8k's val split;
+# the outer two carry their trend on.
 _CAPTIONS = (250, 1_000, 7_500, 30_000, 500_000)
 _VALUES = {
     "epochs": (48, 28, 12, 7, 6),
