@@ -32,8 +32,7 @@ run
   --trainer.max_epochs N
   --trainer.devices N           GPUs, or processes on a CPU
   --trainer.precision P         32, bf16-mixed or 16-mixed
-  --trainer.default_root_dir DIR
-                                where runs go (runs)
+  --trainer.default_root_dir D  where runs go (runs)
   --threads N                   CPU threads; 1 is best on a busy machine
   --seed_everything N           the seed (0)
   --resume                      continue the latest run
