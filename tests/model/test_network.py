@@ -133,7 +133,7 @@ def test_the_prior_cannot_see_the_word_it_predicts_but_q_can():
 def test_a_picture_reads_the_same_alone_as_padded_in_a_batch():
     network, visual, captions = tiny_network(VIDEO), tiny_visual(VIDEO), tiny_captions()
     cells = int(visual.grid_mask[1].sum())
-    alone = visual._make(tensor[1:2] for tensor in visual)
+    alone = visual._make(None if tensor is None else tensor[1:2] for tensor in visual)
     regions = {name: getattr(alone, name)[:, :2] for name in ("regions", "mask", "boxes", "frames")}
     alone = alone._replace(
         **regions, grid=alone.grid[:, :cells], grid_mask=alone.grid_mask[:, :cells]

@@ -81,7 +81,9 @@ def test_a_share_of_an_endless_run_is_refused(cli, config):
     ],
 )
 def test_a_schedule_that_cannot_act_in_time_is_warned_of(cli, config, flags, warning):
-    _, *lines = cli("fit", "-c", config, "--trainer.limit_val_batches=0", *flags).err.splitlines()
+    said = cli("fit", "-c", config, "--trainer.limit_val_batches=0", *flags).err
+    _, *lines, last = said.splitlines()
+    assert "too little data" in last
     assert [warning in line for line in lines] == ([True] if warning else [])
 
 
