@@ -17,7 +17,7 @@ model:
   objective:
     class_path: cvae_grounding.MarginalObjective
   optimisation: {learning_rate: 0.0035, clip_norm: 1.0}
-  grounding: {by: q, area_weight: 0.3, vote_overlap: 0.4, group_margin: 1.3}
+  grounding: {by: phrase, area_weight: 0.3, vote_overlap: 0.35, group_margin: 1.1}
   decoding:
     beam_size: 3
     length_penalty: 0.7

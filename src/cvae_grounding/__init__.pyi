@@ -41,7 +41,8 @@ from .model.self_critical import SelfCriticalObjective as SelfCriticalObjective
 from .predict.grounder import Grounder as Grounder
 from .predict.grounder import load as load
 from .predict.result import Result as Result
-from .text.english import tokenize as tokenize
+from .predict.untrained import untrained as untrained
+from .text.tokens import tokenize as tokenize
 from .training.callbacks.beta import BetaSchedule as BetaSchedule
 from .training.callbacks.beta import ConstantBeta as ConstantBeta
 from .training.callbacks.beta import LinearBeta as LinearBeta

@@ -19,7 +19,7 @@ from cvae_grounding.formats.flickr30k import read_split_ids
 from cvae_grounding.formats.own.samples import read_captions
 from cvae_grounding.formats.youcook2 import read_split
 from cvae_grounding.io.files import read_json, read_lines
-from cvae_grounding.text.english import tokenize
+from cvae_grounding.text.tokens import tokenize
 
 
 def unpack(archive, folder):

@@ -8,7 +8,7 @@ from cvae_grounding.core.samples import Mention, Sample, Sentence
 from cvae_grounding.formats.own.classes import frequent_nouns
 from cvae_grounding.formats.own.ids import IdMatcher
 from cvae_grounding.formats.own.samples import read_captions
-from cvae_grounding.text.english import tokenize
+from cvae_grounding.text.tokens import tokenize
 
 IDS = {"café", "trip/007"}
 CSV = 'id,caption\ncafé,"A dog, asleep"\ntrip/007,Two cafés\ncafé,A rug\n'

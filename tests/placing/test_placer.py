@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from cvae_grounding.core.samples import Mention
 from cvae_grounding.model.grounding import Grounding
 from cvae_grounding.placing.placer import Placer
-from cvae_grounding.text.english import group_size, singular, tokenize
+from cvae_grounding.text.english import group_size, singular
+from cvae_grounding.text.tokens import tokenize
 from tests import boxes
 
 # A thing, a near copy of its box, two more things, and a large box.

@@ -3,16 +3,22 @@
 import argparse
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.errors import InputError, counted
 from cvae_grounding.io.signals import exiting_on_sigterm
 from cvae_grounding.training import runs
+
+if TYPE_CHECKING:
+    from cvae_grounding.predict.grounder import Grounder
+
+_SHORTEST = {"--caption": "--ca", "--pictures": "--p", "--device": "--d"}
 
 
 def main(args: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(
         prog="cvae-ground predict",
-        description="Caption and ground pictures or videos, or ground a given sentence in them.",
+        description="Caption and ground pictures or videos, or ground given captions in them.",
     )
     add = parser.add_argument
     add(
@@ -22,8 +28,23 @@ def main(args: Sequence[str]) -> None:
         metavar="INPUT",
         help="a picture, a video, a folder of them, or a feature store (.h5)",
     )
-    add("--ckpt_path", type=Path, metavar="FILE", help="the model (the latest run's)")
-    add("--caption", metavar="TEXT", help="ground this sentence instead of writing a caption")
+    model = parser.add_mutually_exclusive_group().add_argument
+    model("--ckpt_path", type=Path, metavar="FILE", help="the model (the latest run's)")
+    model("--untrained", action="store_true", help="ground with the detector alone, with no model")
+    given = parser.add_mutually_exclusive_group().add_argument
+    given("--caption", metavar="TEXT", help="ground this sentence instead of writing a caption")
+    given(
+        "--captions",
+        type=Path,
+        metavar="FILE",
+        help="or each caption of this file, in its own picture; any file that `fit` reads",
+    )
+    add("--fields", metavar="MEANING=FIELD,...", help="its fields, if their names do not tell")
+    add(
+        "--phrases",
+        action="store_true",
+        help="ground every phrase, with a model that was trained to ground single words",
+    )
     add(
         "--output_dir",
         type=Path,
@@ -33,24 +54,70 @@ def main(args: Sequence[str]) -> None:
     )
     add("--pictures", type=Path, metavar="DIR", help="the pictures or videos behind a store")
     add("--device", help="a torch device (the GPU if there is one)")
-    options = parser.parse_args(args)
-
-    checkpoint = options.ckpt_path or runs.latest_checkpoint(None)
-    if checkpoint is None:
+    add("--detector", metavar="MODEL", help="for --untrained: an OWL-ViT's name or folder")
+    options = parser.parse_args(_spelt_out(args))
+    if options.untrained and options.caption is None and options.captions is None:
         raise InputError(
-            f"{runs.DEFAULT_ROOT}: no trained run. Run `cvae-ground fit` first, or name a "
-            "checkpoint with --ckpt_path."
+            "--untrained has no captioner. Give the words to ground with --caption or --captions."
         )
+    for option, needed in (("detector", "untrained"), ("fields", "captions")):
+        if getattr(options, option) and not getattr(options, needed):
+            raise InputError(f"--{option} goes only with --{needed}. Add that, or leave it out.")
+    checkpoint = None if options.untrained else options.ckpt_path or _latest()
 
     # Only now, as these import torch.
+    from cvae_grounding.predict.captions_file import ground_file
     from cvae_grounding.predict.grounder import load
-    from cvae_grounding.predict.job import PredictionJob
+    from cvae_grounding.predict.inputs import Album
+    from cvae_grounding.predict.job import find_inputs, predict_each
+    from cvae_grounding.predict.output import Output
 
-    job = PredictionJob(load(checkpoint, options.device), options.output_dir, options.caption)
-    print(f"Predicting with {checkpoint}")
+    output = Output(options.output_dir)
+    grounder = (
+        load(checkpoint, options.device, options.phrases) if checkpoint else _untrained(options)
+    )
+    grounder.require(options.caption)
+    print(f"Predicting with {checkpoint or 'the untrained detector'}")
     with exiting_on_sigterm():
-        job.run(options.inputs, options.pictures)
-    left_out = f" Left out: {len(job.failures):,}, listed above." if job.failures else ""
-    noun = "prediction" if job.written == 1 else "predictions"
-    print(f"Wrote {job.written:,} {noun} to {options.output_dir}.{left_out}")
+        album, inputs = Album(options.pictures), find_inputs(grounder, options.inputs, output)
+        if options.captions is None:
+            predict_each(grounder, inputs, options.caption, album, output)
+        else:
+            ground_file(grounder, inputs, options.captions, options.fields, album, output)
+    left_out = f" Left out: {len(output.failures):,}, listed above." if output.failures else ""
+    print(f"Wrote {counted(output.written, 'prediction')} to {options.output_dir}.{left_out}")
     print(f"The report is {options.output_dir / 'report.html'}")
+
+
+def _spelt_out(args: Sequence[str]) -> list[str]:
+    """argparse takes any unambiguous start of a flag, and these must stay what they were."""
+    spelt = []
+    for name, equals, value in (arg.partition("=") for arg in args):
+        meant = (
+            flag
+            for flag, short in _SHORTEST.items()
+            if name.startswith(short) and flag.startswith(name)
+        )
+        spelt.append(next(meant, name) + equals + value)
+    return spelt
+
+
+def _latest() -> Path:
+    if (checkpoint := runs.latest_checkpoint(None)) is None:
+        raise InputError(
+            f"{runs.DEFAULT_ROOT}: no trained run. Run `cvae-ground fit` first, name a checkpoint "
+            "with --ckpt_path, or pass --untrained."
+        )
+    return checkpoint
+
+
+def _untrained(options: argparse.Namespace) -> "Grounder":
+    """With the detector that is named, or else that of the first store."""
+    from cvae_grounding.extraction.extractor import Extractor
+    from cvae_grounding.extraction.settings import ExtractorSettings
+    from cvae_grounding.predict.inputs import is_store
+    from cvae_grounding.predict.untrained import untrained
+
+    if options.detector:
+        return untrained(Extractor(ExtractorSettings(detector=options.detector), options.device))
+    return untrained(next(filter(is_store, options.inputs), None), options.device)

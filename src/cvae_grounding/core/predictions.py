@@ -20,6 +20,9 @@ class GroundedWord:
         probability: The probability of the best region.
         track: In a video, the best box of each frame that has a region, as (frame, box).
         members: For a word that names a group, the boxes that `box` encloses.
+        extent: The tokens `start:end` of the phrase whose noun it is, where a phrase was grounded.
+        phrase: In a `Result`, that phrase, or else the word, as the caption spells it.
+        span: In a `Result`, the characters `start:end` of `phrase` in the caption as written.
     """
 
     position: int
@@ -29,6 +32,9 @@ class GroundedWord:
     probability: float = 1.0
     track: tuple[tuple[int, Box], ...] = ()
     members: tuple[Box, ...] = ()
+    extent: tuple[int, int] | None = None
+    phrase: str = ""
+    span: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.box, tuple):  # another model's row of an array or a tensor

@@ -1,6 +1,6 @@
 """Captions and their true boxes, in one form for every dataset."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from cvae_grounding.core.arrays import to_array
 
@@ -17,12 +17,14 @@ class Mention:
         label: Its class.
         boxes: Its true boxes. Empty where they are withheld.
         frames: The frame of each box. The default is 0, as in a picture.
+        start: The first token of its phrase, where the annotation names more than the word.
     """
 
     position: int
     label: str
     boxes: tuple[Box, ...] = ()
     frames: tuple[int, ...] = ()
+    start: int | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.boxes, tuple):  # a list, an array or a tensor
@@ -32,11 +34,37 @@ class Mention:
 
 
 @dataclass(frozen=True, slots=True)
+class GivenPhrase:
+    """A phrase that the user or the annotations have marked. Training never reads one.
+
+    Attributes:
+        start: Its first token.
+        end: One past its last token.
+        boxes: Its true boxes, if it has any.
+        frames: The frame of each box.
+        span: Its characters in the caption's text, if it was given by those.
+    """
+
+    start: int
+    end: int
+    boxes: tuple[Box, ...] = ()
+    frames: tuple[int, ...] = ()
+    span: tuple[int, int] | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Sentence:
-    """A caption as tokens, with the words to be grounded when it is scored."""
+    """A caption as tokens, with the words to be grounded when it is scored.
+
+    Attributes:
+        text: The caption as it was written, where that is known.
+        phrases: The phrases to ground. The default is to find them.
+    """
 
     tokens: tuple[str, ...]
     mentions: tuple[Mention, ...] = ()
+    text: str = field(default="", compare=False)
+    phrases: tuple[GivenPhrase, ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,9 +6,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import ClassVar, get_args
 
+import numpy as np
 from pytorch_lightning import LightningDataModule
+from pytorch_lightning.utilities import rank_zero_only
 
 from cvae_grounding.core.batch import NO_CLASS
 from cvae_grounding.core.errors import InputError, listed
@@ -21,11 +23,13 @@ from cvae_grounding.data.vocabulary import Vocabulary
 from cvae_grounding.features.sample import Classifier
 from cvae_grounding.features.source import FeatureSource
 from cvae_grounding.features.store import FeatureStore
+from cvae_grounding.formats.own.classes import notice_language, noun_lemmas
 from cvae_grounding.metrics.activitynet import ActivityNetScorer
 from cvae_grounding.metrics.flickr30k import Flickr30kScorer
 from cvae_grounding.metrics.fractions import notice_fractions, true_boxes
 from cvae_grounding.metrics.scorer import Scorer
-from cvae_grounding.text.english import singular
+from cvae_grounding.text.languages import LANGUAGES, LanguageCode
+from cvae_grounding.text.tagging import lemma_alone
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +56,7 @@ class GroundingDataModule(LightningDataModule, ABC):
         word_vectors: A GloVe text file, for matching classes whose names the detector lacks.
         skip_missing: Leave out samples that have no features, instead of stopping.
         test_split: The split that `test` scores, and that `Trainer.predict` runs on.
+        language: That of the captions: `en`, `de`, or `other`, in which only the classes are nouns.
     """
 
     box_width: ClassVar[int | None] = None
@@ -79,6 +84,7 @@ class GroundingDataModule(LightningDataModule, ABC):
         word_vectors: str | Path | None = None,
         skip_missing: bool = False,
         test_split: str = "test",
+        language: LanguageCode = "en",
     ) -> None:
         super().__init__()
         counts = (batch_size, eval_batch_size, max_length, eval_max_length, train_frames)
@@ -87,6 +93,8 @@ class GroundingDataModule(LightningDataModule, ABC):
                 "data: batch sizes, lengths and `train_frames` must be 1 or more, and "
                 "`num_workers` 0 or more."
             )
+        if language not in get_args(LanguageCode):
+            raise InputError(f"data.language: {language!r} is not known. Choose en, de or other.")
         self.root = Path(root).expanduser().absolute()
         self.features = features
         self.batch_size = batch_size
@@ -100,6 +108,7 @@ class GroundingDataModule(LightningDataModule, ABC):
         self.word_vectors = None if word_vectors is None else Path(word_vectors).absolute()
         self.skip_missing = skip_missing
         self.test_split = test_split
+        self.language = language
         self._seed = 0
         self._batches_done: Callable[[], int] = _none_done
         self._schema: Schema | None = None
@@ -112,7 +121,9 @@ class GroundingDataModule(LightningDataModule, ABC):
 
     def read_classes(self) -> Sequence[str]:
         """The nouns to ground: by default the detector's, or else the captions' frequent ones."""
-        return choose_classes(self.samples("train"), self.source.classifier(), self.origin)
+        return choose_classes(
+            self.samples("train"), self.source.classifier(), self.origin, self.language
+        )
 
     def named_classes(self) -> Sequence[str] | None:
         """The classes that the user has chosen, if any."""
@@ -130,7 +141,9 @@ class GroundingDataModule(LightningDataModule, ABC):
 
     def build_vocabulary(self) -> Vocabulary:
         """The vocabulary of a new model."""
-        return Vocabulary.from_samples(self.samples("train"), self.read_classes(), self.min_count)
+        return Vocabulary.from_samples(
+            self.samples("train"), self.read_classes(), self.min_count, self._lemmas
+        )
 
     def read_classifier(self, classes: Sequence[str]) -> Classifier | None:
         """The detector's classifier, among whose rows `classes` will be looked for."""
@@ -144,9 +157,10 @@ class GroundingDataModule(LightningDataModule, ABC):
             replace(sample, sentences=tuple(map(self._labelled, sample.sentences)))
             for sample in self.samples(split)
         ]
+        lemmas = self.schema.vocabulary.lemmas or None
         if self.source.layout.video:
-            return ActivityNetScorer(samples)
-        return Flickr30kScorer(samples, result_ids=self.result_ids())
+            return ActivityNetScorer(samples, lemmas)
+        return Flickr30kScorer(samples, lemmas, result_ids=self.result_ids())
 
     def result_ids(self) -> Mapping[str, int | str]:
         """By sample id, what result files call a picture, where that is something else."""
@@ -177,11 +191,7 @@ class GroundingDataModule(LightningDataModule, ABC):
     def schema(self) -> Schema:
         """The vocabulary, feature widths and classifier: a trained model's, or else this data's."""
         if self._schema is None:
-            vocabulary = self.build_vocabulary()
-            classifier = self.read_classifier(vocabulary.classes)
-            if classifier is not None:
-                classifier = match_classes(classifier, vocabulary.classes, self.word_vectors)
-            self._schema = Schema(vocabulary, self.source.layout, classifier)
+            self._schema = self.build_schema(self.build_vocabulary())
         return self._schema
 
     @schema.setter
@@ -189,6 +199,28 @@ class GroundingDataModule(LightningDataModule, ABC):
         if schema is not self._schema:
             schema.check(self.source.layout, self.source.path)
             self._schema = schema
+
+    def build_schema(
+        self, vocabulary: Vocabulary, own_rows: Mapping[str, np.ndarray] | None = None
+    ) -> Schema:
+        """That of a new model. `own_rows` are those of `match_classes`."""
+        classifier = self.read_classifier(vocabulary.classes)
+        if classifier is not None:
+            classifier = match_classes(classifier, vocabulary.classes, self.word_vectors, own_rows)
+        return Schema(vocabulary, self.source.layout, classifier)
+
+    @cached_property
+    def _lemmas(self) -> dict[str, str]:
+        """English needs none, as a plural finds its class by rule."""
+        is_tagged = self.language in LANGUAGES and self.language != "en"
+        return noun_lemmas(self.samples("train"), self.language) if is_tagged else {}
+
+    @rank_zero_only
+    def _notice_language(self) -> None:
+        sentences = (sentence for sample in self.samples("train") for sentence in sample.sentences)
+        notice_language(
+            sentences, self.language, self.origin, "If so, pass --data.language {code}."
+        )
 
     def samples(self, split: str) -> list[Sample]:
         """The whole split, whether or not each sample has features."""
@@ -292,7 +324,7 @@ class GroundingDataModule(LightningDataModule, ABC):
             if index != NO_CLASS:
                 mentions.append(replace(mention, label=vocabulary.classes[index]))
             elif mention.boxes:
-                mentions.append(replace(mention, label=singular(mention.label)))
+                mentions.append(replace(mention, label=lemma_alone(mention.label, self.language)))
         return replace(sentence, mentions=tuple(mentions))
 
     def _report_missing(self, split: str, missing: Sequence[str]) -> None:

@@ -66,6 +66,7 @@ class CaptionsDataModule(GroundingDataModule):
         super().setup(stage)
         if stage == "fit":
             rank_zero_only(self._report_long_captions)()
+            self._notice_language()
 
     def read_split(self, split: str) -> list[Sample]:
         if split not in ("train", "val", "test", "all"):
@@ -76,9 +77,9 @@ class CaptionsDataModule(GroundingDataModule):
     def read_classes(self) -> Sequence[str]:
         samples = self._file.samples
         if self.classes is None:
-            return choose_classes(samples, self.source.classifier(), self._path)
+            return choose_classes(samples, self.source.classifier(), self._path, self.language)
         classes = read_classes(self.root / self.classes)
-        if not mentioned(classes, samples):
+        if not mentioned(classes, samples, self._lemmas):
             raise InputError(
                 f"{self.root / self.classes}: none of its classes occurs in {self._path}. "
                 "Write one a line."

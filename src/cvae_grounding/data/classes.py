@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.errors import InputError, listed
 from cvae_grounding.core.samples import Sample
 from cvae_grounding.data.vocabulary import Vocabulary
 from cvae_grounding.features.sample import BACKGROUND, Classifier
@@ -21,27 +21,38 @@ _VECTORS_REMEDY = "Name a GloVe text file, such as glove.6B.300d.txt, with --dat
 
 
 def choose_classes(
-    samples: Sequence[Sample], detector: Classifier | None, where: object
+    samples: Sequence[Sample], detector: Classifier | None, where: object, language: str = "en"
 ) -> tuple[str, ...]:
     """The detector's classes that occur in the captions; failing those, their frequent nouns."""
-    return mentioned(detector.names if detector else (), samples) or frequent_nouns(samples, where)
+    # A detector's names are English, and occur in German captions only by chance.
+    names = detector.names if detector and language in ("en", "other") else ()
+    return mentioned(names, samples) or frequent_nouns(samples, where, language)
 
 
-def mentioned(classes: Sequence[str], samples: Sequence[Sample]) -> tuple[str, ...]:
+def mentioned(
+    classes: Sequence[str], samples: Sequence[Sample], lemmas: Mapping[str, str] | None = None
+) -> tuple[str, ...]:
     """Those of `classes` that occur in the captions, in the singular or the plural."""
-    classes_of = Vocabulary((), tuple(classes)).classes_of
+    classes_of = Vocabulary((), tuple(classes), lemmas or {}).classes_of
     found = {index for s in samples for one in s.sentences for index in classes_of(one.tokens)}
     return tuple(name for index, name in enumerate(classes) if index in found)
 
 
 def match_classes(
-    detector: Classifier, classes: Sequence[str], word_vectors: Path | None = None
+    detector: Classifier,
+    classes: Sequence[str],
+    word_vectors: Path | None = None,
+    own_rows: Mapping[str, np.ndarray] | None = None,
 ) -> Classifier:
     """One row for each of `classes`, then the detector's background row if it has one.
 
     A class takes the row that has its name, or else its name as a synonym, or else as a plural.
     Failing those it takes the nearest by `word_vectors`, or is reported and gets zeros.
+
+    Args:
+        own_rows: By class, weights followed by a bias, which take the place of all that.
     """
+    own_rows = own_rows or {}
     objects = {row: name for row, name in enumerate(detector.names) if name != BACKGROUND}
     rows = _match_names(classes, objects)
     if word_vectors is not None:
@@ -49,10 +60,10 @@ def match_classes(
         rows |= _match_vectors(
             [name for name in classes if name not in rows], objects, word_vectors
         )
-    if unmatched := [name for name in classes if name not in rows]:
+    if unmatched := [name for name in classes if name not in rows and name not in own_rows]:
         log.warning(
             f"{len(unmatched)} of the {len(classes)} classes match none of the detector's, so it "
-            f"says nothing about them: {', '.join(unmatched)}."
+            f"says nothing about them: {listed(unmatched, 10)}."
             + (f" {_VECTORS_REMEDY}" if word_vectors is None else "")
         )
     names = tuple(classes)
@@ -62,7 +73,9 @@ def match_classes(
     weight = np.zeros((len(names), detector.weight.shape[1]), np.float32)
     bias = np.zeros(len(names), np.float32)
     for index, name in enumerate(names):
-        if name in rows:
+        if name in own_rows:
+            weight[index], bias[index] = own_rows[name][:-1], own_rows[name][-1]
+        elif name in rows:
             weight[index], bias[index] = detector.weight[rows[name]], detector.bias[rows[name]]
     return Classifier(names, weight, bias, detector.fc7)
 

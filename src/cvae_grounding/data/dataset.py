@@ -18,7 +18,7 @@ from cvae_grounding.data.classes import mentioned
 from cvae_grounding.extraction.extractor import Extractor
 from cvae_grounding.features.sample import Classifier, Features, require_usable
 from cvae_grounding.features.source import FeatureSource
-from cvae_grounding.text.english import tokenize
+from cvae_grounding.text.tokens import tokenize
 
 _ORIGIN = "The dataset"
 _ITEM = "Make each item a pair of `Features` and a caption, or a list of captions."
@@ -72,6 +72,11 @@ class DatasetDataModule(GroundingDataModule):
     def origin(self) -> str:
         return _ORIGIN
 
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if stage == "fit":
+            self._notice_language()
+
     def read_split(self, split: str) -> list[Sample]:
         if split not in self._items.samples:
             raise InputError(f"data: there is no split {split!r}. Choose train, val or test.")
@@ -80,7 +85,7 @@ class DatasetDataModule(GroundingDataModule):
     def read_classes(self) -> Sequence[str]:
         if self.classes is None:
             return super().read_classes()
-        if not mentioned(self.classes, self.samples("train")):
+        if not mentioned(self.classes, self.samples("train"), self._lemmas):
             raise InputError(f"{_ORIGIN}: none of `classes` occurs in its training captions.")
         return self.classes
 
@@ -203,7 +208,7 @@ def _sentences(captions: Any, where: str) -> tuple[Sentence, ...]:
             raise InputError(f"{where}: a caption is a {type(caption).__name__}. {_ITEM}")
         if isinstance(sentence := caption, str):
             check_text(sentence, where)
-            sentence = Sentence(tokenize(sentence))
+            sentence = Sentence(tokenize(sentence), text=sentence)
         check_caption(sentence.tokens, where)
         for mention in sentence.mentions:
             if not 0 <= mention.position < len(sentence.tokens):

@@ -7,12 +7,17 @@ from pathlib import Path
 
 from cvae_grounding.core.errors import InputError, listed
 from cvae_grounding.core.segments import is_segment_id
-from cvae_grounding.formats.own.classes import frequent_nouns, read_classes
+from cvae_grounding.formats.own.classes import frequent_nouns, notice_language, read_classes
 from cvae_grounding.formats.own.samples import SegmentsFile, read_captions, read_segments
 from cvae_grounding.formats.own.summary import report_captions, report_segments
 from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 
 log = logging.getLogger(__name__)
+
+_ANOTHER_LANGUAGE = (
+    "The detector reads only English, so its classes are everyday English nouns. Your own are "
+    "learnt by `fit --data.language {code}`."
+)
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,9 @@ class Annotations:
                 f"{self.captions}: has times, but each video is extracted whole. To cut the videos "
                 "at those times, give the file as --segments too."
             )
+        sentences = (sentence for sample in file.samples for sentence in sample.sentences)
+        if notice_language(sentences, "en", self.captions, _ANOTHER_LANGUAGE):
+            return EVERYDAY_NOUNS
         try:
             return frequent_nouns(file.samples, self.captions)
         except InputError:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import torch
@@ -10,10 +9,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.extraction.pretrained import loading, read_weights
-from cvae_grounding.extraction.runtime import Runtime, batches
+from cvae_grounding.extraction.pretrained import load_detector
+from cvae_grounding.extraction.runtime import Runtime
 from cvae_grounding.extraction.settings import ExtractorSettings
 from cvae_grounding.extraction.squashing import Squashed
+from cvae_grounding.extraction.text_encoder import TextEncoder
 from cvae_grounding.extraction.transformer import take_layers
 from cvae_grounding.features.sample import Classifier, Features
 from cvae_grounding.io.extra import needing_extra
@@ -37,7 +37,7 @@ class Detector:
         with needing_extra():
             from torchvision.ops import nms  # type: ignore[import-untyped]
         self._nms, self._settings, self._runtime = nms, settings, runtime
-        self._model, self._tokenizer = _load(settings.detector)
+        self._model, tokenizer = load_detector(settings.detector)
         config = self._model.config
         if settings.size % (patch := config.vision_config.patch_size):
             raise InputError(
@@ -50,7 +50,7 @@ class Detector:
         # The heads stay in float32. In 16 bits, they would give imprecise boxes.
         for part in (trunk.embeddings, trunk.pre_layernorm):
             part.to(runtime.dtype)
-        self._weights: dict[str, Tensor] = {}
+        self._text_encoder = TextEncoder(self._model, tokenizer)
         self.width: int = config.text_config.hidden_size + 1
 
     @torch.inference_mode()
@@ -100,26 +100,5 @@ class Detector:
     def _ranking(self) -> Tensor:
         return self._class_weights(self._settings.names)
 
-    @torch.inference_mode()
     def _class_weights(self, names: Sequence[str]) -> Tensor:
-        """(C, D). Each name is encoded once, among names of its own length to save on padding."""
-        owlvit = self._model.owlvit
-        longest = self._model.config.text_config.max_position_embeddings
-        new = sorted(set(names) - set(self._weights), key=lambda name: (len(name), name))
-        for batch in batches(new, 32):
-            prompts = [_PROMPT.format(name) for name in batch]
-            tokens = self._tokenizer(
-                prompts, padding=True, truncation=True, max_length=longest, return_tensors="pt"
-            ).to(self._runtime.device)
-            pooled = owlvit.text_model(tokens.input_ids, tokens.attention_mask).pooler_output
-            text = functional.normalize(owlvit.text_projection(pooled), dim=-1)
-            self._weights.update(zip(batch, functional.pad(text, (0, 1), value=1), strict=True))
-        return torch.stack([self._weights[name] for name in names])
-
-
-def _load(name: str) -> tuple[Any, Any]:
-    """The model and its tokenizer."""
-    with needing_extra():
-        from transformers import AutoTokenizer, OwlViTForObjectDetection
-    with loading(name, "an OWL-ViT detector", "owlvit"):
-        return read_weights(OwlViTForObjectDetection, name), AutoTokenizer.from_pretrained(name)
+        return self._text_encoder([_PROMPT.format(name) for name in names])

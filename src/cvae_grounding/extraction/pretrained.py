@@ -43,3 +43,11 @@ def read_weights(kind: Any, name: str) -> Any:
     if missing := sorted(report["missing_keys"]):
         raise ValueError(f"it lacks weights such as {missing[0]}")
     return model.eval()
+
+
+def load_detector(name: str) -> tuple[Any, Any]:
+    """An OWL-ViT and its tokenizer."""
+    with needing_extra():
+        from transformers import AutoTokenizer, OwlViTForObjectDetection
+    with loading(name, "an OWL-ViT detector", "owlvit"):
+        return read_weights(OwlViTForObjectDetection, name), AutoTokenizer.from_pretrained(name)

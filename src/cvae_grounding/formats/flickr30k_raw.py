@@ -2,6 +2,7 @@
 
 The benchmark grounds one word of each phrase, and the script that chose those words was never
 published. Here it is the phrase's last word, and its box encloses all the boxes of the phrase.
+The phrases themselves are kept too, whatever their last word.
 """
 
 from collections import Counter
@@ -11,7 +12,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.core.samples import Box, Mention, Sample, Sentence
+from cvae_grounding.core.samples import Box, GivenPhrase, Mention, Sample, Sentence
 from cvae_grounding.io.files import expecting, read_lines, read_text
 from cvae_grounding.text.english import singular
 
@@ -73,22 +74,25 @@ def _number(element: ElementTree.Element, tag: str) -> int:
 def _sentence(line: str, boxes: Mapping[str, Box]) -> Sentence:
     """Every boxed phrase gets a mention, labelled for now with its last word."""
     tokens: list[str] = []
-    mentions = []
+    written, mentions, phrases = [], [], []
     chain, start = None, 0
     for token in line.split():
         if token.startswith(_OPENER):
             chain, start = token.removeprefix(_OPENER).partition("/")[0], len(tokens)
             continue
         word = token if chain is None else token.removesuffix("]")
+        written.append(word)
         if any(map(str.isalnum, word)):
             tokens.append(word)
         if chain is not None and word != token:
-            if chain != "0" and chain in boxes and len(tokens) > start:
-                mentions.append(Mention(len(tokens) - 1, tokens[-1].lower(), (boxes[chain],), (0,)))
+            own = (boxes[chain],) if chain != "0" and chain in boxes else ()
+            if len(tokens) > start:
+                phrases.append(GivenPhrase(start, len(tokens), own, (0,) * len(own)))
+                mentions += [Mention(len(tokens) - 1, tokens[-1].lower(), own)] if own else []
             chain = None
     if chain is not None:
         raise ValueError(f"a phrase is never closed in {line!r}")
-    return Sentence(tuple(tokens), tuple(mentions))
+    return Sentence(tuple(tokens), tuple(mentions), " ".join(written), tuple(phrases))
 
 
 def _common_singulars(words: Mapping[str, int]) -> list[str]:
@@ -102,4 +106,4 @@ def _label(sentence: Sentence, labels: Mapping[str, str]) -> Sentence:
     """Keep the mentions whose word has a class, and label them with it."""
     kept = (mention for mention in sentence.mentions if mention.label in labels)
     mentions = (Mention(m.position, labels[m.label], m.boxes, m.frames) for m in kept)
-    return Sentence(sentence.tokens, tuple(mentions))
+    return replace(sentence, mentions=tuple(mentions))

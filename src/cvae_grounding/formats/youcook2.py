@@ -11,7 +11,8 @@ from cvae_grounding.core.samples import Box, Mention, Sample, Sentence
 from cvae_grounding.core.segments import segment_id
 from cvae_grounding.io.files import expecting, read_json, read_lines, require_file
 from cvae_grounding.io.pickles import read_pickle
-from cvae_grounding.text.english import singular, tokenize
+from cvae_grounding.text.english import singular
+from cvae_grounding.text.tokens import tokenize
 
 SIDE = 224
 """Frames are squashed to this width and height, and all boxes refer to that."""

@@ -13,7 +13,7 @@ from cvae_grounding.core.samples import Sample
 from cvae_grounding.formats.captions import TimedCaption, TimedCaptions
 from cvae_grounding.metrics import java
 from cvae_grounding.metrics.rule import Rule, Verdicts, ratio
-from cvae_grounding.text.english import tokenize
+from cvae_grounding.text.tokens import tokenize
 
 log = logging.getLogger(__name__)
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -45,6 +46,16 @@ class Scorer(ABC):
         part = copy(self)
         part.samples = {name: sample for name, sample in self.samples.items() if name in ids}
         return part
+
+    def as_annotated(self, samples: Sequence[Sample]) -> Self:
+        """The same rules, without mentions in those sentences to which `samples` give none."""
+        bare, annotated = copy(self), {sample.id: sample.sentences for sample in samples}
+        bare.samples = {}
+        for name, sample in self.samples.items():
+            pairs = zip(sample.sentences, annotated.get(name, sample.sentences), strict=True)
+            sentences = (own if read.mentions else replace(own, mentions=()) for own, read in pairs)
+            bare.samples[name] = replace(sample, sentences=tuple(sentences))
+        return bare
 
     @abstractmethod
     def localisation(self, **kwargs: Any) -> Metric:

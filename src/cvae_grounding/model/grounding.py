@@ -8,7 +8,13 @@ from torch import Tensor
 from cvae_grounding.model.network import Alignments
 from cvae_grounding.model.regions import normalise
 
-_ATTRIBUTES = {"q": "q", "p": "prior", "posterior": "true_posterior", "detector": "detector_logit"}
+_ATTRIBUTES = {
+    "q": "q",
+    "p": "prior",
+    "posterior": "true_posterior",
+    "detector": "detector_logit",
+    "phrase": "q",  # for a phrase of which neither the detector nor the captions have said anything
+}
 """Where `Alignments` has the scores for each choice of `by`."""
 
 
@@ -18,7 +24,8 @@ class Grounding:
 
     Attributes:
         by: The inference network `q`, the prior `p`, the true `posterior`, or the logit of the
-            word's class in the untrained `detector`.
+            word's class in the untrained `detector`. These give a box to each word that names a
+            class. `phrase` gives one to each noun phrase, whatever its noun. Not in the paper.
         class_weight: Add this much of the network's logit for the word's class. GVD-Grd is `p`
             with 1.
         area_weight: In choosing a single box, add this much of the log of its area.
@@ -29,7 +36,7 @@ class Grounding:
             log-probability. Null treats it like any other word.
     """
 
-    by: Literal["q", "p", "posterior", "detector"] = "q"
+    by: Literal["q", "p", "posterior", "detector", "phrase"] = "q"
     class_weight: float = 0.0
     area_weight: float = 0.0
     vote_overlap: float | None = None

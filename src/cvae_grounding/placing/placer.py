@@ -22,13 +22,20 @@ class Placer:
         self.video = video
         self.by_frame = {int(frame): np.flatnonzero(frames == frame) for frame in np.unique(frames)}
         sides = (boxes[:, 2:] - boxes[:, :2] + 1).clip(min=1)
-        self.size_prior = rule.area_weight * np.log(sides.prod(1))
+        self.log_areas = np.log(sides.prod(1))
+        self.size_prior = rule.area_weight * self.log_areas
 
     def __call__(
         self, tokens: tuple[str, ...], mention: Mention, scores: np.ndarray
     ) -> GroundedWord:
         """`scores` are the (M,) log-probabilities of the mention's word."""
-        count = 1 if self.rule.group_margin is None else group_size(tokens, mention.position)
+        grouped = self.rule.group_margin is not None
+        return self.place(mention, scores, group_size(tokens, mention.position) if grouped else 1)
+
+    def place(self, mention: Mention, scores: np.ndarray, count: int | None) -> GroundedWord:
+        """A word that names `count` things, or with None an unstated several."""
+        if self.rule.group_margin is None:
+            count = 1
         ranking = scores + self.size_prior if count == 1 else scores
         placed = {
             frame: (self._single(own, ranking), ())

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
 import torch
 
 from cvae_grounding.core.batch import NO_CLASS, Visual
@@ -40,6 +41,11 @@ def write_captions(
     return network(scene, replace(written, classes=classes.to(written.classes))), sentences
 
 
+def word_scores(alignments: Alignments, rule: Grounding) -> np.ndarray:
+    """(B, N, T, M) log-probabilities."""
+    return alignments.captions.unpack(rule(alignments)).float().cpu().numpy()
+
+
 def place_words(
     alignments: Alignments, sentences: Sequence[Sequence[Sentence]], rule: Grounding, visual: Visual
 ) -> list[list[GroundedSentence]]:
@@ -48,7 +54,7 @@ def place_words(
     A mention past the point where its caption was cut gets none.
     """
     captions, video = alignments.captions, alignments.network.encoder.layout.video
-    scores = captions.unpack(rule(alignments)).float().cpu().numpy()  # (B, N, T, M)
+    scores = word_scores(alignments, rule)
     boxes, frames = visual.boxes.cpu().numpy(), visual.frames.cpu().numpy()
     counts, lengths = visual.mask.sum(1).tolist(), captions.lengths.tolist()
     pictures = []

@@ -81,7 +81,8 @@ class Card:
     def html(self) -> Markup:
         result = self._result
         panels = {"answer": self._answer()}
-        panels |= {heading: self._distribution(name) for name, heading in _PANELS.items()}
+        for name in _PANELS if "q" in result.distributions else ():
+            panels[_PANELS[name]] = self._distribution(name)
         frames = sorted({layer.frame for layers in panels.values() for layer in layers})
         return render(
             "card.html",
@@ -132,6 +133,9 @@ class Card:
         result, layers, at_rest = self._result, [], []
         first = self._judged_frame(self._words[0]) if self._words else 0
         for rank, word in enumerate(self._words):
+            if word.position >= len(result.distributions[name]):  # the network read no further
+                layers.append(_Layer(first, []))
+                continue
             chances = result.distributions[name][word.position]
             order = np.argsort(-chances, kind="stable")
             frame = int(result.frames[order[0]])

@@ -16,13 +16,15 @@ class GroundedPicture:
 
     Attributes:
         tokens: The caption.
-        words: Those that name a class, each with its box.
+        words: The nouns of its phrases, or the words that name a class, each with its box.
         size: Width and height of the picture that all boxes refer to.
         boxes: (M, 4) the regions' boxes.
         frames: (M,) the regions' frames; 0 in a picture.
         distributions: (T, M) probabilities under the prior `p`, under `q`, under the true
-            `posterior`, and under the `rule` that chose the boxes.
+            `posterior`, and under the `rule` that chose the boxes. An untrained model has only
+            the last.
         pictures: What each frame shows.
+        written: The caption as it was given, to which each word's `span` refers.
     """
 
     tokens: tuple[str, ...]
@@ -32,17 +34,20 @@ class GroundedPicture:
     frames: np.ndarray
     distributions: Mapping[str, np.ndarray]
     pictures: Frames
+    written: str = ""
 
     def spelling(self, word: GroundedWord) -> str:
-        """The word as the caption has it; of a class such as "traffic light", all its words."""
-        start = start_of(word.label, self.tokens, word.position)
-        return " ".join(self.tokens[start : word.position + 1])
+        """The tokens of the word's phrase, or of a class such as "traffic light"."""
+        return " ".join(self.tokens[slice(*self._extent(word))])
 
     def pieces(self) -> dict[int, str]:
-        """The caption by position, with the words of such a class joined at the last of them."""
+        """The caption by position, with the tokens of each phrase joined at its noun."""
         pieces = dict(enumerate(self.tokens))
         for word in self.words:
-            for position in range(start_of(word.label, self.tokens, word.position), word.position):
+            for position in range(*self._extent(word)):
                 pieces.pop(position, None)
         pieces |= {word.position: self.spelling(word) for word in self.words}
         return dict(sorted(pieces.items()))
+
+    def _extent(self, word: GroundedWord) -> tuple[int, int]:
+        return word.extent or (start_of(word.label, self.tokens, word.position), word.position + 1)

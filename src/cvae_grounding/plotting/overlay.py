@@ -20,6 +20,7 @@ _GAP = 24
 _INK = "#212529"
 _MOST_FRAMES = 4
 _MOST_LINES = 8
+_MOST_LETTERS = 40  # of a longer phrase the end is kept, where its noun is
 
 
 def draw(result: GroundedPicture) -> Image.Image:
@@ -133,7 +134,7 @@ def _drawable(token: str) -> str:
     letters = "".join(
         c for c in unicodedata.normalize("NFD", token) if not unicodedata.combining(c)
     )
-    return letters if len(letters) <= 30 else f"{letters[:27]}..."
+    return letters if len(letters) <= _MOST_LETTERS else f"...{letters[3 - _MOST_LETTERS :]}"
 
 
 def _arrange(

@@ -2,21 +2,28 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, overload
+
+import numpy as np
 
 from cvae_grounding.core.batch import Batch
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.limits import check_caption, check_text
 from cvae_grounding.core.samples import Sentence
 from cvae_grounding.data.collate import collate_captions, collate_features
+from cvae_grounding.data.phrases import phrases_of
 from cvae_grounding.extraction.runtime import Runtime
 from cvae_grounding.features.store import FeatureStore
+from cvae_grounding.formats.own.phrases import with_phrases
+from cvae_grounding.placing.phrases import PHRASE_RULE
 from cvae_grounding.placing.sentences import with_class_words
 from cvae_grounding.plotting.frames import Frames
+from cvae_grounding.plotting.grounded import GroundedPicture
 from cvae_grounding.predict.result import Result
 from cvae_grounding.predict.sources import Backdrop, Prepared, Source, SourceReader, naming
-from cvae_grounding.text.english import tokenize
+from cvae_grounding.text.tokens import tokenize
 from cvae_grounding.training.checkpoint import saved_config
 from cvae_grounding.training.explaining import explain
 from cvae_grounding.training.module import GroundingModule
@@ -25,16 +32,23 @@ from cvae_grounding.training.module import GroundingModule
 _BATCH_SAMPLES = 64
 _BATCH_REGIONS = 4096  # with padding
 
+Spans = Sequence[tuple[int, int]]
 
-def load(checkpoint: str | Path, device: str | None = None, **options: Any) -> "Grounder":
+
+def load(
+    checkpoint: str | Path, device: str | None = None, phrases: bool = False, **options: Any
+) -> "Grounder":
     """The model in a checkpoint.
 
     Args:
         device: A torch device. The default is the GPU if there is one.
+        phrases: Ground every phrase, even if the model was trained to ground single words.
         options: These replace saved arguments of `GroundingModule`, such as `grounding`.
     """
     path = Path(checkpoint).expanduser()
     module = GroundingModule.load_from_checkpoint(path, Runtime(device, "fp32").device, **options)
+    if phrases and module.grounding.by != "phrase":
+        module.grounding = PHRASE_RULE
     return Grounder(module, saved_config(path)["data"]["init_args"].get("min_score"))
 
 
@@ -56,16 +70,26 @@ class Grounder:
         self.module = module
         self.min_score = min_score
         self._schema = module.schema
-        self._reader = SourceReader(module.schema, str(module.device))
+        self.reader = SourceReader(module.schema, str(module.device))
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """The nouns that get boxes, in the singular or the plural."""
+        """The nouns that get boxes, in the singular or the plural, unless `grounds_phrases`."""
         return self._schema.vocabulary.classes
+
+    @property
+    def grounds_phrases(self) -> bool:
+        """Whether every noun phrase gets a box, whatever its noun."""
+        return self.module.grounding.by == "phrase"
+
+    @property
+    def language(self) -> str:
+        """That of the captions that it was trained on."""
+        return self.module.language
 
     @overload
     def ground(  # type: ignore[overload-overlap]
-        self, source: Source, sentence: str, picture: Backdrop = None
+        self, source: Source, sentence: str, picture: Backdrop = None, spans: Spans | None = None
     ) -> Result: ...
 
     @overload
@@ -74,10 +98,13 @@ class Grounder:
         source: "Source | Sequence[Source]",
         sentence: str | Sequence[str],
         picture: "Backdrop | Sequence[Backdrop]" = None,
+        spans: Spans | Sequence[Spans | None] | None = None,
     ) -> list[Result]: ...
 
-    def ground(self, source: Any, sentence: Any, picture: Any = None) -> Result | list[Result]:
-        """Find the box of each word of `sentence` that names a class.
+    def ground(
+        self, source: Any, sentence: Any, picture: Any = None, spans: Any = None
+    ) -> Result | list[Result]:
+        """Find the box of each phrase of `sentence`, or of each word that names a class.
 
         Lists give a list, faster than one call for each. A single sentence may go with a list of
         sources, and a single source with a list of sentences.
@@ -87,13 +114,19 @@ class Grounder:
                 array or tensor of pixels.
             picture: What to draw on if `source` is features: the picture, the video or its frames.
                 With a list of sources, a list of those.
+            spans: Ground exactly these phrases, each a `(start, end)` in characters. With a list
+                of sentences, a list of such lists.
         """
         if not _is_list(sentence):
-            parsed = [self._parse(sentence)]
+            parsed = [self._parse(sentence, "", spans)]
         else:
-            parsed = [self._parse(text, f"sentence[{at}]") for at, text in enumerate(sentence)]
+            spans = [None] * len(sentence) if spans is None else spans
+            if not _is_list(spans) or len(spans) != len(sentence):
+                raise InputError("`spans` must be a list with one entry for each sentence.")
+            pairs = enumerate(zip(sentence, spans, strict=True))
+            parsed = [self._parse(text, f"sentence[{at}]", own) for at, (text, own) in pairs]
         if not _is_list(source):
-            prepared = self._reader.read([source], [picture], [""])
+            prepared = self.reader.read([source], [picture], [""])
             results = self._explain(prepared * len(parsed), parsed)
             return results if _is_list(sentence) else results[0]
         if not _is_list(sentence):
@@ -119,7 +152,7 @@ class Grounder:
         """Write a caption and ground it. The arguments are those of `ground`."""
         if _is_list(source):
             return self._run_list(source, None, picture)
-        return self._explain(self._reader.read([source], [picture], [""]), None)[0]
+        return self._explain(self.reader.read([source], [picture], [""]), None)[0]
 
     def open_store(self, path: str | Path) -> FeatureStore:
         """A feature store, refused if it does not fit, and warned of if it was made another way."""
@@ -132,23 +165,46 @@ class Grounder:
         if sentence is not None:
             self._parse(sentence)
         if media:
-            _ = self._reader.extractor
+            _ = self.reader.extractor
 
-    def _parse(self, text: str, name: str = "") -> Sentence:
+    def ground_prepared(self, pairs: Sequence[tuple[Prepared, Sentence]]) -> list[Result]:
+        """For `predict`: what `reader` has read, with sentences in which nothing need be found."""
+        return self._explain(
+            [p for p, _ in pairs], [self._asked(sentence) for _, sentence in pairs]
+        )
+
+    def _parse(self, text: str, name: str = "", spans: Spans | None = None) -> Sentence:
         with naming(name):
             if not isinstance(text, str):
                 raise InputError(f"A {type(text).__name__} is not a sentence. Give text.")
             check_text(text, "The sentence")
             tokens = tokenize(text)
             check_caption(tokens, "The sentence")
-            sentence = with_class_words(tokens, self._schema.vocabulary)
-            if not sentence.mentions:
+            sentence = Sentence(tokens, text=text)
+            if spans is not None:
+                entries = ({"span": span} for span in (spans if np.iterable(spans) else [spans]))
+                return with_phrases(sentence, entries, "spans")
+            sentence = self._asked(sentence)
+            if self.grounds_phrases:
+                if not phrases_of(sentence, self.language, self._schema.vocabulary):
+                    raise InputError(
+                        f"{text[:100]!r} has no word that this model can ground. Use a noun, as in "
+                        "'a red ball'."
+                    )
+            elif not sentence.mentions:
                 known = ", ".join(self.classes[:12]) + (", ..." if len(self.classes) > 12 else "")
                 raise InputError(
                     f"{text[:100]!r} has no word that this model can ground. Use one of its "
                     f"{len(self.classes):,} classes: {known}"
                 )
         return sentence
+
+    def _asked(self, sentence: Sentence) -> Sentence:
+        """Without any true boxes, and with a mention for each word that gets a box by itself."""
+        if self.grounds_phrases or sentence.phrases is not None:
+            return replace(sentence, mentions=())
+        mentions = with_class_words(sentence.tokens, self._schema.vocabulary).mentions
+        return replace(sentence, mentions=mentions)
 
     def _run_list(
         self,
@@ -166,7 +222,7 @@ class Grounder:
         results = []
         for start in range(0, len(sources), _BATCH_SAMPLES):
             part = slice(start, start + _BATCH_SAMPLES)
-            prepared = self._reader.read(sources[part], backdrops[part], names[part])
+            prepared = self.reader.read(sources[part], backdrops[part], names[part])
             results += self._explain(prepared, None if sentences is None else sentences[part])
         return results
 
@@ -186,9 +242,14 @@ class Grounder:
                 captions=collate_captions(tokens, self._schema.vocabulary),
             )
             pictures = [Frames(item.stills) for item in prepared[part]]
-            found = explain(self.module, batch, given, pictures)
+            found = self._explain_batch(batch, given, pictures)
             results += [Result(**vars(grounded)) for grounded in found]
         return results
+
+    def _explain_batch(
+        self, batch: Batch, sentences: Sequence[Sentence] | None, pictures: Sequence[Frames]
+    ) -> list[GroundedPicture]:
+        return explain(self.module, batch, sentences, pictures, given_phrases=True)
 
 
 def _is_list(value: object) -> bool:

@@ -34,11 +34,13 @@ class Result(GroundedPicture):
     def to_dict(self) -> dict[str, Any]:
         """The caption and its boxes, as in a line of `predictions.jsonl`."""
         words = list(map(self._plain, self.words))
-        return {"caption": self.text, "size": list(self.size), "words": words}
+        return {"text": self.written, "caption": self.text, "size": list(self.size), "words": words}
 
     def _plain(self, word: GroundedWord) -> dict[str, Any]:
-        plain = {
-            "word": self.spelling(word),
+        plain: dict[str, Any] = {
+            "word": self.tokens[word.position] if word.extent else self.spelling(word),
+            "phrase": word.phrase,
+            "span": word.span and list(word.span),
             "position": word.position,
             "label": word.label,
             "box": _rounded(word.box),

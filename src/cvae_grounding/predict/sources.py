@@ -68,8 +68,7 @@ class SourceReader:
                 elif backdrop is not None:
                     raise InputError("`picture` goes only with features. Leave it out.")
                 elif is_video(media := resolve(source)):
-                    features = self.extractor.video(media)
-                    prepared[index] = Prepared(features, _stills(media, features))
+                    prepared[index] = self.segment(media)
                 else:
                     pictures[index] = media
         if pictures:
@@ -77,6 +76,11 @@ class SourceReader:
             for (index, picture), features in zip(pictures.items(), extracted, strict=True):
                 prepared[index] = Prepared(features, [picture])
         return [prepared[index] for index in range(len(sources))]
+
+    def segment(self, video: Path, span: tuple[float, float] | None = None) -> Prepared:
+        """A video file from and to these seconds, or all of it."""
+        features = self.extractor.video(video, span)
+        return Prepared(features, _stills(video, features))
 
     def _checked(self, features: Features) -> Features:
         require_usable(features, "The sample")

@@ -1,28 +1,9 @@
-"""The little English that grounding needs: tokens, noun numbers and phrases, by rule."""
+"""English by rule, for the paper's protocol: its class words, and the official scores.
 
-import unicodedata
+Trained weights and published scores depend on these very rules. Phrases come from a tagger instead.
+"""
+
 from collections.abc import Container, Sequence
-
-import regex
-
-_TOKEN = regex.compile(
-    r"""
-    \d+(?:[.,]\d+)+
-    | {word}?(?=n't\b) | n't\b | '(?:s|re|ve|ll|d|m)\b
-    | {word}(?:{joint}{word})*
-    """.format(
-        # Marks, such as the vowel signs of Hindi and Thai, and Persian's joiners continue a word.
-        word=r"[\p{L}\p{N}_][\p{L}\p{N}_\p{M}\u200c\u200d]*",
-        joint=r"(?:-|(?<=[\p{Cyrillic}\p{Hebrew}])['\u05f3\u05f4])",
-    ),
-    regex.VERBOSE,
-)
-_RESPELLINGS = {
-    "’": "'",
-    "\u00ad": "",  # a soft hyphen
-    "\u0e4d\u0e32": "\u0e33",  # the vowel "am" of Thai and of Lao, which NFKC takes apart
-    "\u0ecd\u0eb2": "\u0eb3",
-}
 
 _IRREGULAR = {
     "children": "child",
@@ -107,14 +88,6 @@ _NUMERALS = {
     "4": 4,
     "5": 5,
 }
-
-
-def tokenize(text: str) -> tuple[str, ...]:
-    """Lower-case words without punctuation. Hyphenated words stay whole; `'s` is split off."""
-    text = unicodedata.normalize("NFKC", text)
-    for spelling, usual in _RESPELLINGS.items():
-        text = text.replace(spelling, usual)
-    return tuple(_TOKEN.findall(text.lower()))
 
 
 def words_of(name: str) -> list[str]:

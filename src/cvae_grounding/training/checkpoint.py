@@ -3,7 +3,8 @@
     checkpoint["cvae_grounding"] = {"version": 1, "schema": ..., "config": ..., "seed": ...}
 
 `config` has the form of a config file: always `model`, and `data` and `trainer` where known. The
-command line adds a `fingerprint` of the training captions.
+command line adds a `fingerprint` of the training captions. A model that grounds by phrase has
+`phrases` too, the state of its `PhraseModel`.
 """
 
 import logging

@@ -1,13 +1,17 @@
 """Single captions with all the distributions behind their boxes, which evaluation does not keep."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 
-from cvae_grounding.core.batch import Batch
+from cvae_grounding.core.batch import Batch, Visual
+from cvae_grounding.core.predictions import GroundedSentence
 from cvae_grounding.core.samples import Sentence
-from cvae_grounding.placing.sentences import place_words, write_captions
+from cvae_grounding.placing.phrases import PhrasePlacer, Placed
+from cvae_grounding.placing.sentences import place_words, word_scores, write_captions
+from cvae_grounding.placing.spelling import as_written, spelt
 from cvae_grounding.plotting.frames import Frames
 from cvae_grounding.plotting.grounded import GroundedPicture
 from cvae_grounding.training.module import GroundingModule
@@ -18,12 +22,15 @@ def explain(
     batch: Batch,
     sentences: Sequence[Sentence] | None,
     pictures: Sequence[Frames],
+    given_phrases: bool = False,
 ) -> list[GroundedPicture]:
     """Ground one caption in each picture of a batch.
 
     Args:
         sentences: The batch's captions, with the words to ground. With None, the model writes them.
         pictures: What to draw each on.
+        given_phrases: Ground the phrases that a caption comes with, even if the model's own rule
+            is for single words.
     """
     assert module.schema is not None
     batch, network, rule = batch.to(module.device), module.network, module.grounding
@@ -33,9 +40,19 @@ def explain(
         if sentences is None:
             vocabulary = module.schema.vocabulary
             alignments, by_picture = write_captions(network, scene, module.decoding, vocabulary)
+            if rule.by == "phrase":
+                by_picture = [[Sentence(sentence.tokens)] for (sentence,) in by_picture]
         else:
             alignments, by_picture = network(scene, batch.captions), [[s] for s in sentences]
-        placed = place_words(alignments, by_picture, rule, visual)
+        words = [[] if rule.by == "phrase" else own for own in by_picture]
+        by_words = place_words(alignments, words, rule, visual)
+        phrases = [
+            [s] if rule.by == "phrase" or (given_phrases and s.phrases is not None) else []
+            for (s,) in by_picture
+        ]
+        by_phrases: Sequence[Sequence[Placed]] = [[] for _ in phrases]
+        if any(phrases):
+            by_phrases = module.phrase_placer()(phrases, visual, word_scores(alignments, rule))
         log_probabilities = {
             "p": alignments.prior,
             "q": alignments.q,
@@ -46,23 +63,57 @@ def explain(
         name: alignments.captions.by_picture(rows.float().exp()).cpu().numpy()
         for name, rows in log_probabilities.items()
     }
-    boxes, frames = visual.boxes.cpu().numpy(), visual.frames.cpu().numpy()
-    region_counts, sizes = visual.mask.sum(1).tolist(), visual.sizes.int().tolist()
-    return [
-        GroundedPicture(
-            tokens=grounded.tokens,
-            words=grounded.words,
-            size=(sizes[b][0], sizes[b][1]),
-            boxes=boxes[b, :regions],
-            frames=frames[b, :regions],
-            distributions={
-                name: padded[b, : alignments.captions.counts[b] - 1, :regions]  # without END
-                for name, padded in probabilities.items()
-            },
-            pictures=pictures[b],
+    results = []
+    for b, regions in enumerate(visual.mask.sum(1).tolist()):
+        length = alignments.captions.counts[b] - 1  # without END
+        own = {name: padded[b, :length, :regions] for name, padded in probabilities.items()}
+        for placed in by_phrases[b]:
+            _enter(placed, own["rule"])
+        grounded = by_phrases[b][0].sentence if by_phrases[b] else by_words[b][0]
+        results.append(_picture(by_picture[b][0], grounded, own, visual, b, pictures[b]))
+    return results
+
+
+def explain_without_network(
+    placer: PhrasePlacer, visual: Visual, sentences: Sequence[Sentence], pictures: Sequence[Frames]
+) -> list[GroundedPicture]:
+    """The same by the detector alone. The one distribution is `rule`, and is even but for nouns."""
+    results = []
+    for b, (placed,) in enumerate(placer([[sentence] for sentence in sentences], visual, None)):
+        regions = placed.scores.shape[1]
+        rule = np.full((len(sentences[b].tokens), regions), 1 / regions, np.float32)
+        _enter(placed, rule)
+        results.append(
+            _picture(sentences[b], placed.sentence, {"rule": rule}, visual, b, pictures[b])
         )
-        for b, ((grounded,), regions) in enumerate(zip(placed, region_counts, strict=True))
-    ]
+    return results
+
+
+def _enter(placed: Placed, probabilities: np.ndarray) -> None:
+    """Write each phrase's distribution into the row of its noun, unless the caption was cut."""
+    for word, scores in zip(placed.sentence.words, placed.scores, strict=True):
+        probabilities[word.position : word.position + 1] = np.exp(scores)
+
+
+def _picture(
+    sentence: Sentence,
+    grounded: GroundedSentence,
+    distributions: Mapping[str, np.ndarray],
+    visual: Visual,
+    b: int,
+    pictures: Frames,
+) -> GroundedPicture:
+    real, (width, height) = visual.mask[b], visual.sizes[b].int().tolist()
+    return GroundedPicture(
+        tokens=grounded.tokens,
+        words=spelt(sentence, grounded.words),
+        size=(width, height),
+        boxes=visual.boxes[b, real].cpu().numpy(),
+        frames=visual.frames[b, real].cpu().numpy(),
+        distributions=distributions,
+        pictures=pictures,
+        written=as_written(sentence),
+    )
 
 
 @contextmanager

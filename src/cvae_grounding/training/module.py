@@ -18,7 +18,7 @@ from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.predictions import BatchPredictions
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.schema import Schema
-from cvae_grounding.data.vocabulary import END_WORD, UNKNOWN_WORD
+from cvae_grounding.data.vocabulary import END_WORD, UNKNOWN_WORD, Vocabulary
 from cvae_grounding.model.architecture import Architecture
 from cvae_grounding.model.decoding import Decoding
 from cvae_grounding.model.encoder import Encoder
@@ -27,6 +27,8 @@ from cvae_grounding.model.network import Alignments, Network
 from cvae_grounding.model.objective import HybridObjective, Objective
 from cvae_grounding.model.posterior import LSTMPosterior, Posterior
 from cvae_grounding.model.projection import ProjectionEncoder
+from cvae_grounding.placing.phrase_model import PhraseModel, detector_alone
+from cvae_grounding.placing.phrases import PhrasePlacer
 from cvae_grounding.training import checkpoint as checkpoints
 from cvae_grounding.training import internals
 from cvae_grounding.training.assembly import assemble, reads_grid, without_unused_features
@@ -39,6 +41,7 @@ from cvae_grounding.training.losses import (
     stop_as_not_finite,
 )
 from cvae_grounding.training.optimisation import Optimisation, StepDecay
+from cvae_grounding.training.phrase_learning import learn_phrases, rows_for_classes
 from cvae_grounding.training.processes import from_first_process
 from cvae_grounding.training.recipe import describe, rebuild
 
@@ -78,6 +81,7 @@ class GroundingModule(LightningModule):
 
     Attributes:
         scores: Those of the latest validation or test, by name.
+        language: That of the captions that it was trained on.
     """
 
     network: Network
@@ -112,6 +116,8 @@ class GroundingModule(LightningModule):
         self.init_from = init_from
         self.schema: Schema | None = None
         self.seed = 0
+        self.language = "en"
+        self._phrase_model: PhraseModel | None = None
         self._watch = LossWatch()
         self.score_tests_with()
 
@@ -165,6 +171,15 @@ class GroundingModule(LightningModule):
         self._require_schema()
         return self.network(self.network.encoder(batch.visual), batch.captions)
 
+    def phrase_placer(self) -> PhrasePlacer:
+        """Of a model that was not trained on phrases, it asks the text encoder, or the network."""
+        schema = self._require_schema()
+        if self._phrase_model is None:
+            self._phrase_model = detector_alone(schema.layout, None, self.language)
+        return PhrasePlacer(
+            self._phrase_model, schema.vocabulary, self.grounding, schema.layout.video
+        )
+
     # Making the network
 
     def setup(self, stage: str) -> None:
@@ -180,8 +195,10 @@ class GroundingModule(LightningModule):
             if self.schema is None and self.init_from is not None:
                 self._load_weights(checkpoints.read_checkpoint(self.init_from), self.init_from)
                 self.data.require_classes_of(self._require_schema(), self.init_from)
+                self._learn_phrases(self._require_schema().vocabulary)
             elif self.schema is None:
-                self._build_for(self.data)
+                # A resumed run is about to be given what its checkpoint has learnt.
+                self._build_for(self.data, learn=self.trainer.ckpt_path is None)
         if self.schema is not None:
             self.data.schema = self.schema
 
@@ -197,6 +214,8 @@ class GroundingModule(LightningModule):
             "config": config,
             "seed": self.seed,
         }
+        if self._phrase_model is not None:
+            checkpoint[checkpoints.KEY]["phrases"] = self._phrase_model.state()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         path = self.trainer.ckpt_path or ""
@@ -210,13 +229,33 @@ class GroundingModule(LightningModule):
                 self.optimisation, "optimisation", entry, path
             )
 
-    def _build_for(self, data: GroundingDataModule) -> None:
-        if data.schema.vocabulary.words == (END_WORD, UNKNOWN_WORD):
+    def _build_for(self, data: GroundingDataModule, learn: bool) -> None:
+        by_phrase = self.grounding.by == "phrase"
+        vocabulary = data.build_vocabulary() if by_phrase else data.schema.vocabulary
+        if vocabulary.words == (END_WORD, UNKNOWN_WORD):
             raise InputError(
                 f"{data.origin}: no word occurs {data.min_count} times in the training captions. "
                 "Add captions, or lower --data.min_count."
             )
+        if learn:
+            self._learn_phrases(vocabulary)
+        if self._phrase_model is not None:
+            data.schema = data.build_schema(
+                vocabulary, rows_for_classes(self._phrase_model, vocabulary)
+            )
         self._build(without_unused_features(data.schema, self.architecture, self.encoder))
+
+    def _learn_phrases(self, vocabulary: Vocabulary) -> None:
+        data = self.data
+        self.language = data.language
+        if self.grounding.by == "phrase":
+            # A model that goes on from a checkpoint reads only the features that it did.
+            layout = (self.schema or data.source).layout
+            appearance = self.architecture.use_appearance and layout.appearance_width > 0
+            state = from_first_process(
+                lambda: learn_phrases(data, vocabulary, appearance, self.seed).state()
+            )
+            self._phrase_model = PhraseModel.from_state(state, layout)
 
     def _build(self, schema: Schema) -> None:
         rule = self.grounding
@@ -231,7 +270,10 @@ class GroundingModule(LightningModule):
     def _load_weights(self, checkpoint: dict[str, Any], path: object) -> None:
         entry = checkpoints.own_entry(checkpoint, path)
         self.architecture = checkpoints.as_trained(self.architecture, "architecture", entry, path)
-        self._build(Schema.from_state(entry["schema"]))
+        self._build(schema := Schema.from_state(entry["schema"]))
+        self.language = entry["config"].get("data", {}).get("init_args", {}).get("language", "en")
+        state = entry.get("phrases")
+        self._phrase_model = state and PhraseModel.from_state(state, schema.layout)
         try:
             self.load_state_dict(checkpoint["state_dict"])
         except RuntimeError as error:
@@ -345,7 +387,9 @@ class GroundingModule(LightningModule):
 
     def start_evaluation(self, split: str) -> Evaluation:
         """An empty evaluation of a split of the trainer's data."""
-        schema, scorer = self._require_schema(), self.data.scorer(split)
+        schema, scorer, placer = self._require_schema(), self.data.scorer(split), None
+        if self.grounding.by == "phrase":
+            scorer, placer = scorer.as_annotated(self.data.samples(split)), self.phrase_placer()
         return Evaluation(
             self.network,
             schema,
@@ -353,6 +397,7 @@ class GroundingModule(LightningModule):
             self.decoding,
             scorer,
             len(self.data.usable(split)),
+            placer,
         )
 
     def _require_schema(self) -> Schema:

@@ -2,47 +2,62 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.limits import check_text
 from cvae_grounding.core.samples import Box, Mention
 from cvae_grounding.io.files import invalid_json, parse_json
-from cvae_grounding.text.english import tokenize
+from cvae_grounding.text.tokens import tokenize
 
 
-def parse_boxes(value: Any, where: str) -> list[Any]:
-    """The entries of a `boxes` field. In a table, the cell holds their JSON."""
+def parse_entries(value: Any, field: str, where: str) -> list[Any]:
+    """Those of a `boxes` or `phrases` field. In a table, the cell holds their JSON."""
     if isinstance(value, str):
         try:
-            value = parse_json(value, f"{where}, `boxes`")
+            value = parse_json(value, f"{where}, `{field}`")
         except json.JSONDecodeError as error:
-            raise invalid_json(f"{where}, `boxes`", error) from None
+            raise invalid_json(f"{where}, `{field}`", error) from None
     return value if isinstance(value, list) else [value] if value else []
 
 
 def mentions_of(entries: list[Any], tokens: Sequence[str], where: str) -> tuple[Mention, ...]:
     found: dict[int, list[tuple[Box, int]]] = {}
-    try:
+    starts = {}
+    with reading_box(where, '{"word": "dog", "box": [x1, y1, x2, y2]}'):
         for entry in entries:
-            x1, y1, x2, y2 = box = tuple(map(float, entry["box"]))
-            if not (all(map(math.isfinite, box)) and x1 <= x2 and y1 <= y2):
-                raise ValueError(f"{entry['box']} is not left, top, right, bottom")
-            if (frame := int(entry.get("frame", 0))) < 0:
-                raise ValueError(f"the frame is {frame}")
-            position = _position(entry, tokens, where)
-            found.setdefault(position, []).append(((x1, y1, x2, y2), frame))
+            box, position = box_of(entry), _position(entry, tokens, where)
+            found.setdefault(position, []).append(box)
+            if (length := len(tokenize(entry["word"]))) > 1:
+                starts[position] = position + 1 - length
+    mentions = []
+    for position, own in sorted(found.items()):
+        boxes, frames = zip(*own, strict=True)
+        mentions.append(Mention(position, tokens[position], boxes, frames, starts.get(position)))
+    return tuple(mentions)
+
+
+def box_of(entry: Any) -> tuple[Box, int]:
+    """An entry's box and frame. Call it within `reading_box`."""
+    x1, y1, x2, y2 = box = tuple(map(float, entry["box"]))
+    if not (all(map(math.isfinite, box)) and x1 <= x2 and y1 <= y2):
+        raise ValueError(f"{entry['box']} is not left, top, right, bottom")
+    if (frame := int(entry.get("frame", 0))) < 0:
+        raise ValueError(f"the frame is {frame}")
+    return (x1, y1, x2, y2), frame
+
+
+@contextmanager
+def reading_box(where: str, example: str) -> Iterator[None]:
+    try:
+        yield
     except (LookupError, TypeError, ValueError, OverflowError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else error
         raise InputError(
-            f"{where}: a box cannot be read ({cause}). "
-            'Write each as {"word": "dog", "box": [x1, y1, x2, y2]}.'
+            f"{where}: a box cannot be read ({cause}). Write each as {example}."
         ) from None
-    return tuple(
-        Mention(position, tokens[position], *zip(*boxes, strict=True))
-        for position, boxes in sorted(found.items())
-    )
 
 
 def _position(entry: dict[str, Any], tokens: Sequence[str], where: str) -> int:

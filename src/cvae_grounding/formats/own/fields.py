@@ -10,11 +10,12 @@ from cvae_grounding.core.limits import MAX_FIELDS
 from cvae_grounding.formats.own import names as known
 from cvae_grounding.formats.own.ids import IdMatcher, has_suffix
 from cvae_grounding.formats.own.names import FieldNames, caption_rank, picture_rank, plain
+from cvae_grounding.formats.own.phrases import holds_phrases
 from cvae_grounding.formats.own.records import Reading
 
 # A field that finds fewer pictures than this share of another's has found them by chance.
 _BY_CHANCE = 0.1
-_OPTION = "--fields for `extract`, and --data.fields for `fit`"
+_OPTION = "--fields for `extract` or `predict`, and --data.fields for `fit`"
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,8 @@ class _Chooser:
         free = [name for name in self._shapes if not any(name in own for own in named.values())]
         for meaning, choices in known.OTHERS.items():
             ranked = [name for choice in choices for name in free if plain(name) == choice]
+            if meaning == "phrases":
+                ranked = [name for name in ranked if self._any(name, holds_phrases)]
             used.setdefault(meaning, self._alternatives([name] for name in ranked))
         used["flag"] = tuple(name for name in free if plain(name) in known.FLAGS)
         used.setdefault("caption", self._captions(free))

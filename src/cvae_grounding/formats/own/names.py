@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from cvae_grounding.core.errors import InputError
 
-MEANINGS = ("id", "caption", "split", "start", "end", "width", "height", "boxes")
+MEANINGS = ("id", "caption", "split", "start", "end", "width", "height", "boxes", "phrases")
 
 # In each list, an earlier name is preferred. Names are in the form that `plain` gives.
 _FILES = "filename file image picture photo video img imagename imagepath imagefile filepath path"
@@ -46,6 +46,7 @@ OTHERS = {
     "width": ("width",),
     "height": ("height",),
     "boxes": ("boxes",),
+    "phrases": ("phrases",),
     "coco_id": ("cocoid",),
 }
 FLAGS = ("isprecanned", "isrejected", "precanned", "rejected", "iscanned", "canned")

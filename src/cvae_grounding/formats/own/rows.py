@@ -7,16 +7,18 @@ import reprlib
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.limits import check_caption, check_text
 from cvae_grounding.core.samples import Sentence
-from cvae_grounding.formats.own.boxes import mentions_of, parse_boxes
+from cvae_grounding.formats.own.boxes import mentions_of, parse_entries
 from cvae_grounding.formats.own.fields import Fields
 from cvae_grounding.formats.own.names import SPLITS, is_set, plain, seconds_per_unit
+from cvae_grounding.formats.own.phrases import with_phrases
 from cvae_grounding.formats.own.records import Notices, Record
-from cvae_grounding.text.english import tokenize
+from cvae_grounding.text.tokens import tokenize
 
 Span = tuple[float, float]
 
@@ -120,7 +122,7 @@ class RowReader:
             self._notices.add("Left out, captions flagged as canned or rejected", where)
             return []
         texts = [
-            text.strip()
+            text
             for name in self._used["caption"]
             for text in _captions(name, fields.get(name), where)
             if text.strip()
@@ -137,19 +139,23 @@ class RowReader:
             if not tokens:
                 self._notices.add("Left out, captions without a word", where)
                 continue
-            if "\n" in text:
+            if "\n" in text.strip():
                 self._notices.add("Read as one caption, texts of several lines", where)
-            elif _MAYBE_LIST.search(text) or (self._is_plural and ";" in text):
+            elif _MAYBE_LIST.search(text.strip()) or (self._is_plural and ";" in text):
                 self._notices.add("Read as one caption, texts that may be lists", where)
-            sentences.append(Sentence(tokens))
-        if not (boxes := parse_boxes(self._value(record, "boxes"), where)):
-            return sentences
-        if len(sentences) == 1:
-            tokens = sentences[0].tokens
-            return [Sentence(tokens, mentions_of(boxes, tokens, where))]
-        if self._is_flagged(record):
-            return []
-        raise InputError(f"{where}: has boxes, so it needs exactly one caption. Split the row.")
+            sentences.append(Sentence(tokens, text=text))
+        boxes = parse_entries(self._value(record, "boxes"), "boxes", where)
+        given = self._value(record, "phrases")
+        phrases = parse_entries(given, "phrases", where)
+        if len(sentences) != 1 and (boxes or phrases) and not self._is_flagged(record):
+            kind = "boxes" if boxes else "phrases"
+            raise InputError(
+                f"{where}: has {kind}, so it needs exactly one caption. Split the row."
+            )
+        if boxes and sentences:
+            mentions = mentions_of(boxes, sentences[0].tokens, where)
+            sentences = [replace(sentences[0], mentions=mentions)]
+        return sentences if given is None else [with_phrases(s, phrases, where) for s in sentences]
 
     def _split(self, record: Record) -> str | None:
         if (split := self._value(record, "split")) is None:
@@ -215,8 +221,8 @@ def _captions(name: str, value: Any, where: str) -> Iterator[str]:
         check_text(text, where)
         if isinstance(value, list):
             yield text
-        elif _LIST_START.match(text := text.strip()) or _LIST.fullmatch(text):
-            yield from _spelt_list(text, where)
+        elif _LIST_START.match(bare := text.strip()) or _LIST.fullmatch(bare):
+            yield from _spelt_list(bare, where)
         else:
             yield from text.split(";") if plain(name) == "descriptions" else [text]  # Charades
 

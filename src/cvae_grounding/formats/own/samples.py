@@ -53,12 +53,14 @@ class CaptionsFile:
         samples: In the order of their ids. A mention's label is its word as it stands.
         splits: `train`, `val` or `test` by sample id; empty if the file names no splits.
         coco_ids: By sample id, the id that a COCO file gives the picture.
+        row_ids: The sample id of each of the source's rows.
     """
 
     samples: list[Sample]
     splits: dict[str, str]
     coco_ids: dict[str, int | str]
     source: Source
+    row_ids: list[str]
 
     @cached_property
     def splits_in_use(self) -> dict[str, str]:
@@ -108,7 +110,8 @@ def read_captions(
     """
     source = _read(path, ids, video, fields, needs_captions=True)
     entries: dict[str, _Entry] = {}
-    for row, sample_id in zip(source.rows, _identify(source, ids, video), strict=True):
+    row_ids = _identify(source, ids, video)
+    for row, sample_id in zip(source.rows, row_ids, strict=True):
         where = row.record.where
         if (entry := entries.get(sample_id)) is None:
             entry = entries[sample_id] = _Entry(where, row.span)
@@ -133,7 +136,7 @@ def read_captions(
         Sample(name, tuple(entry.sentences), entry.facts.get("size"), entry.span)
         for name, entry in sorted(entries.items())
     ]
-    return CaptionsFile(samples, splits, coco_ids, source)
+    return CaptionsFile(samples, splits, coco_ids, source, row_ids)
 
 
 def read_segments(path: Path, ids: Collection[str] = (), fields: str | None = None) -> SegmentsFile:

@@ -16,7 +16,7 @@ _SHOWN_NAMES = 5
 _MEANINGS = {"length": "duration", "coco_id": "COCO id", "flag": "canned or rejected"}
 
 
-def report_captions(file: CaptionsFile) -> None:
+def report_captions(file: CaptionsFile, splits: bool = True) -> None:
     samples, sizes = file.samples, Counter(file.splits_in_use.values())
     if any(is_segment_id(sample.id) for sample in samples):
         videos = {video_of(sample.id) for sample in samples}
@@ -26,7 +26,7 @@ def report_captions(file: CaptionsFile) -> None:
     captions = counted(sum(len(sample.sentences) for sample in samples), "caption")
     by_split = ", ".join(f"{sizes[name]:,} {name}" for name in ("train", "val", "test"))
     rule = "Splits" if file.splits else "It names no splits, so they go by id"
-    _report(file.source, f"{what}, {captions}. {rule}: {by_split}.")
+    _report(file.source, f"{what}, {captions}." + (f" {rule}: {by_split}." if splits else ""))
 
 
 def report_segments(file: SegmentsFile) -> None:

@@ -111,6 +111,8 @@ def _captions(module: GroundingModule, sample: Sample) -> list[tuple[Sentence, G
 
 def _generated(module: GroundingModule, sample: Sample) -> tuple[Sentence, GroundedSentence]:
     (grounded,) = module.evaluation.predictions["generated"][sample.id]
+    if module.grounding.by == "phrase":
+        return Sentence(grounded.tokens), grounded
     return with_class_words(grounded.tokens, module.data.schema.vocabulary), grounded
 
 

@@ -1,0 +1,58 @@
+"""Which phrases of a caption get a box."""
+
+from collections.abc import Sequence
+
+from cvae_grounding.core.batch import NO_CLASS
+from cvae_grounding.core.samples import Sentence
+from cvae_grounding.data.vocabulary import Vocabulary
+from cvae_grounding.text.english import start_of
+from cvae_grounding.text.languages import LANGUAGES
+from cvae_grounding.text.phrases import Extent, Phrase, parse
+
+
+def phrases_of(sentence: Sentence, language: str, vocabulary: Vocabulary) -> list[Phrase]:
+    """Those that are given with the sentence, or else those found in it.
+
+    An annotated word always ends a phrase, since that is where it is scored.
+    """
+    if sentence.phrases is None:
+        extents = _with_mentions(found_extents(sentence, language, vocabulary), sentence)
+    else:
+        extents = [(given.start, given.end) for given in sentence.phrases]
+        ends = {end for _, end in extents}
+        extents += [extent for extent in _with_mentions([], sentence) if extent[1] not in ends]
+    if language in LANGUAGES:
+        return parse(sentence, LANGUAGES[language]).phrases(extents)
+    return [_untagged(sentence, extent, vocabulary) for extent in extents]
+
+
+def found_extents(sentence: Sentence, language: str, vocabulary: Vocabulary) -> list[Extent]:
+    """Where the phrases are, by the caption's words alone."""
+    if language in LANGUAGES:
+        return parse(sentence, LANGUAGES[language]).extents
+    return [
+        (start_of(vocabulary.classes[index], sentence.tokens, position), position + 1)
+        for position, index in enumerate(vocabulary.classes_of(sentence.tokens))
+        if index != NO_CLASS
+    ]
+
+
+def _with_mentions(found: Sequence[Extent], sentence: Sentence) -> list[Extent]:
+    starts = {end: start for start, end in found}
+    for mention in sentence.mentions:
+        if (position := mention.position) < len(sentence.tokens):
+            around = (start for start, end in found if start <= position < end)
+            starts[position + 1] = min(
+                [position if mention.start is None else mention.start, *around]
+            )
+    return sorted((start, end) for end, start in starts.items())
+
+
+def _untagged(sentence: Sentence, extent: Extent, vocabulary: Vocabulary) -> Phrase:
+    """Its noun is its last word that names a class, or else its last word."""
+    (start, end), words = extent, [token.lower() for token in sentence.tokens]
+    classes = vocabulary.classes_of(words)
+    head = next((at for at in reversed(range(start, end)) if classes[at] != NO_CLASS), end - 1)
+    lemma = words[head] if classes[head] == NO_CLASS else vocabulary.classes[classes[head]]
+    governor = words[start - 1] if start else ""
+    return Phrase(start, end, head, lemma, tuple(words[start:end]), (*words[start:head],), governor)

@@ -1,0 +1,54 @@
+"""The detector's text encoder, which makes a row of its class layer from any text."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from cvae_grounding.extraction.pretrained import load_detector
+from cvae_grounding.extraction.runtime import batches
+
+_BATCH_SIZE = 64
+_MOST_KEPT = 200_000  # texts, at about 2 kB each
+
+
+class TextEncoder:
+    """Encodes each text once. Of a text that is too long it keeps the end, where the noun is."""
+
+    def __init__(self, model: Any, tokenizer: Any) -> None:
+        self._text_model, self._projection = model.owlvit.text_model, model.owlvit.text_projection
+        self._longest = model.config.text_config.max_position_embeddings
+        self._tokenizer = tokenizer
+        tokenizer.truncation_side = "left"
+        self._rows: dict[str, Tensor] = {}
+
+    @classmethod
+    def load(cls, detector: str) -> Self:
+        """On the CPU, from an OWL-ViT's name on the Hugging Face hub or its folder."""
+        return cls(*load_detector(detector))
+
+    @torch.no_grad()
+    def __call__(self, texts: Sequence[str]) -> Tensor:
+        """(len(texts), D) rows `[t, 1]`, where t is a unit vector."""
+        if len(self._rows) > _MOST_KEPT:
+            self._rows.clear()
+        if new := sorted(set(texts) - self._rows.keys()):
+            ids = self._tokenizer(new, truncation=True, max_length=self._longest).input_ids
+            by_length = sorted(zip(new, ids, strict=True), key=_length)
+            for _, alike in groupby(by_length, key=_length):  # so that none needs padding
+                for batch in batches(alike, _BATCH_SIZE):
+                    self._encode(*zip(*batch, strict=True))
+        return torch.stack([self._rows[text] for text in texts])
+
+    def _encode(self, texts: Sequence[str], ids: Sequence[list[int]]) -> None:
+        tokens = torch.tensor(ids, device=self._projection.weight.device)
+        vectors = self._projection(self._text_model(tokens).pooler_output)
+        rows = functional.pad(functional.normalize(vectors, dim=-1), (0, 1), value=1)
+        self._rows.update(zip(texts, rows, strict=True))
+
+
+def _length(encoded: tuple[str, list[int]]) -> int:
+    return len(encoded[1])

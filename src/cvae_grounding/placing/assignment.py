@@ -1,0 +1,67 @@
+"""Regions for all the phrases of a caption together."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from cvae_grounding.metrics.boxes import iou
+from cvae_grounding.text.phrases import Phrase
+
+Bonds = Mapping[tuple[int, int], np.ndarray]
+"""For phrases a < b, the (M, M) score of giving region i to a and region j to b."""
+
+_BEAM = 32
+_NEIGHBOURS = 12  # a phrase of a very long caption is bound only to this many before it
+
+# Scores are in logits. All were chosen on the val split of Flickr8k-Entities, without training.
+_CONTACT = 1.0  # for a thing that lies wholly within its owner, or its owner within it
+_SAME_THING = 1.0  # against two phrases of one noun in regions that overlap ...
+_OVERLAPS = (0.15, 0.45)  # ... rising between these IoUs
+_NESTED, _NESTED_SHARE = 0.5, 0.8  # and against one of those lying this much within the other
+_SAME_BOX, _SAME_BOX_IOU = 0.5, 0.7  # against two different nouns in the same box
+_GROUP = 0.5  # one region only stands in for a group, so its bonds count this much
+
+
+def bonds_of(phrases: Sequence[Phrase], boxes: np.ndarray) -> Bonds:
+    """Two men are two things, and a shirt lies on its own man. `boxes` are (M, 4)."""
+    overlap = iou(boxes[:, None], boxes)
+    areas = (boxes[:, 2:] - boxes[:, :2] + 1).clip(min=1).prod(1)
+    shared = overlap / (1 + overlap) * (areas[:, None] + areas)
+    within = shared / np.minimum(areas[:, None], areas)
+    alike = -_SAME_THING * np.interp(overlap, _OVERLAPS, (0, 1))
+    alike -= _NESTED * (within > _NESTED_SHARE)
+    unlike = -_SAME_BOX * (overlap > _SAME_BOX_IOU)
+    owned = unlike + _CONTACT * within
+    bonds = {}
+    for b, later in enumerate(phrases):
+        for a in range(max(b - _NEIGHBOURS, 0), b):
+            earlier = phrases[a]
+            if earlier.start < later.end and later.start < earlier.end:
+                continue  # given phrases that share words may well name one thing
+            is_owned = later.owner == a or earlier.owner == b
+            bond = alike if earlier.lemma == later.lemma else owned if is_owned else unlike
+            bonds[a, b] = bond if earlier.count == later.count == 1 else _GROUP * bond
+    return bonds
+
+
+def assign(scores: np.ndarray, bonds: Bonds, beam: int = _BEAM) -> np.ndarray:
+    """The regions (P,) with the best sum of (P, M) scores and bonds, by beam search."""
+    paths, totals = np.zeros((1, 0), int), np.zeros(1)
+    for b, own in enumerate(scores):
+        extended = totals[:, None] + own
+        for a in range(b):
+            if (a, b) in bonds:
+                extended = extended + bonds[a, b][paths[:, a]]
+        best = np.argsort(-extended.ravel(), kind="stable")[:beam]
+        path, region = np.divmod(best, len(own))
+        paths, totals = np.column_stack([paths[path], region]), extended.ravel()[best]
+    return paths[0]
+
+
+def given_the_others(scores: np.ndarray, bonds: Bonds, regions: np.ndarray) -> np.ndarray:
+    """(P, M) each phrase's scores, with the other phrases held at `regions`."""
+    scores = scores.copy()
+    for (a, b), bond in bonds.items():
+        scores[a] += bond[:, regions[b]]
+        scores[b] += bond[regions[a]]
+    return scores

@@ -1,0 +1,93 @@
+"""From captions to phrases with boxes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cvae_grounding.core.batch import NO_CLASS, Visual
+from cvae_grounding.core.predictions import GroundedSentence
+from cvae_grounding.core.samples import Mention, Sentence
+from cvae_grounding.data.phrases import phrases_of
+from cvae_grounding.data.vocabulary import Vocabulary
+from cvae_grounding.model.grounding import Grounding
+from cvae_grounding.placing.assignment import assign, bonds_of, given_the_others
+from cvae_grounding.placing.phrase_model import PhraseModel
+from cvae_grounding.placing.placer import Placer
+from cvae_grounding.text.phrases import Phrase
+
+PHRASE_RULE = Grounding("phrase", area_weight=0.3, vote_overlap=0.35, group_margin=1.1)
+"""That of `own-data.yaml`. It was chosen without training, on Flickr8k-Entities' val split."""
+
+_OPENING_AREA_WEIGHT = 0.15  # a caption tends to open with something large
+
+
+class Placed(NamedTuple):
+    """A grounded caption, and for each of its words the (M,) log-probabilities behind the box."""
+
+    sentence: GroundedSentence
+    scores: np.ndarray
+
+
+@dataclass(frozen=True)
+class PhrasePlacer:
+    """Finds the phrases of captions, and gives those of each caption their boxes together."""
+
+    model: PhraseModel
+    vocabulary: Vocabulary
+    rule: Grounding
+    video: bool
+
+    def __call__(
+        self, sentences: Sequence[Sequence[Sentence]], visual: Visual, fallback: np.ndarray | None
+    ) -> list[list[Placed]]:
+        """Each picture's captions.
+
+        Args:
+            fallback: (B, N, T, M) a network's scores for each word. A phrase of which the model
+                knows nothing takes its noun's, and failing those goes by size and the other rules.
+        """
+        language = self.model.lexicon.language
+        phrases = [[phrases_of(s, language, self.vocabulary) for s in own] for own in sentences]
+        by_picture = [[phrase for caption in own for phrase in caption] for own in phrases]
+        known = iter(self.model(by_picture, visual))
+        boxes, frames = visual.boxes.cpu().numpy(), visual.frames.cpu().numpy()
+        pictures: list[list[Placed]] = []
+        for b, count in enumerate(visual.mask.sum(1).tolist()):
+            video = self.video or bool(frames[b].any())
+            placer = Placer(boxes[b, :count], frames[b, :count], self.rule, video)
+            pictures.append([])
+            for n, (sentence, own) in enumerate(zip(sentences[b], phrases[b], strict=True)):
+                scores = np.zeros((len(own), count))
+                for row, phrase in zip(scores, own, strict=True):
+                    if (found := next(known)) is not None:
+                        row[:] = found[:count]
+                    elif fallback is not None and phrase.head < fallback.shape[2]:
+                        row[:] = fallback[b, n, phrase.head, :count]
+                pictures[b].append(self._place(sentence, own, scores, placer))
+        return pictures
+
+    def _place(
+        self, sentence: Sentence, phrases: Sequence[Phrase], scores: np.ndarray, placer: Placer
+    ) -> Placed:
+        if not phrases:
+            return Placed(GroundedSentence(sentence.tokens), scores)
+        opening = min(range(len(phrases)), key=lambda index: phrases[index].start)
+        if phrases[opening].count == 1 and self.rule.area_weight:
+            scores[opening] += _OPENING_AREA_WEIGHT * placer.log_areas
+        for own in placer.by_frame.values():
+            bonds = bonds_of(phrases, placer.boxes[own])
+            chosen = assign((scores + placer.size_prior)[:, own], bonds)
+            scores[:, own] = given_the_others(scores[:, own], bonds, chosen)
+        scores -= np.logaddexp.reduce(scores, 1, keepdims=True)
+        classes, words = self.vocabulary.classes_of(sentence.tokens), []
+        mentions = {mention.position: mention for mention in sentence.mentions}
+        for phrase, own in zip(phrases, scores, strict=True):
+            named = classes[phrase.head]
+            label = phrase.lemma if named == NO_CLASS else self.vocabulary.classes[named]
+            # An annotation stands at the last word of its phrase, and is scored there.
+            mention = mentions.get(phrase.end - 1, Mention(phrase.head, label))
+            word = placer.place(mention, own, phrase.count)
+            words.append(replace(word, extent=(phrase.start, phrase.end)))
+        return Placed(GroundedSentence(sentence.tokens, tuple(words)), scores)

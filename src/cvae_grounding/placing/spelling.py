@@ -1,0 +1,36 @@
+"""Grounded words and phrases, as their caption spells them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate
+
+from cvae_grounding.core.predictions import GroundedWord
+from cvae_grounding.core.samples import Sentence
+from cvae_grounding.text.english import start_of
+from cvae_grounding.text.tokens import token_spans, tokenize
+
+
+def as_written(sentence: Sentence) -> str:
+    """Its text or, if it has none that gives its tokens, those joined by spaces."""
+    return sentence.text if _has_text(sentence) else " ".join(sentence.tokens)
+
+
+def spelt(sentence: Sentence, words: Sequence[GroundedWord]) -> tuple[GroundedWord, ...]:
+    """The words with their `phrase` and `span`. A span that was given comes back as it was."""
+    text, tokens = as_written(sentence), sentence.tokens
+    if _has_text(sentence):
+        spans = token_spans(text)
+    else:
+        ends = accumulate(len(token) + 1 for token in tokens)
+        spans = [(end - 1 - len(token), end - 1) for token, end in zip(tokens, ends, strict=True)]
+    given, result = iter(sentence.phrases or ()), []
+    for word in words:
+        start, end = word.extent or (start_of(word.label, tokens, word.position), word.position + 1)
+        own = next(given, None) if word.extent else None  # given phrases are placed in their order
+        span = own.span if own and own.span else (spans[start][0], spans[end - 1][1])
+        result.append(replace(word, phrase=text[span[0] : span[1]], span=span))
+    return tuple(result)
+
+
+def _has_text(sentence: Sentence) -> bool:
+    return tokenize(sentence.text) == sentence.tokens

@@ -1,0 +1,136 @@
+"""`predict --captions`: each caption of a file, grounded in its own picture."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
+
+from tqdm import tqdm
+
+from cvae_grounding.core.errors import InputError, listed
+from cvae_grounding.core.samples import Sentence
+from cvae_grounding.extraction.runtime import batches
+from cvae_grounding.formats.own.classes import notice_language
+from cvae_grounding.formats.own.rows import Row, Span
+from cvae_grounding.formats.own.samples import read_captions
+from cvae_grounding.formats.own.summary import report_captions
+from cvae_grounding.predict.grounder import Grounder
+from cvae_grounding.predict.inputs import Album, Input
+from cvae_grounding.predict.job import ANOTHER_LANGUAGE
+from cvae_grounding.predict.output import Output
+from cvae_grounding.predict.sources import Prepared
+
+_SAMPLES_AT_ONCE = 64  # of a store
+
+
+@dataclass
+class _Task:
+    """A picture or segment with its captions, by their numbers in the file."""
+
+    item: Input
+    span: Span | None
+    sentences: dict[int, Sentence] = field(default_factory=dict)
+
+
+def ground_file(
+    model: Grounder,
+    inputs: Sequence[Input],
+    path: Path,
+    fields: str | None,
+    album: Album,
+    output: Output,
+) -> None:
+    """Every caption gets a line. One whose picture is missing or unreadable says so in `error`."""
+    tasks = _tasks(inputs, path, fields, output) if inputs else []
+    sentences = [sentence for task in tasks for sentence in task.sentences.values()]
+    notice_language(sentences, model.language, path, ANOTHER_LANGUAGE)
+    bar = tqdm(desc="Grounding", total=len(sentences), unit="", leave=False, disable=None)
+    with output.filling(album), bar:
+        for part in _parts(tasks, model):
+            captions = [
+                (number, task.item, prepared, sentence)
+                for task, prepared in _read(part, model, album, output)
+                for number, sentence in task.sentences.items()
+            ]
+            results = model.ground_prepared([(own[2], own[3]) for own in captions])
+            for (number, item, *_), result in zip(captions, results, strict=True):
+                output.add(number, item, result, album)
+            bar.update(sum(len(task.sentences) for task in part))
+
+
+def _tasks(inputs: Sequence[Input], path: Path, fields: str | None, output: Output) -> list[_Task]:
+    by_id = defaultdict(list)
+    for item in inputs:
+        by_id[item.id].append(item)
+    file = read_captions(path, by_id.keys(), any(item.is_video for item in inputs), fields)
+    report_captions(file, splits=False)
+    tasks: dict[str, _Task] = {}
+    number = 0
+    for row, sample_id in zip(file.source.rows, file.row_ids, strict=True):
+        # A store has each segment under its own id, while a video file holds them all.
+        items = by_id.get(sample_id) or by_id.get(file.source.found[row.name] or "", [])
+        if len({item.path.resolve() for item in items}) > 1:
+            raise InputError(
+                f"{row.record.where}: {row.name!r} could mean {items[0].path} or {items[1].path}. "
+                "Give only one of them, or the folder that holds both."
+            )
+        for sentence in _sentences(row):
+            if not items:
+                _add_failed(output, number, sample_id, None, sentence, "No input has this name.")
+            else:
+                item = (
+                    items[0]._replace(id=sample_id) if row.span and items[0].is_video else items[0]
+                )
+                tasks.setdefault(item.id, _Task(item, row.span)).sentences[number] = sentence
+            number += 1
+    if not tasks:
+        raise InputError(
+            f"{path}: none of its names ({listed(file.source.found, 3)}) is among the inputs "
+            f"({listed(by_id, 3)}). Check both."
+        )
+    if lacking := number - sum(len(task.sentences) for task in tasks.values()):
+        output.failures.append(
+            f"{path}: the pictures of {lacking:,} captions are not among the inputs."
+        )
+    return list(tasks.values())
+
+
+def _sentences(row: Row) -> list[Sentence]:
+    """One for each caption, even for one without a word, which training leaves out."""
+    by_text = {sentence.text: sentence for sentence in row.sentences}
+    return [by_text.get(text, Sentence((), text=text)) for text in row.texts]
+
+
+def _parts(tasks: Sequence[_Task], model: Grounder) -> Iterator[list[_Task]]:
+    """Pictures go in the extractor's own batches, so a bad one is met before any is worked on."""
+    for (stored, video), alike in groupby(tasks, lambda t: (bool(t.item.store), t.item.is_video)):
+        size = _SAMPLES_AT_ONCE if stored else 1 if video else model.reader.extractor.batch_size
+        yield from batches(alike, size)
+
+
+def _read(
+    tasks: Sequence[_Task], model: Grounder, album: Album, output: Output
+) -> list[tuple[_Task, Prepared]]:
+    """Those tasks that can be read, each with its features."""
+    first, reader = tasks[0], model.reader
+    try:
+        if first.item.is_video and first.item.store is None:
+            return [(first, reader.segment(first.item.path, first.span))]
+        sources, backdrops = zip(*(task.item.read(album) for task in tasks), strict=True)
+        return list(zip(tasks, reader.read(sources, backdrops, [""] * len(tasks)), strict=True))
+    except InputError as error:
+        if len(tasks) > 1:
+            return [read for task in tasks for read in _read([task], model, album, output)]
+        output.failures.append(str(error))
+        for number, sentence in first.sentences.items():
+            _add_failed(output, number, first.item.id, str(first.item.path), sentence, str(error))
+        return []
+
+
+def _add_failed(
+    output: Output, number: int, sample_id: str, source: str | None, sentence: Sentence, cause: str
+) -> None:
+    line = {"id": sample_id, "source": source, "overlay": None, "text": sentence.text}
+    caption = " ".join(sentence.tokens)
+    output.add_line(number, line | {"caption": caption, "size": None, "words": [], "error": cause})

@@ -1,0 +1,91 @@
+"""The pictures, videos and stored samples that `predict` is given."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.segments import video_of
+from cvae_grounding.features.store import FeatureStore
+from cvae_grounding.formats.own.ids import IdMatcher
+from cvae_grounding.io.folders import Listing, find_files
+from cvae_grounding.io.pictures import PICTURE_SUFFIXES
+from cvae_grounding.io.videos import VIDEO_SUFFIXES
+from cvae_grounding.predict.grounder import Grounder
+from cvae_grounding.predict.sources import Backdrop, Source
+
+_MEDIA = PICTURE_SUFFIXES | VIDEO_SUFFIXES
+_STORES = (".h5", ".hdf5")
+
+
+class Input(NamedTuple):
+    """A picture or video file, or one sample of the store at `path`."""
+
+    id: str
+    path: Path
+    store: FeatureStore | None = None
+
+    @property
+    def is_video(self) -> bool:
+        return self.store.layout.video if self.store else self.path.suffix.lower() in VIDEO_SUFFIXES
+
+    def read(self, album: "Album") -> tuple[Source, Backdrop]:
+        """What to ground in, and what to draw on if that is features."""
+        if self.store is None:
+            return self.path, None
+        features = self.store.read(self.id)
+        return features, album.find(self.id, features.frame_count)
+
+
+def is_store(path: Path) -> bool:
+    return path.suffix.lower() in _STORES and not path.is_dir()
+
+
+def inputs_at(path: Path, model: Grounder, output: Path) -> list[Input]:
+    """Without the overlays that an earlier run has left in the folder `output`."""
+    if is_store(path):
+        store = model.open_store(path)
+        return [Input(name, path, store) for name in store.ids]
+    overlays, listing = (output / "overlays").resolve(), Listing(path)
+    files = listing.find(_MEDIA).items()
+    inputs = [Input(name, file) for name, file in files if file.resolve().parent != overlays]
+    if not inputs:
+        cause = "holds no picture or video" if path.is_dir() else "not a picture or video"
+        raise InputError(
+            f"{path}: {'overlays go here' if files else cause}. Name files such as .jpg or "
+            ".mp4, their folder, or a store (.h5), outside the output's overlays/."
+        )
+    listing.report_passed_over(_MEDIA)
+    return inputs
+
+
+class Album:
+    """The files that show a store's samples.
+
+    Attributes:
+        lacking: The ids that were asked for in vain.
+    """
+
+    def __init__(self, folder: Path | None) -> None:
+        self.folder = folder
+        self.lacking: list[str] = []
+        self._pictures = find_files(folder, PICTURE_SUFFIXES) if folder else {}
+        self._videos = find_files(folder, VIDEO_SUFFIXES) if folder else {}
+        self._matchers = IdMatcher(self._pictures), IdMatcher(self._videos)
+
+    def find(self, sample_id: str, frame_count: int) -> Path | list[Path] | None:
+        """A picture, a segment's video, or its frames as the demo or ActivityNet names them."""
+        for names in (
+            [f"{sample_id}-{frame}" for frame in range(frame_count)],
+            [f"{sample_id}/{frame + 1:02d}" for frame in range(frame_count)],
+        ):
+            if frame_count > 1 and all(name in self._pictures for name in names):
+                return [self._pictures[name] for name in names]
+        with suppress(InputError):  # several files fit
+            if frame_count == 1 and (name := self._matchers[0].find(sample_id, self.folder)):
+                return self._pictures[name]
+            if name := self._matchers[1].find(video_of(sample_id), self.folder):
+                return self._videos[name]
+        if self.folder is not None:
+            self.lacking.append(sample_id)
+        return None

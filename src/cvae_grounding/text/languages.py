@@ -1,0 +1,122 @@
+"""The languages whose phrases can be found: how to read their tags, and their few small words."""
+
+# ruff: noqa: SIM905
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+LanguageCode = Literal["en", "de", "other"]
+"""`other` has no tagger, so each word that names a class is a phrase by itself."""
+
+
+@dataclass(frozen=True, eq=False)
+class Language:
+    """What the rules about phrases need to know of a language. All words are in lower case.
+
+    Attributes:
+        model: The file of HanTa's tagger.
+        roles: The letter that stands for each of its tags, as `text/phrases.py` lists them.
+        noun_tag: The tag under which any word is lemmatised as a noun.
+        plural_tags: Those of plural nouns. Without any, a noun that differs from its lemma is
+            taken for a plural.
+        compounds: Whether it joins nouns into one word, with the head last.
+        of: The word that joins "group" and "people" into one phrase.
+        stand_ins: Words that stand for an earlier noun, as in "one dog chases another".
+        singulars: Words that open a phrase about one thing.
+        numerals: How many things each word announces; None for an unstated several.
+        collectives: Singular nouns that name several things.
+        pairs: Plural nouns that name one thing. Each is its own lemma.
+        wearing: Words after which a phrase names what someone wears or holds.
+        touching: Prepositions between two things that touch.
+        places: Nouns that name a place in the picture or a time, and so have no box.
+        parts: Nouns that do so only before `of`, as in "on top of a hill".
+    """
+
+    name: str
+    model: str
+    roles: Mapping[str, str]
+    noun_tag: str
+    plural_tags: frozenset[str]
+    compounds: bool
+    of: str
+    stand_ins: frozenset[str]
+    singulars: frozenset[str]
+    numerals: Mapping[str, int | None]
+    collectives: frozenset[str]
+    pairs: frozenset[str]
+    wearing: frozenset[str]
+    touching: frozenset[str]
+    places: frozenset[str]
+    parts: frozenset[str]
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+def _roles(**tags: str) -> dict[str, str]:
+    return {tag: role for role, own in tags.items() for tag in own.split()}
+
+
+_DIGITS = {str(number): number for number in range(2, 6)}
+
+ENGLISH = Language(
+    name="English",
+    model="morphmodel_en.pgz",
+    roles=_roles(
+        N="NN NN0 NN1 NN2 NP0",
+        A="AJ0 AJC AJS ORD",
+        D="AT0 DT0",
+        P="DPS",
+        C="CRD",
+        R="AV0",
+        G="VVG",
+        T="VVN VVD",
+        J="CJC",
+        S="POS",
+        X="PNI",
+    ),
+    noun_tag="NN1",
+    plural_tags=_words("NN2"),
+    compounds=False,
+    of="of",
+    stand_ins=_words("one another other others"),
+    singulars=frozenset(),  # the tags tell
+    numerals=_DIGITS | {"both": 2, "two": 2, "three": 3, "four": 4, "five": 5},
+    collectives=_words("audience band class couple crew crowd family group people team"),
+    pairs=_words(
+        "clothes glasses goggles headphones jeans overalls pajamas pants scissors shorts "
+        "stairs sunglasses trousers trunks"
+    ),
+    wearing=_words("wearing wears wear dressed with has holding holds carrying carries"),
+    touching=_words("in on"),
+    places=_words(
+        "front middle midst center centre background foreground distance left right air midair "
+        "mid-air day night time way"
+    ),
+    parts=_words("top bottom side edge end back direction view picture photo closeup close-up"),
+)
+
+GERMAN = Language(
+    name="German",
+    model="morphmodel_ger.pgz",
+    roles=_roles(N="NN NNA NE", A="ADJ(A)", D="ART PIAT PDAT", P="PPOSAT", C="CARD", J="KON"),
+    noun_tag="NN",
+    plural_tags=frozenset(),
+    compounds=True,
+    of="von",
+    stand_ins=_words("andere anderer anderen anderem anderes"),
+    singulars=_words("ein eine einem einen einer eines das dem des am beim im vom zum zur"),
+    numerals=_DIGITS
+    | {"beide": 2, "beiden": 2, "zwei": 2, "drei": 3, "vier": 4, "fünf": 5}
+    | dict.fromkeys("einige einigen mehrere mehreren viele vielen".split()),
+    collectives=_words("familie gruppe leute mannschaft menge menschenmenge paar publikum team"),
+    pairs=_words("hosen jeans shorts"),
+    wearing=_words("mit trägt tragen hält halten"),
+    touching=_words("in im auf"),
+    places=_words("vordergrund hintergrund mitte nähe ferne luft freien freie richtung tag nacht"),
+    parts=frozenset(),
+)
+
+LANGUAGES = {"en": ENGLISH, "de": GERMAN}

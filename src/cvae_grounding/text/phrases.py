@@ -1,0 +1,224 @@
+"""A caption's noun phrases.
+
+Each word gets a letter for its part of speech, and phrases are patterns of those letters:
+
+    N noun        A adjective    D determiner    P possessive (his)    C numeral    R adverb
+    G running     T painted      J and, comma    S 's                  X someone    . any other
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+import regex
+
+from cvae_grounding.core.samples import Sentence
+from cvae_grounding.text.languages import Language
+from cvae_grounding.text.tagging import noun_lemma, tag
+from cvae_grounding.text.tokens import token_spans
+
+Extent = tuple[int, int]
+"""The tokens `start:end` of a sentence."""
+
+_PHRASE = regex.compile(
+    r"""
+      [DP]{1,3} C? (?: (?&adjective) | G (?=A*N) | (?&painted) ){0,8} N+  # the two barking dogs
+    | C? (?: (?&adjective) | (?&painted) ){0,8} N+                        # snow covered hills
+    | [DP]{1,3} C? A{1,3} | X                                             # the other, someone
+    (?(DEFINE)
+      (?P<adjective> R? A (?: J{1,2} (?=R?A) )? | N (?=AN) )  # very old, black and white, sky blue
+      (?P<painted> [NR]? T (?=A*N) )
+    )
+    """,
+    regex.VERBOSE,
+)
+_COLOURS = regex.compile(r"A{1,2}(?:JA{1,2}){0,2}")  # as in "a man in black and white"
+_PUNCTUATION = regex.compile(r"[,;:.!?()]")
+_CACHED_CAPTIONS = 50_000  # training reads each more than once, and validation again and again
+_MOST_WORDS_AFTER_HEAD = 6  # a text encoder keeps the end of a long phrase, and must keep the head
+
+
+@dataclass(frozen=True, slots=True)
+class Phrase:
+    """A noun phrase, and what its caption says about it.
+
+    Attributes:
+        start: Its first token.
+        end: One past its last token.
+        head: The token of its noun.
+        lemma: That noun's singular. For "another" and the like, that of the noun that it means.
+        words: What describes the thing: the phrase without its determiners and numerals.
+        modifiers: Those of `words` that stand before the noun.
+        governor: The word before the phrase, or "" at the start.
+        count: How many things it names; None for an unstated several.
+        owner: The index of an earlier phrase that wears, holds or touches it.
+    """
+
+    start: int
+    end: int
+    head: int
+    lemma: str
+    words: tuple[str, ...]
+    modifiers: tuple[str, ...] = ()
+    governor: str = ""
+    count: int | None = 1
+    owner: int | None = None
+
+
+def parse(sentence: Sentence, language: Language) -> "Parse":
+    """By its words alone. Any mentions and given phrases are not read."""
+    return _parse(sentence.tokens, sentence.text, language)
+
+
+@lru_cache(_CACHED_CAPTIONS)
+def _parse(tokens: tuple[str, ...], text: str, language: Language) -> "Parse":
+    return Parse(Sentence(tokens, text=text), language)
+
+
+class Parse:
+    """A sentence with its tags."""
+
+    def __init__(self, sentence: Sentence, language: Language) -> None:
+        self._language = language
+        self._words = [token.lower() for token in sentence.tokens]
+        written, self._places = _as_written(sentence)
+        tags = tag(written, language)
+        self._tags = [tags[place] for place in self._places]
+        # Unlike the tokens, these have a letter for each punctuation mark too.
+        self._letters = "".join(
+            "J" if word == "," else language.roles.get(own, ".")
+            for word, own in zip(written, tags, strict=True)
+        )
+        self._roles = "".join(self._letters[place] for place in self._places)
+
+    @cached_property
+    def extents(self) -> list[Extent]:
+        """Where its phrases are, in order."""
+        found: list[Extent] = []
+        for start, end in self._chunks():
+            if self._is_place(end - 1):
+                continue
+            if found and self._continues(found[-1], start):
+                start = found.pop()[0]
+            found.append((start, end))
+        return found
+
+    def phrases(self, extents: Sequence[Extent] | None = None) -> list[Phrase]:
+        """One for each of `extents`, which are by default its own."""
+        extents = self.extents if extents is None else extents
+        order = sorted(range(len(extents)), key=extents.__getitem__)
+        found: dict[int, Phrase] = {}
+        for index in order:
+            phrase = self._phrase(*extents[index])
+            found[index] = replace(self._resolved(phrase, found), owner=self._owner(phrase, found))
+        return [found[index] for index in range(len(extents))]
+
+    def is_noun(self, index: int) -> bool:
+        return self._roles[index] == "N" and self._words[index] not in self._language.stand_ins
+
+    def _chunks(self) -> Iterator[Extent]:
+        token_at = {place: index for index, place in enumerate(self._places)}
+        place = 0
+        while place < len(self._letters):
+            match = _PHRASE.match(self._letters, place)
+            index = token_at.get(place)
+            if match is None and index and self._is_worn(index):
+                match = _COLOURS.match(self._letters, place)
+            end = match.end() if match else place + 1
+            stands_in = index is not None and self._stands_in(index)
+            inside = [token_at[own] for own in range(place, end) if own in token_at]
+            if (match or stands_in) and inside:
+                yield inside[0], inside[-1] + 1
+            place = end
+
+    def _is_place(self, index: int) -> bool:
+        language, word = self._language, self._words[index]
+        is_part = word in language.parts and self._words[index + 1 : index + 2] == [language.of]
+        return is_part or word in language.places
+
+    def _stands_in(self, index: int) -> bool:
+        is_mutual = self._words[index : index + 2] == ["one", "another"]
+        return self._words[index] in self._language.stand_ins and not is_mutual
+
+    def _is_worn(self, index: int) -> bool:
+        before = self._words[index - 1]
+        return before == "in" or before in self._language.wearing
+
+    def _continues(self, earlier: Extent, start: int) -> bool:
+        """As in "a group of people", and not in "the roof of a house"."""
+        between = self._words[earlier[1] : start]
+        return between == [self._language.of] and self._roles[start] not in "DP"
+
+    def _phrase(self, start: int, end: int) -> Phrase:
+        head = self._head(start, end)
+        first = next((at for at in range(start, head) if self._roles[at] not in "DPC"), head)
+        lemma = noun_lemma(self._words[head], self._tags[head], self._language)
+        return Phrase(
+            start,
+            end,
+            head,
+            lemma,
+            words=tuple(self._words[first : min(end, head + 1 + _MOST_WORDS_AFTER_HEAD)]),
+            modifiers=tuple(self._words[first:head]),
+            governor=self._words[start - 1] if start else "",
+            count=self._count(start, head, lemma),
+        )
+
+    def _head(self, start: int, end: int) -> int:
+        """The last word of the first phrase within, if more than that is given: "a man in red"."""
+        ends = [own for _, own in self.extents if start < own <= end]
+        is_longer = ends and any(role not in "NGTA" for role in self._roles[ends[0] : end - 1])
+        return (ends[0] if is_longer else end) - 1
+
+    def _count(self, start: int, head: int, lemma: str) -> int | None:
+        language, word = self._language, self._words[head]
+        before = self._words[start:head]
+        if language.plural_tags:
+            is_plural = self._tags[head] in language.plural_tags
+        else:
+            opening = self._words[max(start - 1, 0) : start + 1]
+            is_plural = word != lemma and language.singulars.isdisjoint(opening)
+        is_plural = (is_plural and word not in language.pairs) or lemma in language.collectives
+        numerals = [language.numerals[own] for own in before if own in language.numerals]
+        if numerals and (is_plural or not language.plural_tags):
+            return numerals[-1]
+        return None if is_plural else 1
+
+    def _resolved(self, phrase: Phrase, earlier: dict[int, Phrase]) -> Phrase:
+        """In "one dog chases another", the second phrase is about a dog too."""
+        if not earlier or self._words[phrase.head] not in self._language.stand_ins:
+            return phrase
+        meant = next(iter(earlier.values())).lemma
+        return replace(phrase, lemma=meant, words=(*phrase.modifiers, meant))
+
+    def _owner(self, phrase: Phrase, earlier: dict[int, Phrase]) -> int | None:
+        if not earlier:
+            return None
+        index, previous = next(reversed(earlier.items()))
+        between, language = self._words[previous.end : phrase.start], self._language
+        wearer = index if previous.owner is None else previous.owner
+        roles = self._roles[previous.end : phrase.start]
+        if self._roles[phrase.start] == "P" or not language.wearing.isdisjoint(between[-2:]):
+            return wearer
+        if roles == "S" or (len(between) == 1 and between[0] in language.touching):
+            return index
+        # A list of clothes goes on, unless it comes to someone of the wearer's kind.
+        if roles in ("", "J") and earlier[wearer].lemma != phrase.lemma:
+            return previous.owner
+        return None
+
+
+def _as_written(sentence: Sentence) -> tuple[list[str], list[int]]:
+    """The words with their capitals and the punctuation between them, and each token's place."""
+    spans = token_spans(sentence.text)
+    if len(spans) != len(sentence.tokens):
+        return list(sentence.tokens), list(range(len(sentence.tokens)))
+    words: list[str] = []
+    places, done = [], 0
+    for token, (start, end) in zip(sentence.tokens, spans, strict=True):
+        words += _PUNCTUATION.findall(sentence.text[done:start])[:1]
+        places.append(len(words))
+        words.append(token.capitalize() if sentence.text[start].isupper() else token)
+        done = end
+    # The tagger has learnt from sentences that end in a full stop.
+    return [*words, "."], places

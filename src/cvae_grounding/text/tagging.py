@@ -1,0 +1,74 @@
+"""Parts of speech and lemmas, from HanTa, whose models come inside its package."""
+
+from collections.abc import Iterable, Sequence
+from functools import cache, lru_cache
+from importlib.resources import files
+from itertools import islice
+
+from HanTa.HanoverTagger import HanoverTagger
+
+from cvae_grounding.text.english import singular
+from cvae_grounding.text.languages import ENGLISH, LANGUAGES, Language
+from cvae_grounding.text.nouns import EVERYDAY_NOUNS
+
+_LONGEST_WORD = 40  # the tagger's time grows fast with a word's length, so it reads only the end
+_CACHED_WORDS = 100_000
+_EVERYDAY = frozenset(EVERYDAY_NOUNS)
+
+_WORDS_JUDGED = 5_000
+_FEWEST_WORDS_JUDGED = 5
+# The English tagger's lexicon has 96% of the words of Flickr's English captions and 21% of the
+# German ones. The German tagger's has 51% and 82%.
+_SURELY, _HARDLY = 0.75, 0.55
+
+
+def tag(words: Sequence[str], language: Language) -> list[str]:
+    """Each word's tag. Capitals count only where some words have one and most do not."""
+    capitals = sum(word[:1].isupper() for word in words[1:])
+    cased = 0 < capitals < 0.7 * len(words)
+    return _tagger(language).tag_sent([w[-_LONGEST_WORD:] or "-" for w in words], 0, cased)
+
+
+@lru_cache(_CACHED_WORDS)
+def noun_lemma(word: str, tag: str, language: Language) -> str:
+    """The singular of a lower-case word that is used as a noun."""
+    if word in language.pairs or not 0 < len(word) <= _LONGEST_WORD:
+        return word
+    if language.plural_tags and tag not in language.plural_tags:
+        return word
+    if language is ENGLISH and (everyday := singular(word, _EVERYDAY)) in _EVERYDAY:
+        return everyday  # the tagger has "leave" for "leaves"
+    tag = tag if language.roles.get(tag) == "N" else language.noun_tag
+    return _tagger(language).analyze(word, tag)[0].lower()
+
+
+def lemma_alone(word: str, code: str) -> str:
+    """The same of a noun that comes without its sentence."""
+    if (language := LANGUAGES.get(code)) is None:
+        return word
+    is_plural = language.plural_tags and singular(word) != word
+    return noun_lemma(word, min(language.plural_tags) if is_plural else language.noun_tag, language)
+
+
+def apparent_language(words: Iterable[str], stated: str) -> str:
+    """`stated`, unless the words are plainly in another language: then its code, or `other`."""
+    sample = list(islice(filter(str.isalpha, words), _WORDS_JUDGED))
+    if len(sample) < _FEWEST_WORDS_JUDGED or stated not in LANGUAGES:
+        return stated
+    shares = {}
+    for code in dict.fromkeys([stated, *LANGUAGES]):
+        known = _tagger(LANGUAGES[code]).cache
+        shares[code] = sum(word.lower() in known for word in sample) / len(sample)
+        if shares[code] >= _SURELY:
+            return code
+    best = max(shares, key=shares.__getitem__)
+    return best if shares[best] >= _HARDLY else "other"
+
+
+@cache
+def _tagger(language: Language) -> HanoverTagger:
+    # By its full path, as HanTa would first unpickle a file of that name in the current folder.
+    tagger = HanoverTagger(str(files("HanTa") / language.model))
+    # It would analyse a word that its lexicon lacks anew in each sentence.
+    tagger.analyze_forward = lru_cache(_CACHED_WORDS)(tagger.analyze_forward)
+    return tagger

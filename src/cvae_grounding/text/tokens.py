@@ -1,0 +1,55 @@
+"""A caption's words, and where they stand in its text."""
+
+import unicodedata
+from bisect import bisect_left, bisect_right
+
+import regex
+
+_TOKEN = regex.compile(
+    r"""
+    \d+(?:[.,]\d+)+
+    | {word}?(?=n't\b) | n't\b | '(?:s|re|ve|ll|d|m)\b
+    | {word}(?:{joint}{word})*
+    """.format(
+        # Marks, such as the vowel signs of Hindi and Thai, and Persian's joiners continue a word.
+        word=r"[\p{L}\p{N}_][\p{L}\p{N}_\p{M}\u200c\u200d]*",
+        joint=r"(?:-|(?<=[\p{Cyrillic}\p{Hebrew}])['\u05f3\u05f4])",
+    ),
+    regex.VERBOSE,
+)
+_RESPELLINGS = {
+    "’": "'",
+    "\u00ad": "",  # a soft hyphen
+    "\u0e4d\u0e32": "\u0e33",  # the vowel "am" of Thai and of Lao, which NFKC takes apart
+    "\u0ecd\u0eb2": "\u0eb3",
+}
+
+
+def tokenize(text: str) -> tuple[str, ...]:
+    """Lower-case words without punctuation. Hyphenated words stay whole; `'s` is split off."""
+    return tuple(_TOKEN.findall(_normalise(text)))
+
+
+def token_spans(text: str) -> list[tuple[int, int]]:
+    """For each token, the `start` and `end` at which `text[start:end]` spells it."""
+    normal = _normalise(text)
+    spans = [match.span() for match in _TOKEN.finditer(normal)]
+    if normal == text.lower() and len(normal) == len(text):
+        return spans
+    # Normalising has moved characters. A place in the text is as far into the normal form as the
+    # normal form of all before it is long.
+    places = [0, *(character.end() for character in regex.finditer(r"\X", text))]
+
+    def moved(place: int) -> int:
+        return len(_normalise(text[:place]))
+
+    firsts = (bisect_right(places, start, key=moved) - 1 for start, _ in spans)
+    lasts = (bisect_left(places, end, key=moved) for _, end in spans)
+    return [(places[first], places[last]) for first, last in zip(firsts, lasts, strict=True)]
+
+
+def _normalise(text: str) -> str:
+    text = unicodedata.normalize("NFKC", text)
+    for spelling, usual in _RESPELLINGS.items():
+        text = text.replace(spelling, usual)
+    return text.lower()
