@@ -3,24 +3,22 @@
 import argparse
 import json
 import os
+import re
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from benchmarks.results import rewrite
+from cvae_grounding import Sample
+from cvae_grounding.formats.flickr30k_raw import has_letters, read_release
 from cvae_grounding.text.english import DANGLING
 
-SIZES = (200, 1500, 6000)
-COLUMNS = {
-    "cider": "CIDEr",
-    "bleu_4": "BLEU-4",
-    "broken": "Broken",
-    "accuracy": "Class mean",
-    "accuracy_per_word": "Per word",
-}
+RUNS = ((200, True), (1500, False), (1500, True), (6000, True))  # photos, and appearance
+RANKED_BY = 1500  # all runs share one store, whose classes are the nouns of this file
+COLUMNS = {"cider": "CIDEr", "bleu_4": "BLEU-4", "broken": "Broken"}
 
 
 def is_broken(caption: str) -> bool:
@@ -31,37 +29,33 @@ def is_broken(caption: str) -> bool:
     return not triples or stutters or len(set(triples)) < len(triples) or words[-1] in DANGLING
 
 
-def write_captions(root: Path, size: int, path: Path) -> None:
-    """The first `size` training photos, and all of val, as a user's captions file."""
+def write_captions(root: Path, photos: Mapping[str, Sample], size: int, path: Path) -> None:
+    """The first `size` training photos, and all of val and test, as a user's captions file."""
     splits = json.loads((root / "split_ids_flickr30k_entities.json").read_bytes())
-    splits = {"train": splits["train"][:size], "val": splits["val"]}
-    split_of = {str(name): split for split, names in splits.items() for name in names}
+    splits["train"] = splits["train"][:size]
     with path.open("w", encoding="utf-8") as file:
-        for photo in _annotations(root)["annotations"]:
-            if split := split_of.get(str(photo["image_id"])):
-                file.writelines(json.dumps(row) + "\n" for row in _rows(photo, split))
+        for split, names in splits.items():
+            for name in names:
+                file.writelines(json.dumps(row) + "\n" for row in _rows(photos[str(name)], split))
 
 
-def _annotations(root: Path) -> dict[str, Any]:
-    return json.loads((root / "flickr30k_cleaned_class.json").read_bytes())
-
-
-def _rows(photo: dict[str, Any], split: str) -> Iterator[dict[str, Any]]:
-    width, height = photo["image_size"]
-    for caption in photo["captions"]:
-        words = caption["tokens"]
-        row = {"id": str(photo["image_id"]), "split": split, "caption": " ".join(words)}
+def _rows(photo: Sample, split: str) -> Iterator[dict[str, Any]]:
+    """Outside training, a caption comes with all its phrases, and with the boxes that they have."""
+    for sentence in photo.sentences:
+        row = {"id": photo.id, "split": split, "caption": sentence.text}
         if split != "train":
-            boxes = [
-                {"word": words[at], "occurrence": words[: at + 1].count(words[at]), "box": box}
-                for at, box in zip(caption["process_idx"], caption["process_bnd_box"], strict=True)
+            words = [word for word in re.finditer(r"\S+", sentence.text) if has_letters(word[0])]
+            phrases = [
+                {"span": [words[phrase.start].start(), words[phrase.end - 1].end()]}
+                | ({"box": phrase.boxes[0]} if phrase.boxes else {})
+                for phrase in sentence.phrases
             ]
-            row |= {"width": width, "height": height, "boxes": boxes}
+            row |= {"width": photo.size[0], "height": photo.size[1], "phrases": phrases}
         yield row
 
 
-def scores(folder: Path, size: int, appearance: bool) -> dict[str, float]:
-    """Those on val of one run, which is trained unless `folder` has it."""
+def scores(folder: Path, size: int, appearance: bool) -> dict[str, dict[str, float]]:
+    """By split, those of one run, which is trained unless `folder` has it."""
     place = folder / f"{size}-{'with' if appearance else 'without'}"
     if not (timing := place / "minutes").exists():
         flags = [] if appearance else ["--model.architecture.use_appearance=false"]
@@ -69,12 +63,16 @@ def scores(folder: Path, size: int, appearance: bool) -> dict[str, float]:
         started = _cpu_seconds()
         _run("fit", "--config=own-data.yaml", f"--trainer.default_root_dir={place}", *flags)
         timing.write_text(str((_cpu_seconds() - started) / 60))
-    if not (metrics := place / "val" / "metrics.json").exists():
-        flags = ["--data.test_split=val", "--java=false", f"--output_dir={metrics.parent}"]
-        _run("test", f"--trainer.default_root_dir={place}", *flags)
-    written = [row["caption"] for row in json.loads((place / "val/captions.json").read_bytes())]
-    own = {"broken": sum(map(is_broken, written)) / len(written)}
-    return json.loads(metrics.read_bytes()) | own | {"minutes": float(timing.read_text())}
+    found = {}
+    for split in ("val", "test"):
+        if not (metrics := place / split / "metrics.json").exists():
+            flags = [f"--data.test_split={split}", "--java=false", f"--output_dir={metrics.parent}"]
+            _run("test", f"--trainer.default_root_dir={place}", *flags)
+        rows = json.loads(metrics.with_name("captions.json").read_bytes())
+        own = {"broken": sum(is_broken(row["caption"]) for row in rows) / len(rows)}
+        found[split] = json.loads(metrics.read_bytes()) | own
+    found["val"]["minutes"] = float(timing.read_text())
+    return found
 
 
 def _cpu_seconds() -> float:
@@ -86,28 +84,43 @@ def _run(*args: object) -> None:
     subprocess.run([sys.executable, "-m", "cvae_grounding", *map(str, args)], check=True)
 
 
+def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    lines = [header, ["--:", "---", *["--:"] * (len(header) - 2)], *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _phrase_cells(found: Mapping[str, Mapping[str, float]], prefix: str = "") -> list[str]:
+    names = (f"{prefix}phrase_accuracy", f"{prefix}phrase_pairs")
+    return [f"{100 * found[split][name]:.1f}" for split in ("val", "test") for name in names]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--root", type=Path, required=True, help="the Flickr8k-Entities folder")
     parser.add_argument("--images", type=Path, help="its photos (images, in that folder)")
+    parser.add_argument("--entities", type=Path, help="has Sentences and Annotations (that folder)")
     parser.add_argument("--runs", type=Path, default=Path("runs/photos"))
     options = parser.parse_args()
     root, folder = options.root, options.runs
     folder.mkdir(parents=True, exist_ok=True)
+    photos = read_release(options.entities or root)[1]
+    for size in {size for size, _ in RUNS}:
+        write_captions(root, photos, size, folder / f"{size}.jsonl")
     if not (store := folder / "features.h5").exists():
-        (classes := folder / "classes.txt").write_text("\n".join(_annotations(root)["vocab"]))
-        images = options.images or root / "images"
-        _run("extract", images, "--classes", classes, "--appearance", "--output", store)
-    lines = [["Training photos", "Appearance", *COLUMNS.values(), "`fit`, CPU minutes"]]
-    lines.append(["--:", "---", *["--:"] * (len(COLUMNS) + 1)])
-    for size in SIZES:
-        write_captions(root, size, folder / f"{size}.jsonl")
-        for appearance in (False, True):
-            found = scores(folder, size, appearance)
-            cells = [f"{100 * found[name]:.1f}" for name in COLUMNS]
-            with_it = "yes" if appearance else "no"
-            lines.append([f"{size:,}", with_it, *cells, f"{found['minutes']:.1f}"])
-    rewrite("photos", "\n".join(f"| {' | '.join(line)} |" for line in lines))
+        images, captions = options.images or root / "images", folder / f"{RANKED_BY}.jsonl"
+        _run("extract", images, "--captions", captions, "--appearance", "--output", store)
+    del photos
+    phrases, written = [], []
+    for size, appearance in RUNS:
+        found, name = scores(folder, size, appearance), [f"{size:,}", "yes" if appearance else "no"]
+        phrases.append([*name, *_phrase_cells(found)])
+        cells = [f"{100 * found['val'][column]:.1f}" for column in COLUMNS]
+        written.append([*name, *cells, f"{found['val']['minutes']:.1f}"])
+    header = ["Training photos", "Appearance"]
+    columns = ["Val: phrases", "Val: pairs", "Test: phrases", "Test: pairs"]
+    untrained = ["0, `--untrained`", "", *_phrase_cells(found, "untrained_")]
+    rewrite("phrases", _table([*header, *columns], [untrained, *phrases]))
+    rewrite("photos", _table([*header, *COLUMNS.values(), "`fit`, CPU minutes"], written))
 
 
 if __name__ == "__main__":

@@ -16,9 +16,13 @@ from cvae_grounding.data.youcook2 import YouCook2DataModule
 from cvae_grounding.features.sample import Classifier
 from cvae_grounding.formats.captions import read_timed_references
 from cvae_grounding.formats.flickr30k import read_split_ids
+from cvae_grounding.formats.own.classes import frequent_nouns
 from cvae_grounding.formats.own.samples import read_captions
 from cvae_grounding.formats.youcook2 import read_split
 from cvae_grounding.io.files import read_json, read_lines
+from cvae_grounding.metrics.phrases import share_found
+from cvae_grounding.text.languages import ENGLISH
+from cvae_grounding.text.phrases import parse
 from cvae_grounding.text.tokens import tokenize
 
 
@@ -118,3 +122,11 @@ def test_the_raw_flickr30k_release_with_both_splits(real_data, released, tmp_pat
     assert list(map(len, gvd)) == [29000, 1014, 1000]
     assert len({sample.id for sample in own[2]} & {sample.id for sample in gvd[2]}) == 25
     assert {len(sample.sentences) for samples in own for sample in samples} == {5}
+
+    assert share_found(gvd[1], lambda sentence: parse(sentence, ENGLISH).extents) > 0.92
+    sentences = [sentence for sample in gvd[1] for sentence in sample.sentences]
+    phrases = sum(bool(phrase.boxes) for sentence in sentences for phrase in sentence.phrases)
+    assert phrases > sum(len(sentence.mentions) for sentence in sentences)
+    nouns = set(frequent_nouns(gvd[1], root))
+    assert {"man", "shirt", "guitar", "people"} < nouns
+    assert not nouns & {"open", "full", "enjoy", "taken", "red", "sitting", "smile", "someone"}

@@ -15,8 +15,8 @@ data
   --data.root DIR               the dataset's folder
   --data.captions FILE          your own captions, if they are not found by name
   --data.fields id=A,caption=B  their fields, if the names do not tell
+  --data.language de            their language: en, de or other
   --data.batch_size N           pictures or segments a step, over all processes
-  --data.num_workers N          reading processes
   --data.skip_missing true      leave out samples that have no features
   --follow_data true            fit schedule and size to the data, as own-data.yaml does
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _HEADLINES = (
-    *("accuracy", "accuracy_per_word", "box_macro", "box_micro"),
+    *("accuracy", "accuracy_per_word", "phrase_accuracy", "box_macro", "box_micro"),
     *("f1_all", "f1_loc", "bleu_4", "meteor", "cider", "kl"),
 )
 

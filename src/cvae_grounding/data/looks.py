@@ -9,11 +9,11 @@ FEWEST_PICTURES = 2
 """A noun of fewer pictures learns no look."""
 
 _TEMPERATURE = 0.07  # of the mixture, as a share of the strongest association
-_READ_WELL = 0.5  # a noun's own row is kept if it has this share of the strongest association ...
-_STRONG = 1.25  # ... or if even the strongest is less than this, as for "face" and "shirt"
-# The lead, in standard errors, that the strongest of several hundred classes needs over the noun's
-# own row. It is less if that row finds nothing: its best logit is well below the average class's.
-_LEAD, _LEAD_OVER_NOTHING, _NOTHING = 7.0, 4.5, -1.0
+# A noun's own row gives way to the class most associated with it only if all of these hold.
+_STRONG = 1.25  # that association is at least this, which it is not for "face" or "shirt"
+_WEAKER = 0.65  # the own row's is less than this share of it
+_LEAD = 6.0  # and less by so many standard errors, as the best of hundreds owes some to chance
+_SEEN, _UNSEEN = 1.5, 0.5  # in the noun's pictures, their logits above the average class's
 _LEAST_SPREAD = 1e-6
 
 
@@ -25,9 +25,9 @@ def learn_looks(
 ) -> dict[str, Tensor]:
     """A row for each noun that the detector cannot read, or reads badly: a mixture of `classes`.
 
-    A class's association with a noun is its mean presence in the noun's pictures, in standard
-    deviations above its mean over all pictures. A noun is read badly if its own row's association
-    is a small share of a strong one, by more than chance explains.
+    A class's association with a noun is how far its mean presence in the noun's pictures is above
+    that in the others, in standard deviations. A noun is read badly if its own row finds little in
+    its pictures, while some class is both seen there and strongly associated with it.
 
     Args:
         pictures_of: For each noun, the pictures whose captions have it.
@@ -40,20 +40,30 @@ def learn_looks(
     standard = _standardise(presence - level[:, None])
     looks = {}
     for noun, pictures in pictures_of.items():
-        association = standard[list(pictures)].mean(0)
-        if len(pictures) < FEWEST_PICTURES or (strongest := association.max()) <= _LEAST_SPREAD:
+        if not FEWEST_PICTURES <= len(pictures) < len(presence):
             continue
-        own = own_presence.get(noun)
-        if own is None or _reads_badly(own - level, list(pictures), strongest):
+        association = _association(standard, list(pictures))
+        if (strongest := association.max()) <= _LEAST_SPREAD:
+            continue
+        own, rival = own_presence.get(noun), presence[:, association.argmax()]
+        if own is None or _reads_badly(own - level, rival - level, list(pictures)):
             looks[noun] = (association / strongest / _TEMPERATURE).softmax(0) @ classes
     return looks
 
 
-def _reads_badly(presence: Tensor, pictures: list[int], strongest: Tensor) -> bool:
-    own = _standardise(presence)[pictures].mean()
-    needed = _LEAD_OVER_NOTHING if presence[pictures].mean() < _NOTHING else _LEAD
-    lead = (strongest - own) * len(pictures) ** 0.5
-    return bool(strongest >= _STRONG and own < _READ_WELL * strongest and lead >= needed)
+def _reads_badly(presence: Tensor, rival: Tensor, pictures: list[int]) -> bool:
+    """`presence` is that of the noun's own row, and `rival` that of its strongest class."""
+    own, strongest = (_association(_standardise(values), pictures) for values in (presence, rival))
+    lead = (strongest - own) * (len(pictures) * (1 - len(pictures) / len(presence))) ** 0.5
+    is_seen_better = rival[pictures].mean() >= _SEEN and presence[pictures].mean() < _UNSEEN
+    return bool(
+        is_seen_better and strongest >= _STRONG and own < _WEAKER * strongest and lead >= _LEAD
+    )
+
+
+def _association(standard: Tensor, pictures: list[int]) -> Tensor:
+    """As the mean over all pictures is 0, that of the others follows from that of `pictures`."""
+    return standard[pictures].mean(0) / (1 - len(pictures) / len(standard))
 
 
 def _standardise(values: Tensor) -> Tensor:

@@ -47,6 +47,11 @@ def read_release(
     }
 
 
+def has_letters(word: str) -> bool:
+    """Or digits. Any other word is punctuation, and no token."""
+    return any(map(str.isalnum, word))
+
+
 def _read_boxes(path: Path) -> tuple[tuple[int, int], dict[str, Box]]:
     """The picture's size, and the enclosing box of each chain that has any."""
     try:
@@ -82,7 +87,7 @@ def _sentence(line: str, boxes: Mapping[str, Box]) -> Sentence:
             continue
         word = token if chain is None else token.removesuffix("]")
         written.append(word)
-        if any(map(str.isalnum, word)):
+        if has_letters(word):
             tokens.append(word)
         if chain is not None and word != token:
             own = (boxes[chain],) if chain != "0" and chain in boxes else ()

@@ -20,10 +20,10 @@ _LEAST_VARIANCE = 1e-4  # as a share of the largest, so that an idle direction i
 # table's learning rate. These and the rest were chosen on the val splits of Flickr8k-Entities and
 # Multi30k.
 _ROW_SCALE = 0.02
-_WORD_SCALE = 0.2
+_WORD_SCALE = 0.6
 _CONTEXT_SCALE = 0.06
 _GOVERNOR_SCALE = 0.2
-_LOOK_SCALE = 0.1
+_LOOK_SCALE = 0.3
 _FEATURE_SCALE = 0.5  # of the many region features, beside the few geometric ones
 _AREA_PRIOR = 0.3  # in training, the prior starts as this much of a box's log-area
 _DETECTOR_TRUST = 0.6  # in training, the weight of the detector's logit

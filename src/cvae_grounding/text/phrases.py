@@ -85,10 +85,7 @@ class Parse:
         tags = tag(written, language)
         self._tags = [tags[place] for place in self._places]
         # Unlike the tokens, these have a letter for each punctuation mark too.
-        self._letters = "".join(
-            "J" if word == "," else language.roles.get(own, ".")
-            for word, own in zip(written, tags, strict=True)
-        )
+        self._letters = _letters([word.lower() for word in written], tags, language)
         self._roles = "".join(self._letters[place] for place in self._places)
 
     @cached_property
@@ -206,6 +203,27 @@ class Parse:
         if roles in ("", "J") and earlier[wearer].lemma != phrase.lemma:
             return previous.owner
         return None
+
+
+def _letters(words: Sequence[str], tags: Sequence[str], language: Language) -> str:
+    """A letter for each word, with two of the tagger's habits mended."""
+    letters = [
+        "J" if word == "," else language.roles.get(own, ".")
+        for word, own in zip(words, tags, strict=True)
+    ]
+    opener = ""
+    for at, (word, letter) in enumerate(zip(words, letters, strict=True)):
+        before, after = "".join(letters[max(at - 1, 0) : at]), "".join(letters[at + 1 : at + 2])
+        if letter == "C" and word in language.stand_ins and before == "A" and after != "N":
+            letters[at] = "N"  # "a brown one"
+        elif letter not in "NART":
+            opener = word
+        elif tags[at] in language.plural_tags and before == "N" and after not in ("N", "S"):
+            # No plural ends "a man skateboards" or "jeans talks", so that is a verb.
+            is_verb = opener in language.singulars or tags[at - 1] in language.plural_tags
+            if is_verb and word not in language.pairs and words[at - 1] not in language.collectives:
+                letters[at] = "."
+    return "".join(letters)
 
 
 def _as_written(sentence: Sentence) -> tuple[list[str], list[int]]:

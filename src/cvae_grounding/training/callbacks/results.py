@@ -46,6 +46,9 @@ class ResultWriter(Callback):
     def _write_scores(self, pl_module: Any) -> None:
         write_json(self.folder / "metrics.json", pl_module.scores, indent=2)
         print(f"\n{format_scores(pl_module.scores)}\n")
+        if (before := pl_module.scores.get("untrained_phrase_accuracy")) is not None:
+            after = pl_module.scores["phrase_accuracy"]
+            print(f"Phrases right: {after:.1%}, and {before:.1%} without training.\n")
         scorer = pl_module.evaluation.scorer
         if scorer.has_boxes:
             given, best = (pl_module.evaluation.predictions[k] for k in ("given", "upper_bound"))

@@ -9,6 +9,7 @@ from cvae_grounding.core.errors import InputError
 from cvae_grounding.formats.own.ids import has_suffix
 from cvae_grounding.formats.own.layouts.nesting import flatten, is_objects, with_child
 from cvae_grounding.formats.own.names import FIRST_ID_RANK, SPLITS, FieldNames, picture_rank, plain
+from cvae_grounding.formats.own.phrases import holds_phrases
 from cvae_grounding.formats.own.records import Reading, Record
 from cvae_grounding.io.files import invalid_json, parse_json
 
@@ -100,7 +101,13 @@ def _mapped(where: str, entries: dict[str, Any]) -> Iterator[Record]:
 def _is_record(whole: dict[str, Any], names: FieldNames) -> bool:
     """As opposed to a document with a `name` and a `description` of its own above its records."""
     named = any(names.is_picture(k) and isinstance(v, str | int | float) for k, v in whole.items())
-    own_texts = [key for key in whole if names.is_caption(key) or plain(key) == "boxes"]
+    own_texts = [
+        key
+        for key, value in whole.items()
+        if names.is_caption(key)
+        or plain(key) == "boxes"
+        or (plain(key) == "phrases" and holds_phrases(value))
+    ]
     holds_records = any(key not in own_texts for key in _containers(whole))
     return named and not holds_records and not any(map(has_suffix, whole))
 

@@ -1,0 +1,182 @@
+"""Training by phrase, in a made-up world whose detector knows a few English nouns and no colour."""
+
+import json
+import shutil
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+import pytest
+from torch.testing import assert_close
+
+import cvae_grounding as cg
+from cvae_grounding.cli import main
+from tests.training.runs import SMALL, finish, last, load, read_json, start
+
+CLASSES = ("dog", "ball", "car", "tree", "boat", "horse", "chair", "lamp", "cake", "kite")
+GERMAN = ("Hund", "Ball", "Wagen", "Baum", "Kahn", "Esel", "Stuhl", "Schirm", "Kuchen", "Ballon")
+JARGON = ("dog", "flange", *CLASSES[2:])
+COLOURS = ("red", "blue")
+BOXES = [[25 * place, 0, 25 * place + 20, 20] for place in range(4)]
+FIT = ("fit", "--config=own-data.yaml", "--data.root=.", "--trainer.max_epochs=1", *SMALL)
+TEST = ("test", "--java=false", "--output_dir=out")
+
+
+def english(names):
+    def caption(first, second, colour):
+        return f"a {COLOURS[colour]} {names[first]}", " is near ", f"a {names[second]}"
+
+    return caption
+
+
+def german(first, second, colour):
+    return f"Ein {GERMAN[first]}", " steht neben ", f"einem {GERMAN[second]}"
+
+
+def write_world(folder, caption, twins=False, pictures=300):
+    """Each picture has four things, and its caption names two. With `twins`, the first has a
+    double in the other colour, but not in training."""
+    rng, rows = np.random.default_rng(0), []
+    weight = np.eye(len(CLASSES), len(CLASSES) + len(COLOURS))
+    with cg.StoreWriter(folder / "features.h5", "made up") as store:
+        store.add_classifier(cg.Classifier(CLASSES, weight, np.zeros(len(CLASSES))))
+        for number in range(pictures):
+            kinds, colours = rng.permutation(len(CLASSES))[:4], rng.integers(2, size=4)
+            if twins and number % 10 < 2:
+                kinds[3], colours[3] = kinds[0], 1 - colours[0]
+            regions = np.hstack([6 * np.eye(len(CLASSES))[kinds], 3 * np.eye(2)[colours]])
+            boxes = rng.permutation(BOXES)
+            noisy, order = regions + 0.02 * rng.normal(size=regions.shape), rng.permutation(4)
+            store.add(str(number), cg.Features((100, 30), boxes[order], noisy[order]))
+            first, link, second = caption(kinds[0], kinds[1], colours[0])
+            text = first + link + second
+            spans = [0, len(first)], [len(first + link), len(text)]
+            phrases = [{"span": span, "box": boxes[n].tolist()} for n, span in enumerate(spans)]
+            split = ("test", "val", *["train"] * 8)[number % 10]
+            rows.append({"id": str(number), "split": split, "caption": text, "phrases": phrases})
+    write_rows(folder, rows)
+    return rows
+
+
+def write_rows(folder, rows):
+    (folder / "captions.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+
+
+def learnt(folder="runs"):
+    return load(folder)["cvae_grounding"]["phrases"]
+
+
+@pytest.fixture(scope="module")
+def coloured(tmp_path_factory):
+    rows = write_world(folder := tmp_path_factory.mktemp("world"), english(CLASSES), True, 600)
+    with chdir(folder):
+        assert main(list(FIT)) == 0
+    return folder, rows
+
+
+def test_captions_teach_colours_and_test_shows_what_that_bought(cli, coloured):
+    output = cli(*TEST, "--ckpt_path", last(coloured[0]), "--report")
+    scores = read_json("out/metrics.json")
+    assert scores["untrained_phrase_accuracy"] < 0.85 < 0.95 < scores["phrase_accuracy"]
+    assert scores["accuracy_per_word"] == pytest.approx(scores["phrase_accuracy"])
+    assert scores["phrases_found"] == 1
+    assert f"{scores['untrained_phrase_accuracy']:.1%} without training" in output.out
+    assert not learnt(coloured[0])["learnt"]["names"]  # the detector reads them all well
+    assert ">a red " in Path("out/report.html").read_text()
+
+
+def test_no_box_or_given_phrase_reaches_training(cli, tmp_path, coloured):
+    folder, rows = coloured
+    shutil.copy(folder / "features.h5", tmp_path)
+    write_rows(tmp_path, [{key: row[key] for key in ("id", "split", "caption")} for row in rows])
+    cli(*FIT)
+    assert_close(learnt()["correction"], learnt(folder)["correction"], rtol=0, atol=0)
+    assert_close(load("runs")["state_dict"], load(folder)["state_dict"], rtol=0, atol=0)
+
+
+def test_two_processes_learn_what_one_does_and_a_resumed_run_keeps_it(cli, tmp_path, coloured):
+    folder, _ = coloured
+    finish(start(*FIT, f"--data.root={folder}", "--trainer.devices=2", cwd=tmp_path))
+    assert_close(learnt()["correction"], learnt(folder)["correction"], rtol=1e-3, atol=1e-4)
+    before = {name: weights.clone() for name, weights in learnt()["correction"].items()}
+    cli("fit", "--resume", "--trainer.max_epochs=2", "--trainer.devices=1")
+    assert load("runs")["epoch"] >= 1
+    assert_close(learnt()["correction"], before, rtol=0, atol=0)
+
+
+def test_a_noun_that_no_caption_had_gets_a_box(coloured):
+    model = cg.load(last(coloured[0]))
+    features = model.open_store(coloured[0] / "features.h5").read("0")
+    result = model.ground(features, "A quokka sleeps")
+    assert [(word.phrase, word.label) for word in result.words] == [("A quokka", "quokka")]
+    with pytest.raises(cg.InputError, match="has no word that this model can ground"):
+        model.ground(features, "It is raining")
+
+
+def test_a_trades_own_word_learns_its_look(cli, tmp_path):
+    write_world(tmp_path, english(JARGON))
+    assert "learn their look from the captions: flange" in cli(*FIT).err
+    cli(*TEST)
+    scores = read_json("out/metrics.json")
+    assert scores["untrained_phrase_accuracy"] < scores["phrase_accuracy"] == 1
+
+
+def test_a_word_that_the_detector_misreads_is_learnt_anew(cli, tmp_path):
+    write_world(tmp_path, english(("ball", "dog", *CLASSES[2:])))
+    cli(*FIT)
+    assert sorted(learnt()["learnt"]["names"]) == ["ball", "dog"]
+    cli(*TEST)
+    assert read_json("out/metrics.json")["phrase_accuracy"] == 1
+
+
+def test_german(cli, tmp_path):
+    write_world(tmp_path, german)
+    output = cli(*FIT, "--data.language=de")
+    assert "match none" not in output.err
+    assert "look like" not in output.err
+    cli(*TEST)
+    assert read_json("out/metrics.json")["phrase_accuracy"] == 1
+
+    model = cg.load(last("runs"))
+    assert set(model.classes) == {name.lower() for name in GERMAN}
+    features = model.open_store("features.h5").read("0")
+    (dog,) = model.ground(features, "Ein Hund").words
+    (compound,) = model.ground(features, "Ein Schlittenhund").words
+    assert compound.box == dog.box
+    (dogs,) = model.ground(features, "Zwei Hunde").words
+    assert (dogs.phrase, dogs.label, len(dogs.members)) == ("Zwei Hunde", "hund", 2)
+
+
+def test_captions_in_another_language_than_the_stated_one_get_a_notice(cli, tmp_path):
+    write_world(tmp_path, german, pictures=30)
+    assert "look like German, not English. If so, pass --data.language de" in cli(*FIT).err
+
+
+def test_a_language_without_a_tagger_grounds_the_listed_words(cli, tmp_path):
+    names = (
+        "chien",
+        "balle",
+        "auto",
+        "arbre",
+        "bateau",
+        "cheval",
+        "chaise",
+        "lampe",
+        "tarte",
+        "cerf",
+    )
+    write_world(tmp_path, lambda a, b, _: (f"un {names[a]}", " devant ", f"un {names[b]}"))
+    assert "--data.classes" in cli(*FIT, "--data.language=other", status=2).err
+    Path("classes.txt").write_text("\n".join(names))
+    cli(*FIT, "--data.language=other", "--data.classes=classes.txt")
+    cli(*TEST)
+    scores = read_json("out/metrics.json")
+    assert scores["phrase_accuracy"] == scores["phrases_found"] == 1
+
+
+def test_a_model_of_single_words_is_scored_on_the_phrases_too(cli, tmp_path):
+    write_world(tmp_path, english(CLASSES), pictures=50)
+    cli(*FIT, "--model.grounding.by=detector")
+    assert "phrases" not in load("runs")["cvae_grounding"]
+    cli(*TEST)
+    assert read_json("out/metrics.json")["phrase_accuracy"] == 1
