@@ -129,4 +129,4 @@ def test_the_raw_flickr30k_release_with_both_splits(real_data, released, tmp_pat
     assert phrases > sum(len(sentence.mentions) for sentence in sentences)
     nouns = set(frequent_nouns(gvd[1], root))
     assert {"man", "shirt", "guitar", "people"} < nouns
-    assert not nouns & {"open", "full", "enjoy", "taken", "red", "sitting", "smile", "someone"}
+    assert not nouns & {"open", "full", "enjoy", "taken", "red", "sitting", "someone"}

@@ -42,3 +42,15 @@ def test_two_men_get_two_boxes_and_each_shirt_lies_on_its_own_man():
     red, blue = [-5, -5, 0, 1], [-5, -5, 0, 0.2]  # and either shirt right
     chosen = assign(np.array([man, red, man, blue]), bonds_of(phrases, boxes))
     assert chosen.tolist() == [right, right_shirt, left, left_shirt]
+
+
+@pytest.mark.parametrize("extents", [[(0, 2), (3, 5)], [(3, 5), (0, 2)]])
+def test_what_is_worn_lies_within_its_wearer_and_not_around(extents):
+    boxes = np.array([[40, 40, 60, 60], [0, 0, 99, 99], [45, 45, 55, 55]], float)
+    phrases = parse(Sentence(tokenize("A dog wearing a coat")), ENGLISH).phrases(extents)
+    scores = {"dog": [5, 0, 0], "coat": [-5, 0.5, 0]}
+    chosen = assign(np.array([scores[p.lemma] for p in phrases]), bonds_of(phrases, boxes))
+    assert {p.lemma: region for p, region in zip(phrases, chosen, strict=True)} == {
+        "dog": 0,
+        "coat": 2,
+    }

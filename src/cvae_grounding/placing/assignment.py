@@ -14,7 +14,7 @@ _BEAM = 32
 _NEIGHBOURS = 12  # a phrase of a very long caption is bound only to this many before it
 
 # Scores are in logits. All were chosen on the val split of Flickr8k-Entities, without training.
-_CONTACT = 1.0  # for a thing that lies wholly within its owner, or its owner within it
+_CONTACT = 1.0  # for lying wholly within the owner or, unless it is worn, around the owner
 _SAME_THING = 1.0  # against two phrases of one noun in regions that overlap ...
 _OVERLAPS = (0.15, 0.45)  # ... rising between these IoUs
 _NESTED, _NESTED_SHARE = 0.5, 0.8  # and against one of those lying this much within the other
@@ -31,15 +31,21 @@ def bonds_of(phrases: Sequence[Phrase], boxes: np.ndarray) -> Bonds:
     alike = -_SAME_THING * np.interp(overlap, _OVERLAPS, (0, 1))
     alike -= _NESTED * (within > _NESTED_SHARE)
     unlike = -_SAME_BOX * (overlap > _SAME_BOX_IOU)
-    owned = unlike + _CONTACT * within
+    touching, worn = unlike + _CONTACT * within, unlike + _CONTACT * shared / areas
     bonds = {}
     for b, later in enumerate(phrases):
         for a in range(max(b - _NEIGHBOURS, 0), b):
             earlier = phrases[a]
             if earlier.start < later.end and later.start < earlier.end:
                 continue  # given phrases that share words may well name one thing
-            is_owned = later.owner == a or earlier.owner == b
-            bond = alike if earlier.lemma == later.lemma else owned if is_owned else unlike
+            if earlier.lemma == later.lemma:
+                bond = alike
+            elif later.owner == a:
+                bond = worn if later.is_worn else touching
+            elif earlier.owner == b:  # given phrases may come in any order
+                bond = worn.T if earlier.is_worn else touching
+            else:
+                bond = unlike
             bonds[a, b] = bond if earlier.count == later.count == 1 else _GROUP * bond
     return bonds
 

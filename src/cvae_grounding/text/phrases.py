@@ -52,6 +52,8 @@ class Phrase:
         governor: The word before the phrase, or "" at the start.
         count: How many things it names; None for an unstated several.
         owner: The index of an earlier phrase that wears, holds or touches it.
+        is_worn: Whether it is worn or held, and so lies within its owner. In "a man in white" and
+            "a man in the sea", either may lie within the other.
     """
 
     start: int
@@ -63,6 +65,7 @@ class Phrase:
     governor: str = ""
     count: int | None = 1
     owner: int | None = None
+    is_worn: bool = False
 
 
 def parse(sentence: Sentence, language: Language) -> "Parse":
@@ -107,7 +110,8 @@ class Parse:
         found: dict[int, Phrase] = {}
         for index in order:
             phrase = self._phrase(*extents[index])
-            found[index] = replace(self._resolved(phrase, found), owner=self._owner(phrase, found))
+            owner, is_worn = self._owner(phrase, found)
+            found[index] = replace(self._resolved(phrase, found), owner=owner, is_worn=is_worn)
         return [found[index] for index in range(len(extents))]
 
     def is_noun(self, index: int) -> bool:
@@ -119,7 +123,7 @@ class Parse:
         while place < len(self._letters):
             match = _PHRASE.match(self._letters, place)
             index = token_at.get(place)
-            if match is None and index and self._is_worn(index):
+            if match is None and index and self._follows_wearing(index):
                 match = _COLOURS.match(self._letters, place)
             end = match.end() if match else place + 1
             stands_in = index is not None and self._stands_in(index)
@@ -137,7 +141,7 @@ class Parse:
         is_mutual = self._words[index : index + 2] == ["one", "another"]
         return self._words[index] in self._language.stand_ins and not is_mutual
 
-    def _is_worn(self, index: int) -> bool:
+    def _follows_wearing(self, index: int) -> bool:
         before = self._words[index - 1]
         return before == "in" or before in self._language.wearing
 
@@ -188,21 +192,21 @@ class Parse:
         meant = next(iter(earlier.values())).lemma
         return replace(phrase, lemma=meant, words=(*phrase.modifiers, meant))
 
-    def _owner(self, phrase: Phrase, earlier: dict[int, Phrase]) -> int | None:
+    def _owner(self, phrase: Phrase, earlier: dict[int, Phrase]) -> tuple[int | None, bool]:
         if not earlier:
-            return None
+            return None, False
         index, previous = next(reversed(earlier.items()))
         between, language = self._words[previous.end : phrase.start], self._language
         wearer = index if previous.owner is None else previous.owner
         roles = self._roles[previous.end : phrase.start]
         if self._roles[phrase.start] == "P" or not language.wearing.isdisjoint(between[-2:]):
-            return wearer
+            return wearer, True
         if roles == "S" or (len(between) == 1 and between[0] in language.touching):
-            return index
+            return index, roles == "S"
         # A list of clothes goes on, unless it comes to someone of the wearer's kind.
         if roles in ("", "J") and earlier[wearer].lemma != phrase.lemma:
-            return previous.owner
-        return None
+            return previous.owner, previous.is_worn
+        return None, False
 
 
 def _letters(words: Sequence[str], tags: Sequence[str], language: Language) -> str:
