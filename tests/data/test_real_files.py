@@ -21,8 +21,9 @@ from cvae_grounding.formats.own.samples import read_captions
 from cvae_grounding.formats.youcook2 import read_split
 from cvae_grounding.io.files import read_json, read_lines
 from cvae_grounding.metrics.phrases import share_found
-from cvae_grounding.text.languages import ENGLISH
+from cvae_grounding.text.languages import ENGLISH, GERMAN
 from cvae_grounding.text.phrases import parse
+from cvae_grounding.text.tagging import apparent_language
 from cvae_grounding.text.tokens import tokenize
 
 
@@ -130,3 +131,12 @@ def test_the_raw_flickr30k_release_with_both_splits(real_data, released, tmp_pat
     nouns = set(frequent_nouns(gvd[1], root))
     assert {"man", "shirt", "guitar", "people"} < nouns
     assert not nouns & {"open", "full", "enjoy", "taken", "red", "sitting", "someone"}
+
+
+def test_german_nouns_are_found_and_the_language_is_told(real_data):
+    samples = read_captions(real_data / "multi30k-german" / "captions.jsonl").samples
+    boxed = [sample for sample in samples if any(one.mentions for one in sample.sentences)]
+    assert share_found(boxed, lambda sentence: parse(sentence, GERMAN).extents) > 0.92
+    assert frequent_nouns(boxed, "here", "de")[:2] in (("mann", "hund"), ("hund", "mann"))
+    words = (token for sample in samples for one in sample.sentences for token in one.tokens)
+    assert apparent_language(words, "en") == "de"

@@ -11,6 +11,7 @@ from torch.testing import assert_close
 
 import cvae_grounding as cg
 from cvae_grounding.cli import main
+from tests.media import write_pictures
 from tests.training.runs import SMALL, finish, last, load, read_json, start
 
 CLASSES = ("dog", "ball", "car", "tree", "boat", "horse", "chair", "lamp", "cake", "kite")
@@ -94,11 +95,14 @@ def test_no_box_or_given_phrase_reaches_training(cli, tmp_path, coloured):
     assert_close(load("runs")["state_dict"], load(folder)["state_dict"], rtol=0, atol=0)
 
 
-def test_two_processes_learn_what_one_does_and_a_resumed_run_keeps_it(cli, tmp_path, coloured):
+def test_two_processes_learn_what_one_does_and_a_resumed_run_keeps_it(
+    cli, tmp_path, coloured, monkeypatch
+):
     folder, _ = coloured
     finish(start(*FIT, f"--data.root={folder}", "--trainer.devices=2", cwd=tmp_path))
     assert_close(learnt()["correction"], learnt(folder)["correction"], rtol=1e-3, atol=1e-4)
     before = {name: weights.clone() for name, weights in learnt()["correction"].items()}
+    monkeypatch.delattr("cvae_grounding.training.module.learn_phrases")
     cli("fit", "--resume", "--trainer.max_epochs=2", "--trainer.devices=1")
     assert load("runs")["epoch"] >= 1
     assert_close(learnt()["correction"], before, rtol=0, atol=0)
@@ -180,3 +184,20 @@ def test_a_model_of_single_words_is_scored_on_the_phrases_too(cli, tmp_path):
     assert "phrases" not in load("runs")["cvae_grounding"]
     cli(*TEST)
     assert read_json("out/metrics.json")["phrase_accuracy"] == 1
+
+    cli("fit", "--resume", "--model.grounding.by=phrase", "--trainer.max_epochs=2")
+    assert learnt()["correction"]
+
+
+def test_a_store_whose_text_encoder_is_gone_trains_on_its_classifier(
+    cli, tmp_path, extract, detector
+):
+    moved = shutil.copytree(detector, tmp_path / "moved")
+    write_pictures(tmp_path / "photos", [f"{name}.png" for name in "abcd"])
+    write_rows(tmp_path, [{"id": name, "caption": "A dog chases a ball"} for name in "abcd"])
+    extract("photos", "--detector", moved)
+    (moved / "config.json").unlink()
+    assert "Only a phrase's noun is read" in cli(*FIT).err
+    model = cg.load(last("runs"))
+    result = model.ground(model.open_store("features.h5").read("a"), "a brown dog")
+    assert [word.phrase for word in result.words] == ["a brown dog"]

@@ -41,6 +41,7 @@ def options_of(run: Run, follow_start: bool = True) -> Options:
     """
     config = {section: run.config.get(section) or {} for section in ("model", "data", "trainer")}
     options = dict(_flatten({"model": _DEFAULTS})) | dict(_flatten(config))
+    options.setdefault("data.language", "en")  # a config may be older than this option too
     if (start := config["model"].get("init_from")) is not None:
         if follow_start and (earlier := run_of(Path(start))) is not None:
             inherited = options_of(Run(earlier), follow_start=False)

@@ -29,7 +29,7 @@ def score_phrases(samples: Iterable[Sample], predictions: Predictions) -> dict[s
     answered = [(mention, word) for mention, word in phrases if word is not None]
     overlaps = iter(word_overlaps(answered))
     hits = [word is not None and next(overlaps) >= _SAME_BOX for _, word in phrases]
-    scores = {"phrase_accuracy": ratio(sum(hits), len(hits))}
+    scores = {"phrase_accuracy": ratio(sum(hits), len(hits))} if hits else {}
     if pairs:
         scores["phrase_pairs"] = ratio(sum(hits[a] and hits[b] for a, b in pairs), len(pairs))
     return scores

@@ -84,7 +84,7 @@ class PhraseModel:
             torch.stack(list(rows)),
             self._ids([noun if noun in self.lexicon.learnt else "" for noun in learnt]),
             self._ids([word for own in modifiers for word in own]).view(len(phrases), -1),
-            self._ids([f"{phrase.governor} _" for phrase in phrases]),
+            self._ids([governor_of(phrase) for phrase in phrases]),
             torch.as_tensor(owners),
         )
 
@@ -124,6 +124,11 @@ class PhraseModel:
         fc7 = state["fc7"] and tuple(tensor.cpu().clone() for tensor in state["fc7"])
         lexicon = Lexicon(state["language"], named, read_text, learnt)
         return cls(lexicon, fc7, tuple(state["words"]), correction)
+
+
+def governor_of(phrase: Phrase) -> str:
+    """Its entry in `words`. The mark keeps the start of a caption, "", apart from padding."""
+    return f"{phrase.governor} _"
 
 
 def detector_alone(

@@ -15,7 +15,7 @@ from cvae_grounding.formats.own.classes import notice_language
 from cvae_grounding.formats.own.rows import Row, Span
 from cvae_grounding.formats.own.samples import read_captions
 from cvae_grounding.formats.own.summary import report_captions
-from cvae_grounding.predict.grounder import Grounder
+from cvae_grounding.predict.grounder import Grounder, ground_prepared, reader_of
 from cvae_grounding.predict.inputs import Album, Input
 from cvae_grounding.predict.job import ANOTHER_LANGUAGE
 from cvae_grounding.predict.output import Output
@@ -53,7 +53,7 @@ def ground_file(
                 for task, prepared in _read(part, model, album, output)
                 for number, sentence in task.sentences.items()
             ]
-            results = model.ground_prepared([(own[2], own[3]) for own in captions])
+            results = ground_prepared(model, [caption[2:] for caption in captions])
             for (number, item, *_), result in zip(captions, results, strict=True):
                 output.add(number, item, result, album)
             bar.update(sum(len(task.sentences) for task in part))
@@ -105,7 +105,7 @@ def _sentences(row: Row) -> list[Sentence]:
 def _parts(tasks: Sequence[_Task], model: Grounder) -> Iterator[list[_Task]]:
     """Pictures go in the extractor's own batches, so a bad one is met before any is worked on."""
     for (stored, video), alike in groupby(tasks, lambda t: (bool(t.item.store), t.item.is_video)):
-        size = _SAMPLES_AT_ONCE if stored else 1 if video else model.reader.extractor.batch_size
+        size = _SAMPLES_AT_ONCE if stored else 1 if video else reader_of(model).extractor.batch_size
         yield from batches(alike, size)
 
 
@@ -113,7 +113,7 @@ def _read(
     tasks: Sequence[_Task], model: Grounder, album: Album, output: Output
 ) -> list[tuple[_Task, Prepared]]:
     """Those tasks that can be read, each with its features."""
-    first, reader = tasks[0], model.reader
+    first, reader = tasks[0], reader_of(model)
     try:
         if first.item.is_video and first.item.store is None:
             return [(first, reader.segment(first.item.path, first.span))]

@@ -70,7 +70,7 @@ class Grounder:
         self.module = module
         self.min_score = min_score
         self._schema = module.schema
-        self.reader = SourceReader(module.schema, str(module.device))
+        self._reader = SourceReader(module.schema, str(module.device))
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -126,7 +126,7 @@ class Grounder:
             pairs = enumerate(zip(sentence, spans, strict=True))
             parsed = [self._parse(text, f"sentence[{at}]", own) for at, (text, own) in pairs]
         if not _is_list(source):
-            prepared = self.reader.read([source], [picture], [""])
+            prepared = self._reader.read([source], [picture], [""])
             results = self._explain(prepared * len(parsed), parsed)
             return results if _is_list(sentence) else results[0]
         if not _is_list(sentence):
@@ -152,7 +152,7 @@ class Grounder:
         """Write a caption and ground it. The arguments are those of `ground`."""
         if _is_list(source):
             return self._run_list(source, None, picture)
-        return self._explain(self.reader.read([source], [picture], [""]), None)[0]
+        return self._explain(self._reader.read([source], [picture], [""]), None)[0]
 
     def open_store(self, path: str | Path) -> FeatureStore:
         """A feature store, refused if it does not fit, and warned of if it was made another way."""
@@ -165,13 +165,7 @@ class Grounder:
         if sentence is not None:
             self._parse(sentence)
         if media:
-            _ = self.reader.extractor
-
-    def ground_prepared(self, pairs: Sequence[tuple[Prepared, Sentence]]) -> list[Result]:
-        """For `predict`: what `reader` has read, with sentences in which nothing need be found."""
-        return self._explain(
-            [p for p, _ in pairs], [self._asked(sentence) for _, sentence in pairs]
-        )
+            _ = self._reader.extractor
 
     def _parse(self, text: str, name: str = "", spans: Spans | None = None) -> Sentence:
         with naming(name):
@@ -222,7 +216,7 @@ class Grounder:
         results = []
         for start in range(0, len(sources), _BATCH_SAMPLES):
             part = slice(start, start + _BATCH_SAMPLES)
-            prepared = self.reader.read(sources[part], backdrops[part], names[part])
+            prepared = self._reader.read(sources[part], backdrops[part], names[part])
             results += self._explain(prepared, None if sentences is None else sentences[part])
         return results
 
@@ -250,6 +244,17 @@ class Grounder:
         self, batch: Batch, sentences: Sequence[Sentence] | None, pictures: Sequence[Frames]
     ) -> list[GroundedPicture]:
         return explain(self.module, batch, sentences, pictures, given_phrases=True)
+
+
+def reader_of(model: Grounder) -> SourceReader:
+    """For a job that reads each source once, and then calls `ground_prepared`."""
+    return model._reader
+
+
+def ground_prepared(model: Grounder, pairs: Sequence[tuple[Prepared, Sentence]]) -> list[Result]:
+    """Unlike `ground`, it takes a sentence in which nothing is found."""
+    sentences = [model._asked(sentence) for _, sentence in pairs]
+    return model._explain([prepared for prepared, _ in pairs], sentences)
 
 
 def _is_list(value: object) -> bool:

@@ -59,9 +59,9 @@ class _Untrained(Grounder):
         self.min_score = None
         self._schema = Schema(vocabulary, replace(layout, extractor=found.extractor))
         self._placer = PhrasePlacer(model, vocabulary, PHRASE_RULE, found.video)
-        self.reader = SourceReader(self._schema, device)
+        self._reader = SourceReader(self._schema, device)
         if isinstance(features, Extractor):
-            self.reader.extractor = features
+            self._reader.extractor = features
 
     @property
     def language(self) -> str:

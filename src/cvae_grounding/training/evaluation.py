@@ -131,7 +131,8 @@ class Evaluation:
             return (
                 score_phrases(samples, predictions["given"]) if has_boxed_phrases(samples) else {}
             )
-        scores = score_phrases(samples, predictions["phrases"])
+        if not (scores := score_phrases(samples, predictions["phrases"])):
+            return {}  # YouCook2's boxes belong to objects, and not to words
         if "untrained" in self._placers:
             own = score_phrases(samples, predictions["untrained"])
             scores |= {f"untrained_{name}": value for name, value in own.items()}

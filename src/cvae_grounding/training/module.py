@@ -175,12 +175,18 @@ class GroundingModule(LightningModule):
         """Of a model that was not trained on phrases, it asks the text encoder, or the network."""
         schema = self._require_schema()
         if self._phrase_model is None:
+            log.info("This model learnt single words, and has learnt nothing about phrases.")
             self._phrase_model = detector_alone(schema.layout, None, self.language)
         return PhrasePlacer(
             self._phrase_model, schema.vocabulary, self.grounding, schema.layout.video
         )
 
     # Making the network
+
+    def prepare_to_resume(self, checkpoint_path: Path) -> None:
+        """Lightning calls `setup` before it reads a checkpoint, which would learn phrases anew."""
+        if self.grounding.by == "phrase":
+            self._load_weights(checkpoints.read_checkpoint(checkpoint_path), checkpoint_path)
 
     def setup(self, stage: str) -> None:
         if self.trainer.precision not in ("32-true", "bf16-mixed", "16-mixed"):
@@ -197,8 +203,7 @@ class GroundingModule(LightningModule):
                 self.data.require_classes_of(self._require_schema(), self.init_from)
                 self._learn_phrases(self._require_schema().vocabulary)
             elif self.schema is None:
-                # A resumed run is about to be given what its checkpoint has learnt.
-                self._build_for(self.data, learn=self.trainer.ckpt_path is None)
+                self._build_for(self.data)
         if self.schema is not None:
             self.data.schema = self.schema
 
@@ -228,8 +233,10 @@ class GroundingModule(LightningModule):
             self.optimisation = checkpoints.as_trained(
                 self.optimisation, "optimisation", entry, path
             )
+            if self._phrase_model is None and self.grounding.by == "phrase":
+                self._learn_phrases(self._require_schema().vocabulary)
 
-    def _build_for(self, data: GroundingDataModule, learn: bool) -> None:
+    def _build_for(self, data: GroundingDataModule) -> None:
         by_phrase = self.grounding.by == "phrase"
         vocabulary = data.build_vocabulary() if by_phrase else data.schema.vocabulary
         if vocabulary.words == (END_WORD, UNKNOWN_WORD):
@@ -237,8 +244,7 @@ class GroundingModule(LightningModule):
                 f"{data.origin}: no word occurs {data.min_count} times in the training captions. "
                 "Add captions, or lower --data.min_count."
             )
-        if learn:
-            self._learn_phrases(vocabulary)
+        self._learn_phrases(vocabulary)
         if self._phrase_model is not None:
             data.schema = data.build_schema(
                 vocabulary, rows_for_classes(self._phrase_model, vocabulary)

@@ -20,7 +20,7 @@ from cvae_grounding.data.phrases import phrases_of
 from cvae_grounding.data.vocabulary import Vocabulary
 from cvae_grounding.extraction.runtime import batches
 from cvae_grounding.model.correction import PhraseCorrection, Queries, Regions
-from cvae_grounding.placing.phrase_model import PhraseModel, detector_alone
+from cvae_grounding.placing.phrase_model import PhraseModel, detector_alone, governor_of
 from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 from cvae_grounding.text.phrases import Phrase
 
@@ -28,7 +28,8 @@ log = logging.getLogger(__name__)
 
 _MOST_SAMPLES = 20_000  # of a larger split, an even spread is read
 _BATCH_SIZE = 32
-_MEASURED_BATCHES = 16
+_READ_AT_ONCE = 512  # samples whose phrases go to the text encoder together
+_MEASURED_BATCHES = 16  # from which the whitenings are set
 _MOST_FRAMES = 4  # of a segment, evenly spread
 _EPOCHS = 6
 _LEARNING_RATE = 3e-3
@@ -129,7 +130,7 @@ def _presence(rows: Tensor, regions: Regions) -> Tensor:
 
 def _with_correction(model: PhraseModel, corpus: _Corpus) -> PhraseModel:
     phrases = [phrase for own in corpus.phrases for phrase in own]
-    uses = Counter(word for p in phrases for word in (*p.modifiers, f"{p.governor} _"))
+    uses = Counter(word for p in phrases for word in (*p.modifiers, governor_of(p)))
     common = (word for word, count in uses.items() if count >= _FEWEST_USES)
     model = replace(model, words=tuple(dict.fromkeys(["", *common, *model.lexicon.learnt])))
     queries = _queries(model, corpus)
@@ -156,7 +157,7 @@ def _with_correction(model: PhraseModel, corpus: _Corpus) -> PhraseModel:
 def _queries(model: PhraseModel, corpus: _Corpus) -> dict[int, Queries]:
     """By picture, its phrases that have a row."""
     queries = {}
-    parts = list(batches(enumerate(corpus.phrases), 16 * _BATCH_SIZE))
+    parts = list(batches(enumerate(corpus.phrases), _READ_AT_ONCE))
     for part in tqdm(parts, "Reading phrases", unit="", leave=False, disable=None):
         rows = iter(model.lexicon.rows([phrase for _, own in part for phrase in own]))
         for picture, own in part:

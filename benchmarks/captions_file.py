@@ -1,0 +1,35 @@
+"""How long `predict --captions` takes for 5,000 captions on a store, from start to finish."""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+_CAPTIONS = 5_000
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("checkpoint")
+    parser.add_argument("store")
+    parser.add_argument("captions", type=Path, help="JSON Lines with `id` and `caption`")
+    options = parser.parse_args()
+    rows = map(json.loads, options.captions.read_text("utf-8").splitlines()[:_CAPTIONS])
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "captions.json")
+        path.write_text(json.dumps([{key: row[key] for key in ("id", "caption")} for row in rows]))
+        command = [sys.executable, "-m", "cvae_grounding", "predict", options.store]
+        command += [f"--captions={path}", f"--output_dir={folder}/out"]
+        for model in ("--untrained", f"--ckpt_path={options.checkpoint}"):
+            started = time.perf_counter()
+            subprocess.run([*command, model], check=True, capture_output=True)
+            seconds = time.perf_counter() - started
+            lines = Path(folder, "out/predictions.jsonl").read_text().count("\n")
+            print(f"{model}: {lines:,} captions in {seconds:.0f} s")
+
+
+if __name__ == "__main__":
+    main()
