@@ -30,7 +30,7 @@ def test_spans_count_the_characters_of_the_caption_as_it_stands(tmp_path):
         rows = [("id", "caption", "phrases"), ("a", TEXT, json.dumps(entries)), ("b", TEXT, "")]
         csv.writer(file, quoting=csv.QUOTE_ALL).writerows(rows)
     first, second = read_captions(tmp_path / "captions.csv").samples
-    assert (first.sentences, second.sentences[0].phrases) == ((sentence,), None)
+    assert (first.sentences[0].phrases, second.sentences[0].phrases) == (sentence.phrases, None)
 
 
 def test_an_empty_list_means_no_phrase_and_another_kind_of_field_is_ignored(tmp_path):

@@ -56,6 +56,8 @@ class GivenPhrase:
 class Sentence:
     """A caption as tokens, with the words to be grounded when it is scored.
 
+    Two are equal if their tokens and mentions are.
+
     Attributes:
         text: The caption as it was written, where that is known.
         phrases: The phrases to ground. The default is to find them.
@@ -64,7 +66,7 @@ class Sentence:
     tokens: tuple[str, ...]
     mentions: tuple[Mention, ...] = ()
     text: str = field(default="", compare=False)
-    phrases: tuple[GivenPhrase, ...] | None = None
+    phrases: tuple[GivenPhrase, ...] | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, slots=True)

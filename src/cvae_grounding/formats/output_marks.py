@@ -16,6 +16,7 @@ from cvae_grounding.io.files import read_text
 
 _REPORT_MARK = "Point at a word, or reach it with the Tab key, to light its box."
 _PREDICTION_KEYS = {"id", "source", "overlay", "caption", "size", "words"}
+_LATER_KEYS = {"text", "error"}  # which the first release did not write
 _OVERLAY = re.compile(r"overlays/[\w-]*\.jpg")
 _MISFITS = (InputError, OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
@@ -27,7 +28,7 @@ def recognise_outputs(folder: Path) -> Iterator[str]:
     yield from _of_test(folder)
     with suppress(*_MISFITS):
         lines = [json.loads(line) for line in read_text(folder / "predictions.jsonl").splitlines()]
-        if lines and all(line.keys() == _PREDICTION_KEYS for line in lines):
+        if lines and all(line.keys() - _LATER_KEYS == _PREDICTION_KEYS for line in lines):
             yield "predictions.jsonl"
             yield from (own for line in lines if _OVERLAY.fullmatch(own := line["overlay"] or ""))
 

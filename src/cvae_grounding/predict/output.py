@@ -73,7 +73,7 @@ class Output:
                 with self._output.writing(overlay):
                     result.save(self.folder / overlay)
             line = {"id": item.id, "source": str(item.path), "overlay": overlay}
-            self.add_line(number, line | result.to_dict())
+            self.add_line(number, line | {"text": result.written} | result.to_dict())
             self.written += 1
             if album.folder is None or result.pictures:
                 self._report.add(item.id if item.store else str(item.path), result)

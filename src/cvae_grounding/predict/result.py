@@ -1,6 +1,7 @@
 """A grounded caption, as users get it."""
 
 import io
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,13 +33,16 @@ class Result(GroundedPicture):
         overlay.save(self.draw(), Path(path))
 
     def to_dict(self) -> dict[str, Any]:
-        """The caption and its boxes, as in a line of `predictions.jsonl`."""
+        """The caption and its boxes, as in a line of `predictions.jsonl`.
+
+        The spans refer to `written`, which that line has as `text`.
+        """
         words = list(map(self._plain, self.words))
-        return {"text": self.written, "caption": self.text, "size": list(self.size), "words": words}
+        return {"caption": self.text, "size": list(self.size), "words": words}
 
     def _plain(self, word: GroundedWord) -> dict[str, Any]:
         plain: dict[str, Any] = {
-            "word": self.tokens[word.position] if word.extent else self.spelling(word),
+            "word": self.spelling(replace(word, extent=None)),
             "phrase": word.phrase,
             "span": word.span and list(word.span),
             "position": word.position,
