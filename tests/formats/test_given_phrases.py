@@ -17,7 +17,7 @@ def read(tmp_path, **fields):
 
 
 def test_spans_count_the_characters_of_the_caption_as_it_stands(tmp_path):
-    entries = [{"span": [17, 22]}, {"span": [1.0, 13], "box": [1, 2, 3, 4]}]
+    entries = [{"span": ["17", "22"]}, {"span": [1.0, 13], "box": [1, 2, 3, 4]}]
     sentence = read(tmp_path, phrases=entries)
     assert sentence.text == TEXT
     assert sentence.phrases == (
@@ -38,6 +38,13 @@ def test_an_empty_list_means_no_phrase_and_another_kind_of_field_is_ignored(tmp_
     assert read(tmp_path, phrases=["a red shirt"]).phrases is None
 
 
+def test_a_span_that_cuts_a_word_gets_a_notice(tmp_path):
+    read(tmp_path, phrases=[{"span": [1, 12]}, {"span": [17, 21]}])
+    (line,) = read_captions(tmp_path / "captions.jsonl").source.reading.notices.lines()
+    assert line.startswith("Check spans that cut a word")
+    assert line.endswith("'a ma'")
+
+
 def test_a_box_of_several_words_knows_where_they_start(tmp_path):
     boxes = [{"word": word, "box": [1, 2, 3, 4]} for word in ("red shirt", "man")]
     assert [m.start for m in read(tmp_path, boxes=boxes).mentions] == [1, None]
@@ -51,7 +58,7 @@ def test_a_box_of_several_words_knows_where_they_start(tmp_path):
         ({"phrases": [{"span": [-3, 5]}]}, "not a part"),
         ({"phrases": [{"span": [12, 14]}]}, "holds no word"),
         ({"phrases": [{"span": [1.5, 5]}]}, "cannot be read"),
-        ({"phrases": [{"span": "1-5"}]}, "cannot be read"),
+        ({"phrases": [{"span": "15"}]}, "cannot be read"),
         ({"phrases": [{"span": [1, 5]}, "a man"]}, "cannot be read"),
         ({"phrases": [{"span": [1, 5], "box": [9, 9, 1, 1]}]}, "a box cannot be read"),
         ({"phrases": [{"span": [1, 5]}], "caption": ["a dog", "a cat"]}, "exactly one caption"),

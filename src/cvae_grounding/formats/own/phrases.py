@@ -2,7 +2,7 @@
 
 import operator
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -46,9 +46,20 @@ def with_phrases(sentence: Sentence, entries: Iterable[Any], where: str) -> Sent
     return replace(sentence, mentions=in_order, phrases=tuple(phrases))
 
 
+def cut_phrases(sentence: Sentence) -> Iterator[str]:
+    """The given phrases that begin or end within a word, as they do if the count is off."""
+    tokens = token_spans(sentence.text) if sentence.phrases else []
+    for phrase in sentence.phrases or ():
+        start, end = phrase.span or (0, len(sentence.text))
+        if tokens[phrase.start][0] < start or end < tokens[phrase.end - 1][1]:
+            yield sentence.text[start:end]
+
+
 def _span(entry: Any, text: str, where: str) -> tuple[int, int]:
     try:
-        start, end = (operator.index(_whole(value)) for value in entry["span"])
+        if isinstance(span := entry["span"], str):
+            raise TypeError
+        start, end = (operator.index(_whole(value)) for value in span)
     except (LookupError, TypeError, ValueError):
         raise InputError(
             f"{where}: the phrase {reprlib.repr(entry)} cannot be read. Write each as "
@@ -63,5 +74,7 @@ def _span(entry: Any, text: str, where: str) -> tuple[int, int]:
 
 
 def _whole(value: Any) -> Any:
-    """pandas writes 12 as 12.0."""
+    """pandas writes 12 as 12.0, and some tools put it in quotes."""
+    if isinstance(value, str):
+        return int(value)
     return int(value) if isinstance(value, float) and value.is_integer() else value

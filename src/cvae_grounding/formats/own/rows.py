@@ -16,7 +16,7 @@ from cvae_grounding.core.samples import Sentence
 from cvae_grounding.formats.own.boxes import mentions_of, parse_entries
 from cvae_grounding.formats.own.fields import Fields
 from cvae_grounding.formats.own.names import SPLITS, is_set, plain, seconds_per_unit
-from cvae_grounding.formats.own.phrases import with_phrases
+from cvae_grounding.formats.own.phrases import cut_phrases, with_phrases
 from cvae_grounding.formats.own.records import Notices, Record
 from cvae_grounding.text.tokens import tokenize
 
@@ -148,14 +148,19 @@ class RowReader:
         given = self._value(record, "phrases")
         phrases = parse_entries(given, "phrases", where)
         if len(sentences) != 1 and (boxes or phrases) and not self._is_flagged(record):
-            kind = "boxes" if boxes else "phrases"
-            raise InputError(
-                f"{where}: has {kind}, so it needs exactly one caption. Split the row."
+            kind, remedy = (
+                "boxes" if boxes else "phrases",
+                "Split the row" if sentences else "Add it",
             )
+            raise InputError(f"{where}: has {kind}, so it needs exactly one caption. {remedy}.")
         if boxes and sentences:
             mentions = mentions_of(boxes, sentences[0].tokens, where)
             sentences = [replace(sentences[0], mentions=mentions)]
-        return sentences if given is None else [with_phrases(s, phrases, where) for s in sentences]
+        if given is not None and len(sentences) == 1:
+            sentences = [with_phrases(sentences[0], phrases, where)]
+            for cut in cut_phrases(sentences[0]):
+                self._notices.add("Check spans that cut a word", f"{where}, {cut[:60]!r}")
+        return sentences
 
     def _split(self, record: Record) -> str | None:
         if (split := self._value(record, "split")) is None:
