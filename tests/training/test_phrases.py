@@ -201,3 +201,9 @@ def test_a_store_whose_text_encoder_is_gone_trains_on_its_classifier(
     model = cg.load(last("runs"))
     result = model.ground(model.open_store("features.h5").read("a"), "a brown dog")
     assert [word.phrase for word in result.words] == ["a brown dog"]
+
+
+def test_fine_tuning_learns_the_new_datas_words(cli, tmp_path, coloured):
+    write_world(tmp_path, english(JARGON))
+    cli(*FIT, "--model.init_from", last(coloured[0]))
+    assert learnt()["learnt"]["names"] == ("flange",)

@@ -255,6 +255,8 @@ class GroundingModule(LightningModule):
         data = self.data
         self.language = data.language
         if self.grounding.by == "phrase":
+            if self.schema is not None:
+                data.schema = self.schema  # which refuses features that do not fit
             # A model that goes on from a checkpoint reads only the features that it did.
             layout = (self.schema or data.source).layout
             appearance = self.architecture.use_appearance and layout.appearance_width > 0
