@@ -76,5 +76,6 @@ def _answer(mention: Mention, sentence: GroundedSentence) -> GroundedWord | None
 
 
 def _look_alike(a: Mention, b: Mention) -> bool:
-    overlaps = iou(as_array(a.boxes)[:, None], as_array(b.boxes))
-    return a.label == b.label and bool(overlaps.max() < _SAME_BOX)
+    if a.label != b.label:
+        return False
+    return bool(iou(as_array(a.boxes)[:, None], as_array(b.boxes)).max() < _SAME_BOX)

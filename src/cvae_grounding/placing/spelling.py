@@ -15,6 +15,11 @@ def as_written(sentence: Sentence) -> str:
     return sentence.text if _has_text(sentence) else " ".join(sentence.tokens)
 
 
+def extent_of(word: GroundedWord, tokens: Sequence[str]) -> tuple[int, int]:
+    """The tokens `start:end` of its phrase, or else of its class, such as "traffic light"."""
+    return word.extent or (start_of(word.label, tokens, word.position), word.position + 1)
+
+
 def spelt(sentence: Sentence, words: Sequence[GroundedWord]) -> tuple[GroundedWord, ...]:
     """The words with their `phrase` and `span`. A span that was given comes back as it was."""
     text, tokens = as_written(sentence), sentence.tokens
@@ -25,7 +30,7 @@ def spelt(sentence: Sentence, words: Sequence[GroundedWord]) -> tuple[GroundedWo
         spans = [(end - 1 - len(token), end - 1) for token, end in zip(tokens, ends, strict=True)]
     given, result = iter(sentence.phrases or ()), []
     for word in words:
-        start, end = word.extent or (start_of(word.label, tokens, word.position), word.position + 1)
+        start, end = extent_of(word, tokens)
         own = next(given, None) if word.extent else None  # given phrases are placed in their order
         span = own.span if own and own.span else (spans[start][0], spans[end - 1][1])
         result.append(replace(word, phrase=text[span[0] : span[1]], span=span))

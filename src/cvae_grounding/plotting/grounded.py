@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from cvae_grounding.core.predictions import GroundedWord
+from cvae_grounding.placing.spelling import extent_of
 from cvae_grounding.plotting.frames import Frames
-from cvae_grounding.text.english import start_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,16 +38,13 @@ class GroundedPicture:
 
     def spelling(self, word: GroundedWord) -> str:
         """The tokens of the word's phrase, or of a class such as "traffic light"."""
-        return " ".join(self.tokens[slice(*self._extent(word))])
+        return " ".join(self.tokens[slice(*extent_of(word, self.tokens))])
 
     def pieces(self) -> dict[int, str]:
         """The caption by position, with the tokens of each phrase joined at its noun."""
         pieces = dict(enumerate(self.tokens))
         for word in self.words:
-            for position in range(*self._extent(word)):
+            for position in range(*extent_of(word, self.tokens)):
                 pieces.pop(position, None)
         pieces |= {word.position: self.spelling(word) for word in self.words}
         return dict(sorted(pieces.items()))
-
-    def _extent(self, word: GroundedWord) -> tuple[int, int]:
-        return word.extent or (start_of(word.label, self.tokens, word.position), word.position + 1)

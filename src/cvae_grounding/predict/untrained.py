@@ -1,7 +1,6 @@
 """Grounding with the detector and the rules alone."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
 
@@ -54,10 +53,15 @@ class _Untrained(Grounder):
                 "encoder, so nothing can be grounded without training. Make a store with "
                 "`cvae-ground extract`, or train on this one."
             )
-        layout = FeatureLayout(found.region_width, video=found.video, provenance=found.provenance)
+        layout = FeatureLayout(
+            found.region_width,
+            video=found.video,
+            provenance=found.provenance,
+            extractor=found.extractor,
+        )
         vocabulary = Vocabulary((END_WORD, UNKNOWN_WORD), ())
         self.min_score = None
-        self._schema = Schema(vocabulary, replace(layout, extractor=found.extractor))
+        self._schema = Schema(vocabulary, layout)
         self._placer = PhrasePlacer(model, vocabulary, PHRASE_RULE, found.video)
         self._reader = SourceReader(self._schema, device)
         if isinstance(features, Extractor):

@@ -12,6 +12,7 @@ from cvae_grounding.text.languages import ENGLISH, LANGUAGES, Language
 from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 
 _LONGEST_WORD = 40  # the tagger's time grows fast with a word's length, so it reads only the end
+_MOSTLY_CAPITALS = 0.7  # with this share of its words capitalised, a text is a title
 _CACHED_WORDS = 100_000
 _EVERYDAY = frozenset(EVERYDAY_NOUNS)
 
@@ -25,7 +26,7 @@ _SURELY, _HARDLY = 0.75, 0.55
 def tag(words: Sequence[str], language: Language) -> list[str]:
     """Each word's tag. Capitals count only where some words have one and most do not."""
     capitals = sum(word[:1].isupper() for word in words[1:])
-    cased = 0 < capitals < 0.7 * len(words)
+    cased = 0 < capitals < _MOSTLY_CAPITALS * len(words)
     return _tagger(language).tag_sent([w[-_LONGEST_WORD:] or "-" for w in words], 0, cased)
 
 

@@ -139,8 +139,8 @@ class Evaluation:
             for kind, rule in rules.items():
                 if rule.by != "phrase":
                     placed[kind] = place_words(alignments, given, rule, visual)
-        if any(given) and self._phrases:
-            placed |= self._phrases.given(alignments, given, visual, scored and self._has_boxes)
+            if self._phrases:
+                placed |= self._phrases.given(alignments, given, visual, scored and self._has_boxes)
         written = write_captions(self.network, scene, self.decoding, self.schema.vocabulary)
         if self._phrases:
             placed["generated"] = self._phrases.written(*written, visual, scored)
