@@ -9,7 +9,7 @@ from cvae_grounding.extraction.annotations import Annotations
 from cvae_grounding.extraction.settings import DEFAULT_APPEARANCE, ExtractorSettings, Precision
 from cvae_grounding.io.videos import FrameRule
 
-_DETECTOR_OPTIONS = ("detector", "size", "regions", "segments", "frames", "shard")
+_DETECTOR_OPTIONS = ("detector", "size", "regions", "segments", "frames", "fps", "shard")
 
 
 def main(args: Sequence[str]) -> None:
@@ -19,6 +19,8 @@ def main(args: Sequence[str]) -> None:
         parser.error("--batch_size must be 1 or more")
     if options.classes and options.captions:
         parser.error("give --classes or --captions, not both")
+    if options.frames and options.fps is not None:
+        parser.error("give --frames or --fps, not both")
     if options.fields and not (options.captions or options.segments):
         parser.error("--fields needs --captions or --segments")
     adds = options.cnn or options.appearance
@@ -51,7 +53,7 @@ def main(args: Sequence[str]) -> None:
     else:
         chosen = {
             name: value
-            for name in ("detector", "size", "regions", "cnn", "appearance", "precision")
+            for name in ("detector", "size", "regions", "cnn", "appearance", "precision", "fps")
             if (value := getattr(options, name)) is not None
         }
         job = planning.extract(
@@ -137,6 +139,7 @@ def _parser() -> argparse.ArgumentParser:
         choices=get_args(FrameRule),
         help="10 frames a segment, or one a second (the default with YouCook2's annotations)",
     )
+    add("--fps", type=float, help="or this many frames a second")
 
     add = parser.add_argument_group("speed").add_argument
     add("--device", help="a torch device (the GPU if there is one)")

@@ -27,6 +27,9 @@ MAX_CONFIG_DEPTH = 50
 MAX_REGIONS = 50_000
 """Of one picture, or of one segment over all its frames. YouCook2's longest has 5,280."""
 
+MAX_FPS = 240
+"""Frames looked at in each second of video."""
+
 MAX_PICTURE_PIXELS = 150_000_000
 """Of one picture or frame."""
 
@@ -57,7 +60,7 @@ def check_regions(count: int, where: object) -> None:
     if count > MAX_REGIONS:
         raise InputError(
             f"{where}: {count:,} regions in one sample; the limit is {MAX_REGIONS:,}. "
-            "Keep fewer regions, or cut the video into shorter segments."
+            "Keep fewer regions or frames, or cut the video into shorter segments."
         )
 
 
@@ -68,3 +71,17 @@ def check_picture(size: tuple[int, int], where: object) -> None:
             f"{where}: {size[0]:,} × {size[1]:,} pixels; the limit is "
             f"{MAX_PICTURE_PIXELS:,} in all. Scale it down."
         )
+
+
+def check_fps(fps: float | None) -> None:
+    """Refuse a number of frames a second that no video can give."""
+    if fps is not None and not 0 < fps <= MAX_FPS:
+        raise InputError(
+            f"fps: {fps:g} frames a second. Choose more than 0 and up to {MAX_FPS}, such as 2."
+        )
+
+
+def check_confidence(value: float, name: str) -> None:
+    """Refuse a threshold that no confidence can be compared with, such as a percentage."""
+    if not 0 <= value <= 1:
+        raise InputError(f"{name}: {value:g} is not a chance. Give one from 0 to 1, such as 0.7.")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.timing import Timing
 from cvae_grounding.extraction.runtime import batches
 from cvae_grounding.extraction.squashing import Decoder, Size, Squashed, squash
 from cvae_grounding.io.videos import Video
@@ -17,10 +18,11 @@ T = TypeVar("T")
 
 
 class Cut(NamedTuple):
-    """Where a segment lies: the times of its frames, and its `Features.position`."""
+    """Where a segment lies: the times of its frames, its `Features.position`, its video's rate."""
 
     times: Sequence[float]
     position: Sequence[float]
+    frame_rate: float = 0.0
 
 
 class Unreadable(NamedTuple):
@@ -54,8 +56,20 @@ class Segment(NamedTuple):
     """`frames` must be used before the next segment is asked for, and may raise `InputError`."""
 
     id: str
-    position: Sequence[float]
+    cut: Cut
     frames: Iterator[Squashed]
+    shots: list[int]  # of the frames that have been used
+
+    @property
+    def timing(self) -> Timing:
+        return Timing(tuple(self.cut.times), tuple(self.shots), self.cut.frame_rate)
+
+
+def noting_shots(frames: Iterable[tuple[T, int]], shots: list[int]) -> Iterator[T]:
+    """The pictures of `frames`. The shot of each is added to `shots` as it passes."""
+    for picture, shot in frames:
+        shots.append(shot)
+        yield picture
 
 
 def segments(
@@ -67,17 +81,18 @@ def segments(
             if isinstance(head, Unreadable):
                 yield head
             else:
-                sample_id, position = head
-                yield Segment(sample_id, position, (_or_raise(picture) for _, picture in group))
+                shots: list[int] = []
+                yield Segment(*head, noting_shots((_or_raise(f) for _, f in group), shots), shots)
 
 
-_Head = tuple[str, Sequence[float]] | Unreadable
+_Head = tuple[str, Cut] | Unreadable
+_Frame = tuple[Squashed, int]  # and its shot
 
 
 def _frames(
     files: Mapping[str, Path], cut: Callable[[Video, str], Cut], sizes: Sequence[Size]
-) -> Generator[tuple[_Head, Squashed | InputError]]:
-    """Each frame, or the error in its place, after its segment's id and position."""
+) -> Generator[tuple[_Head, _Frame | InputError]]:
+    """Each frame, or the error in its place, after its segment's id and cut."""
     by_video: dict[Path, list[str]] = {}
     for sample_id, path in files.items():
         by_video.setdefault(path, []).append(sample_id)
@@ -89,19 +104,19 @@ def _frames(
             continue
         with video:
             for sample_id in ids:
-                position: Sequence[float] = ()
+                where = Cut((), ())
                 try:
-                    times, position = cut(video, sample_id)
-                    for image in video.frames(times):
-                        yield (sample_id, position), squash(image, sizes)
+                    where = cut(video, sample_id)
+                    for image, shot in video.frames_in_shots(where.times):
+                        yield (sample_id, where), (squash(image, sizes), shot)
                 except InputError as error:
-                    yield (sample_id, position), error
+                    yield (sample_id, where), error
 
 
-def _or_raise(picture: Squashed | InputError) -> Squashed:
-    if isinstance(picture, InputError):
-        raise picture
-    return picture
+def _or_raise(frame: _Frame | InputError) -> _Frame:
+    if isinstance(frame, InputError):
+        raise frame
+    return frame
 
 
 def _read_ahead(items: Generator[T], count: int) -> Generator[T]:

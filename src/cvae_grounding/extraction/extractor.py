@@ -10,15 +10,17 @@ from PIL import Image
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.layout import FeatureLayout
-from cvae_grounding.core.limits import check_regions
+from cvae_grounding.core.limits import check_fps, check_regions
+from cvae_grounding.core.timing import Timing
 from cvae_grounding.extraction.additions import Additions, join_appearance
+from cvae_grounding.extraction.decoding import noting_shots
 from cvae_grounding.extraction.detector import Detector
 from cvae_grounding.extraction.runtime import Runtime, batches
 from cvae_grounding.extraction.settings import ExtractorSettings, located
 from cvae_grounding.extraction.squashing import Squashed, squash
 from cvae_grounding.features.sample import Classifier, Features
 from cvae_grounding.io.media import Media, resolve
-from cvae_grounding.io.videos import Video, frame_times
+from cvae_grounding.io.videos import Video, frame_count, middles
 
 _OVERRUN = 5.0  # seconds; a copy of a video is often a little shorter than its annotations say
 _WHOLE_VIDEO = (0, 1, 0, 1)  # as a `Features.position`: segment 0 of 1, from start to end
@@ -85,23 +87,34 @@ class Extractor:
             return [_join([picture], _WHOLE_VIDEO) for picture in features]
         return features
 
-    def video(self, path: str | Path, span: tuple[float, float] | None = None) -> Features:
-        """The features of a video file, or of one segment of it, from and to these seconds."""
+    def video(
+        self, path: str | Path, span: tuple[float, float] | None = None, fps: float | None = None
+    ) -> Features:
+        """The features of a video file, or of one segment of it, from and to these seconds.
+
+        `fps` is how many frames of each second to look at, in place of the settings' choice.
+        """
+        shots: list[int] = []
         with Video(Path(path).expanduser()) as video:
             span = span or (video.start, video.duration)
-            frames = video.frames(self.frame_times(video, span))
-            return self.frames(frames, (0, 1, *video.fractions(span)))
+            times = self.frame_times(video, span, fps)
+            frames = noting_shots(video.frames_in_shots(times), shots)
+            features = self.frames(frames, (0, 1, *video.fractions(span)))
+        return replace(features, timing=Timing(tuple(times), tuple(shots), video.frame_rate))
 
-    def frame_times(self, video: Video, span: tuple[float, float]) -> list[float]:
+    def frame_times(
+        self, video: Video, span: tuple[float, float], fps: float | None = None
+    ) -> list[float]:
         """The seconds at which a segment's frames are taken."""
         if not 0 <= span[0] <= span[1] <= video.duration + _OVERRUN or span[0] > video.duration:
             raise InputError(
                 f"{video.path}: lasts {video.duration:g} s, so it has no segment from {span[0]:g} "
                 f"to {span[1]:g} s. Check the times, and that the video is whole."
             )
-        times = frame_times(span, self.settings.frames)
-        check_regions(len(times) * self.settings.regions, video.path)
-        return times
+        check_fps(fps)
+        count = frame_count(span, self.settings.frames, fps or self.settings.fps)
+        check_regions(count * self.settings.regions, video.path)
+        return middles(span, count)
 
     def frames(
         self, images: Iterable[Image.Image | Squashed], position: Sequence[float]

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -78,7 +79,7 @@ class Job:
             name, index = split_segment_id(sample_id)
             span = (segments.get(name) or {0: (video.start, video.duration)})[index]
             position = (index, counts[name], *video.fractions(span))
-            return Cut(extractor.frame_times(video, span), position)
+            return Cut(extractor.frame_times(video, span), position, video.frame_rate)
 
         paths, stamps = {}, {}
         for name, stamp in file_stamps(files).items():
@@ -86,13 +87,17 @@ class Job:
             for index in sorted(spans):
                 paths[segment_id(name, index)] = files[name]
                 stamps[segment_id(name, index)] = f"{stamp} {spans[index]} of {counts[name]}"
-        with self._extracting(extractor, classifier, stamps):
-            self._each_segment(
-                paths,
-                cut,
-                extractor.input_sizes,
-                lambda segment: extractor.frames(segment.frames, segment.position),
-            )
+
+        def extract(segment: Segment) -> Features:
+            if segment.id in kept and self._earlier is not None:
+                deque(segment.frames, maxlen=0)  # they are decoded only for their timing
+                features = self._earlier.read(segment.id)
+            else:
+                features = extractor.frames(segment.frames, segment.cut.position)
+            return replace(features, timing=segment.timing)
+
+        with self._extracting(extractor, classifier, stamps) as kept:
+            self._each_segment(paths, cut, extractor.input_sizes, extract)
 
     def copy(self, stores: Sequence[FeatureStore], classifier: Classifier | None) -> None:
         """The samples of stores that were made alike, with this classifier."""
@@ -100,11 +105,13 @@ class Job:
         known = {name: stamp for s in stores for name, stamp in read_origin(s).stamps.items()}
         stamps = {sample_id: known.get(sample_id, "") for sample_id in sources} if known else {}
         layout, dtype = stores[0].layout, _dtype(stores)
+        timed = all(store.timing(next(iter(store.ids))) for store in stores)
         inputs = [(store.path.resolve(), file_stamp(store.path)) for store in stores]
         with self._writing(layout, classifier, inputs, stamps, len(sources), dtype, "Copying"):
             for sample_id, store in sources.items():
                 if sample_id not in self._writer.ids:
-                    self._add(sample_id, store.read(sample_id))
+                    features = store.read(sample_id)
+                    self._add(sample_id, features if timed else replace(features, timing=None))
 
     def add(
         self,
@@ -143,8 +150,11 @@ class Job:
     @contextmanager
     def _extracting(
         self, extractor: Extractor, classifier: Classifier, stamps: Mapping[str, str]
-    ) -> Iterator[None]:
-        """Writing, with the earlier store's unchanged samples already in place."""
+    ) -> Iterator[set[str]]:
+        """Writing, with the ids of the earlier store's unchanged samples.
+
+        Those are already in place, except for segments whose timing that store lacks.
+        """
         settings, earlier, kept = extractor.settings, self._earlier, []
         if earlier is not None and reusable(earlier, settings, self._any_names):
             before = read_origin(earlier).stamps
@@ -158,10 +168,12 @@ class Job:
             settings = replace(settings, names=ExtractorSettings.names)
         with self._writing(extractor.layout, classifier, settings, stamps, len(stamps)):
             for sample_id in kept:
-                if earlier is not None and sample_id not in self._writer.ids:
+                if earlier is None or sample_id in self._writer.ids:
+                    continue
+                if not settings.video or earlier.timing(sample_id) is not None:
                     self._add(sample_id, earlier.read(sample_id))
             self._progress.reset(len(stamps) - len(self._writer.ids))  # for an honest forecast
-            yield
+            yield set(kept)
 
     @contextmanager
     def _writing(

@@ -47,7 +47,7 @@ def extract(
     """Run the detector on the pictures in `source`, or on its videos."""
     earlier = replaceable(output, shard)
     files, video = _media(
-        source, bool(annotations.segments or frames), [*annotations.paths, output]
+        source, bool(annotations.segments or frames or settings.fps), [*annotations.paths, output]
     )
     ids, spans, rule = set(files), {}, settings.frames
     if (segments := annotations.read_segments(files, source)) is not None:

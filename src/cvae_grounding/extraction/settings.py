@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal, Self, get_args
 
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.core.limits import check_regions
+from cvae_grounding.core.limits import check_fps, check_regions
 from cvae_grounding.io.videos import FrameRule
 from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 
@@ -35,6 +35,7 @@ class ExtractorSettings:
         precision: The type in which the networks' trunks compute. `auto` is the fastest that the
             device has.
         appearance: A SigLIP model, by name or folder, that says what each region looks like.
+        fps: The frames to take of each second of video, in place of the rule `frames`.
     """
 
     detector: str = "google/owlvit-base-patch32"
@@ -46,6 +47,7 @@ class ExtractorSettings:
     frames: FrameRule = "activitynet"
     precision: Precision = "auto"
     appearance: str | None = None
+    fps: float | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.names, str):
@@ -56,6 +58,7 @@ class ExtractorSettings:
         if self.regions < 1 or not self.names:
             raise InputError("regions, names: at least one of each is needed.")
         check_regions(self.regions, "regions")
+        check_fps(self.fps)
         for name, choices in (("frames", get_args(FrameRule)), ("precision", get_args(Precision))):
             if getattr(self, name) not in choices:
                 raise InputError(f"{name}: {getattr(self, name)!r} is not one of {choices}.")
@@ -74,7 +77,10 @@ class ExtractorSettings:
         return [name for name, value in vars(self).items() if value != getattr(other, name)]
 
     def to_json(self) -> str:
-        return json.dumps({"version": _VERSION, **asdict(self)})
+        values = {"version": _VERSION, **asdict(self)}
+        if self.fps is None:  # so that shards made with and without this setting can be joined
+            del values["fps"]
+        return json.dumps(values)
 
     @classmethod
     def from_json(cls, text: str) -> Self:

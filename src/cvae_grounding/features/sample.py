@@ -9,6 +9,7 @@ from cvae_grounding.core.arrays import to_array
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.core.limits import check_regions
+from cvae_grounding.core.timing import Timing
 
 _ARRAYS = (
     "boxes",
@@ -41,6 +42,7 @@ class Features:
         position: (4,) segment index, segments in the video, and start and end as fractions.
         appearance: (M, A) what each region looks like, from an image-text model.
         global_appearance: (A,) the same of the whole. It comes with `appearance`.
+        timing: When each frame is shown, and in which shot, where that is known.
     """
 
     size: tuple[int, int]
@@ -54,6 +56,7 @@ class Features:
     position: np.ndarray | None = None
     appearance: np.ndarray | None = None
     global_appearance: np.ndarray | None = None
+    timing: Timing | None = None
 
     def __post_init__(self) -> None:
         for name in _ARRAYS:

@@ -12,6 +12,7 @@ import numpy as np
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.core.limits import check_regions
+from cvae_grounding.core.timing import Timing
 from cvae_grounding.features.sample import Classifier, Features, require_finite
 from cvae_grounding.features.source import FeatureSource
 from cvae_grounding.io.files import require_file
@@ -29,6 +30,9 @@ _OPTIONAL = {
     "frame_counts": "N",
     "grid_counts": "N",
     "positions": "N4",
+    "seconds": "NF",
+    "shots": "NF",
+    "frame_rates": "N",
     "appearance": "NMA",
     "global_appearance": "NA",
     "stamps": "N",
@@ -52,8 +56,9 @@ _GROUPS = {
 }
 _APPEARANCE = ("appearance", "global_appearance")
 _FEATURES = ("regions", "global", "grid", *_APPEARANCE)
+_TIMING = ("seconds", "shots", "frame_rates")
 _STREAMED = ("boxes", "scores", "frames", *_FEATURES)
-_HELD = ("sizes", "counts", "frame_counts", "grid_counts", "positions")
+_HELD = ("sizes", "counts", "frame_counts", "grid_counts", "positions", *_TIMING)
 
 
 class FeatureStore(FeatureSource):
@@ -126,6 +131,7 @@ class FeatureStore(FeatureSource):
                 position=None if positions is None else positions[row].astype(np.float32),
                 appearance=self._feature("appearance", row, chosen),
                 global_appearance=self._feature("global_appearance", row, slice(None)),
+                timing=self.timing(sample_id),
             )
         return require_finite(features, self.path, sample_id)
 
@@ -138,6 +144,15 @@ class FeatureStore(FeatureSource):
         with self._reading():
             frames = self._datasets()["frames"][row, : int(self._held["counts"][row])]
             return int(frames.max(initial=0)) + 1
+
+    def timing(self, sample_id: str) -> Timing | None:
+        if "seconds" not in self._held:
+            return None
+        row, count = self._row(sample_id), self.frame_count(sample_id)
+        seconds, shots = (tuple(self._held[n][row, :count].tolist()) for n in ("seconds", "shots"))
+        if len(seconds) < count or not np.isfinite(seconds).all() or (np.diff(seconds) < 0).any():
+            raise self._malformed(f"the `seconds` of {sample_id!r} must rise, one for each frame")
+        return Timing(seconds, shots, float(self._held["frame_rates"][row]))
 
     def has_regions(self, sample_id: str) -> bool:
         return sample_id in self._rows and bool(self._held["counts"][self._rows[sample_id]])
@@ -253,8 +268,9 @@ def _is_needed(name: str, file: h5py.File) -> bool:
     if name.endswith("_scale"):
         scaled = file.get(name.removesuffix("_scale"))
         return scaled is not None and scaled.dtype == np.int8
-    if name in _APPEARANCE:
-        return any(part in file for part in _APPEARANCE)
+    for together in (_APPEARANCE, _TIMING):
+        if name in together:
+            return any(part in file for part in together)
     return name in _REQUIRED or ("/" in name and name.partition("/")[0] in file)
 
 

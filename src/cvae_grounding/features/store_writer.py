@@ -24,7 +24,7 @@ from cvae_grounding.io.signals import uninterrupted
 
 _COMMIT_EVERY = 32
 _CHUNK_BYTES = 2**18
-_RAGGED = ("boxes", "regions", "scores", "frames", "grid", "appearance")
+_RAGGED = ("boxes", "regions", "scores", "frames", "grid", "appearance", "seconds", "shots")
 
 
 class StoreWriter:
@@ -137,6 +137,7 @@ class StoreWriter:
             )
         require_whole_appearance(stored, f"{self.path}: {sample_id!r}")
         require_finite(stored, self.path, sample_id)
+        seconds, shots, frame_rate = stored.timing or (None, None, None)
         parts = {
             "ids": (sample_id, h5py.string_dtype()),
             "sizes": (stored.size, np.int32),
@@ -150,6 +151,9 @@ class StoreWriter:
             "frames": (stored.frames, np.int32),
             "frame_counts": (None if stored.frames is None else stored.frame_count, np.int32),
             "positions": (stored.position, np.float32),
+            "seconds": (seconds, np.float64),
+            "shots": (shots, np.int32),
+            "frame_rates": (frame_rate, np.float64),
             "appearance": (stored.appearance, self._dtype),
             "global_appearance": (stored.global_appearance, self._dtype),
             "stamps": (self._stamps.get(sample_id), h5py.string_dtype()),

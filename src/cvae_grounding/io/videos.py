@@ -1,11 +1,11 @@
 """Choosing a segment's frames and decoding them."""
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import TracebackType
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from PIL import Image
 
@@ -13,6 +13,7 @@ from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.limits import check_picture
 from cvae_grounding.io.extra import needing_extra
 from cvae_grounding.io.files import require_file
+from cvae_grounding.io.shots import ShotCounter
 
 VIDEO_SUFFIXES = frozenset(
     """
@@ -28,6 +29,7 @@ FrameRule = Literal["activitynet", "youcook2"]
 _SEEK_BEYOND = 5.0
 # Encoders start sound and picture up to this many seconds apart, without meaning a delay.
 _SAME_START = 0.25
+_USUAL_RATE = 25  # frames a second; FFmpeg too assumes it where a file states none
 
 _STATED_LENGTH = ("avi", "mov")  # formats that state the picture's own length, and rightly
 _GUESSED_LENGTH = ("mpeg", "mpegts")  # FFmpeg estimates the length of these
@@ -45,9 +47,23 @@ _AS_SHOWN = {
 }
 
 
+class Frame(NamedTuple):
+    """A picture of a video, and how many cuts have come since the first that was asked for."""
+
+    image: Image.Image
+    shot: int
+
+
+def frame_count(span: tuple[float, float], rule: FrameRule, fps: float | None = None) -> int:
+    """`fps` a second or, without it, 10 in all for ActivityNet and one a second for YouCook2."""
+    if fps is None and rule == "activitynet":
+        return 10
+    return max(1, round((span[1] - span[0]) * (fps or 1)))
+
+
 def frame_times(span: tuple[float, float], rule: FrameRule) -> list[float]:
-    """The middles of equal parts of a span: 10 parts for ActivityNet, one a second for YouCook2."""
-    return middles(span, 10 if rule == "activitynet" else max(1, round(span[1] - span[0])))
+    """The middles of equal parts of a span."""
+    return middles(span, frame_count(span, rule))
 
 
 def middles(span: tuple[float, float], count: int) -> list[float]:
@@ -61,6 +77,7 @@ class Video:
     Attributes:
         start: When its picture begins: 0, unless the sound begins earlier.
         duration: When its picture ends.
+        frame_rate: Its frames a second, on average.
     """
 
     def __init__(self, path: str | Path) -> None:
@@ -96,18 +113,28 @@ class Video:
 
     def frames(self, times: Sequence[float]) -> Iterator[Image.Image]:
         """The frame on show at each of the rising `times`; past the end, the last one."""
+        return (frame.image for frame in self.frames_in_shots(times))
+
+    def frames_in_shots(self, times: Iterable[float]) -> Iterator[Frame]:
+        """As `frames`. Cuts are looked for in all the frames between those too."""
         decoded: Iterator[tuple[float, Any]] = iter(())
-        shown = coming = None
+        shown = coming = seen = None
+        shots = ShotCounter()
         with self._decoding():
             for time in times:
+                is_first = shown is None
                 if shown is None or (coming is not None and time > coming[0] + _SEEK_BEYOND):
                     shown, decoded = self._seek(time)
                     coming = next(decoded, None)
                 while coming is not None and coming[0] <= time + 1e-6:
                     shown, coming = coming, next(decoded, None)
+                    if not is_first and coming is not None and coming[0] <= time + 1e-6:
+                        shots.see(shown[1])
                 if coming is None and shown[0] < min(time, self.duration) - _SEEK_BEYOND:
                     raise self._unreadable(f"its frames stop at {shown[0]:.1f} s")
-                yield self._as_shown(shown[1])
+                if shown is not seen:
+                    shots.see((seen := shown)[1])
+                yield Frame(self._as_shown(shown[1]), shots.shot)
 
     def _describe(self) -> None:
         stream: Any = self._container.streams.best("video")
@@ -116,6 +143,7 @@ class Video:
         check_picture((stream.width, stream.height), self.path)
         stream.thread_type = "AUTO"
         self._stream, self._format = stream, self._container.format.name.partition(",")[0]
+        self.frame_rate = float(stream.average_rate or stream.guessed_rate or _USUAL_RATE)
         self._pixel_aspect = stream.sample_aspect_ratio or 1
         check_picture((round(stream.width * self._pixel_aspect), stream.height), self.path)
         self._origin, self.start = stream.start_time or 0, 0.0
