@@ -16,6 +16,8 @@ from .data.dataset import DatasetDataModule as DatasetDataModule
 from .data.demo import DemoDataModule as DemoDataModule
 from .data.flickr30k import Flickr30kDataModule as Flickr30kDataModule
 from .data.youcook2 import YouCook2DataModule as YouCook2DataModule
+from .exporting.dataset import ExportSummary as ExportSummary
+from .exporting.job import export as export
 from .extraction.extractor import Extractor as Extractor
 from .extraction.settings import ExtractorSettings as ExtractorSettings
 from .features.sample import Classifier as Classifier

@@ -18,6 +18,7 @@ VERBS = {
     "test": "score a checkpoint and write the official result files",
     "compare": "means over seeds and learning curves, from runs",
     "predict": "caption and ground your own pictures or videos",
+    "export": "turn predictions into a labelled dataset: COCO, YOLO or CSV",
     "extract": "turn pictures or videos into a feature store",
     "join": "join feature stores, such as the shards of an extraction",
     "pack": "turn a GVD download into a feature store",

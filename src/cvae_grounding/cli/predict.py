@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cvae_grounding.core.errors import InputError, counted
+from cvae_grounding.core.limits import check_confidence
 from cvae_grounding.io.signals import exiting_on_sigterm
 from cvae_grounding.training import runs
 
@@ -52,6 +53,18 @@ def main(args: Sequence[str]) -> None:
         metavar="DIR",
         help="for predictions.jsonl, overlays/ and report.html (%(default)s)",
     )
+    add(
+        "--min_confidence",
+        type=float,
+        default=0.0,
+        metavar="X",
+        help="leave out boxes whose chance of being right is less, such as 0.7",
+    )
+    add(
+        "--least_confident_first",
+        action="store_true",
+        help="fill the report with the captions that have the most doubtful boxes",
+    )
     add("--pictures", type=Path, metavar="DIR", help="the pictures or videos behind a store")
     add("--device", help="a torch device (the GPU if there is one)")
     add("--detector", metavar="MODEL", help="for --untrained: an OWL-ViT's name or folder")
@@ -63,20 +76,22 @@ def main(args: Sequence[str]) -> None:
     for option, needed in (("detector", "untrained"), ("fields", "captions")):
         if getattr(options, option) and not getattr(options, needed):
             raise InputError(f"--{option} goes only with --{needed}. Add that, or leave it out.")
+    check_confidence(options.min_confidence, "--min_confidence")
     checkpoint = None if options.untrained else options.ckpt_path or _latest()
 
     # Only now, as these import torch.
+    from cvae_grounding.formats.own.album import Album
     from cvae_grounding.predict.captions_file import ground_file
     from cvae_grounding.predict.grounder import load
-    from cvae_grounding.predict.inputs import Album
     from cvae_grounding.predict.job import find_inputs, predict_each
     from cvae_grounding.predict.output import Output
 
-    output = Output(options.output_dir)
+    output = Output(options.output_dir, options.min_confidence, options.least_confident_first)
     grounder = (
         load(checkpoint, options.device, options.phrases) if checkpoint else _untrained(options)
     )
     grounder.require(options.caption)
+    output.language = grounder.language
     print(f"Predicting with {checkpoint or 'the untrained detector'}")
     with exiting_on_sigterm():
         album, inputs = Album(options.pictures), find_inputs(grounder, options.inputs, output)

@@ -7,6 +7,9 @@ from typing import Self
 from cvae_grounding.core.arrays import to_array
 from cvae_grounding.core.samples import Box
 
+DOUBTFUL_BELOW = 0.5
+"""A box of less confidence is more likely wrong than right."""
+
 
 @dataclass(frozen=True, slots=True)
 class GroundedWord:
@@ -23,6 +26,8 @@ class GroundedWord:
         extent: The tokens `start:end` of the phrase whose noun it is, where a phrase was grounded.
         phrase: In a `Result`, that phrase, or else the word, as the caption spells it.
         span: In a `Result`, the characters `start:end` of `phrase` in the caption as written.
+        confidence: The chance that `box` is right. Unlike `probability`, it falls for a thing that
+            the picture lacks.
     """
 
     position: int
@@ -35,6 +40,7 @@ class GroundedWord:
     extent: tuple[int, int] | None = None
     phrase: str = ""
     span: tuple[int, int] | None = None
+    confidence: float = 1.0
 
     def __post_init__(self) -> None:
         if not isinstance(self.box, tuple):  # another model's row of an array or a tensor

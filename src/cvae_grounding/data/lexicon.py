@@ -10,12 +10,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from cvae_grounding.extraction.text_encoder import PROMPT
 from cvae_grounding.features.sample import BACKGROUND, Classifier
 from cvae_grounding.text.english import words_of
 from cvae_grounding.text.languages import LANGUAGES
+from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 from cvae_grounding.text.phrases import Phrase
 
 _SHORTEST_PART = 4  # letters of a compound's last part
+_SOME_EVERYDAY_NOUNS = EVERYDAY_NOUNS[::8]  # enough for a mean, and quick to encode
 
 ReadText = Callable[[Sequence[str]], Tensor]
 """The detector's text encoder."""
@@ -58,6 +61,20 @@ class Lexicon:
             for index, row in zip(unknown, read, strict=True):
                 rows[index] = row
         return rows
+
+    def reference_rows(self, phrases: Sequence[Phrase], rows: Tensor) -> tuple[Tensor, Tensor]:
+        """To judge the phrases' `rows` by: each one's noun's row, and the everyday nouns' mean.
+
+        It needs the text encoder. A prompt shifts all logits, so the mean has one where the
+        phrase's own row has: that is a learnt row, which is made from those of classes.
+        """
+        is_learnt = torch.tensor([[self.learnt_noun(p.lemma) in self.learnt] for p in phrases])
+        nouns = self.text_rows([PROMPT.format(phrase.lemma) for phrase in phrases])
+        bare, prompted = (
+            self.text_rows([form.format(noun) for noun in _SOME_EVERYDAY_NOUNS]).mean(0)
+            for form in ("{}", PROMPT)
+        )
+        return rows.where(is_learnt, nouns), prompted.where(is_learnt, bare)
 
     def text_rows(self, texts: Sequence[str]) -> Tensor:
         assert self.read_text is not None

@@ -13,12 +13,11 @@ from cvae_grounding.extraction.pretrained import load_detector
 from cvae_grounding.extraction.runtime import Runtime
 from cvae_grounding.extraction.settings import ExtractorSettings
 from cvae_grounding.extraction.squashing import Squashed
-from cvae_grounding.extraction.text_encoder import TextEncoder
+from cvae_grounding.extraction.text_encoder import PROMPT, TextEncoder
 from cvae_grounding.extraction.transformer import take_layers
 from cvae_grounding.features.sample import Classifier, Features
 from cvae_grounding.io.extra import needing_extra
 
-_PROMPT = "a photo of a {}"
 _NMS_OVERLAP = 0.7
 _MEAN, _STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)  # CLIP's
 
@@ -101,4 +100,4 @@ class Detector:
         return self._class_weights(self._settings.names)
 
     def _class_weights(self, names: Sequence[str]) -> Tensor:
-        return self._text_encoder([_PROMPT.format(name) for name in names])
+        return self._text_encoder([PROMPT.format(name) for name in names])

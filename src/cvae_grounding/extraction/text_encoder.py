@@ -11,6 +11,9 @@ from torch.nn import functional
 from cvae_grounding.extraction.pretrained import load_detector
 from cvae_grounding.extraction.runtime import batches
 
+PROMPT = "a photo of a {}"
+"""The text that stands for a class."""
+
 _BATCH_SIZE = 64
 _MOST_KEPT = 200_000  # texts, at about 2 kB each
 

@@ -3,18 +3,26 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterator
+import re
+from collections import Counter
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.formats.output_marks import recognise_outputs
+from cvae_grounding.formats.own.ids import without_suffix
 from cvae_grounding.io.files import read_lines, write_text
 from cvae_grounding.io.signals import uninterrupted
 
 MANIFEST = ".cvae-grounding-files"
 """A line of JSON for each file written: its name and its SHA-256. A name's last line counts."""
+
+EXPORTS_MANIFEST = ".cvae-grounding-exports"
+"""`export` has its own, so that it cannot replace the predictions that it reads."""
+
+_LONGEST_STEM = 50
 
 
 class OutputFolder:
@@ -24,8 +32,8 @@ class OutputFolder:
         option: The option that chose the folder, for messages.
     """
 
-    def __init__(self, path: Path, option: str = "--output_dir") -> None:
-        self.path, self._option = path, option
+    def __init__(self, path: Path, option: str = "--output_dir", manifest: str = MANIFEST) -> None:
+        self.path, self._option, self._manifest = path, option, path / manifest
         self._is_compact = False
 
     def owns(self, name: str) -> bool:
@@ -60,10 +68,17 @@ class OutputFolder:
             with suppress(OSError):
                 (self.path / name).unlink()
 
+    def remove_others(self, prefix: str, kept: Container[str]) -> None:
+        """Delete our files whose names begin so, except those that are `kept`."""
+        for name in self._hashes:
+            if name.startswith(prefix) and name not in kept and ".." not in Path(name).parts:
+                self.remove(name)
+
     @cached_property
     def _hashes(self) -> dict[str, str]:
-        if not os.path.lexists(manifest := self.path / MANIFEST):
-            return {name: _hash(self.path / name) for name in recognise_outputs(self.path)}
+        if not os.path.lexists(manifest := self._manifest):
+            names = recognise_outputs(self.path) if manifest.name == MANIFEST else ()
+            return {name: _hash(self.path / name) for name in names}
         hashes = {}
         for line in read_lines(manifest):
             with suppress(ValueError, TypeError):  # a line that a kill has cut short
@@ -75,7 +90,7 @@ class OutputFolder:
         """The first time, the manifest is written afresh. After that, lines are added."""
         if not hashes:
             return
-        manifest = self.path / MANIFEST
+        manifest = self._manifest
         self._hashes.update(hashes)
         if not self._is_compact:
             kept = {n: value for n, value in self._hashes.items() if os.path.lexists(self.path / n)}
@@ -89,6 +104,25 @@ class OutputFolder:
             raise InputError(
                 f"{manifest}: could not be written ({error.strerror}). Free some disk space."
             ) from None
+
+
+class Stems:
+    """Plain names for the files of samples, of which no two are the same in any case."""
+
+    def __init__(self) -> None:
+        self._uses: Counter[str] = Counter()
+        self._taken: set[str] = set()
+
+    def take(self, sample_id: str, ending: str = "") -> str:
+        """A name that is asked for again gets `-2`, `-3` and so on."""
+        stem = re.sub(r"[^\w-]+", "_", without_suffix(sample_id))[-_LONGEST_STEM:] + ending
+        while True:
+            self._uses[stem.casefold()] += 1
+            number = self._uses[stem.casefold()]
+            name = stem if number == 1 else f"{stem}-{number}"
+            if name.casefold() not in self._taken:
+                self._taken.add(name.casefold())
+                return name
 
 
 def _lines(hashes: dict[str, str]) -> str:

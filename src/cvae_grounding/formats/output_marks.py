@@ -16,7 +16,7 @@ from cvae_grounding.io.files import read_text
 
 _REPORT_MARK = "Point at a word, or reach it with the Tab key, to light its box."
 _PREDICTION_KEYS = {"id", "source", "overlay", "caption", "size", "words"}
-_LATER_KEYS = {"text", "error"}  # which the first release did not write
+_LATER_KEYS = {"text", "error", "picture", "coco_id", "split", "language"}  # not always written
 _OVERLAY = re.compile(r"overlays/[\w-]*\.jpg")
 _MISFITS = (InputError, OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
@@ -45,6 +45,7 @@ def _of_test(folder: Path) -> list[str]:
     unmarked = {
         "captions.json": _json(lambda data: _is_submission(data) or _is_coco_results(data)),
         "misses.json": _json(lambda data: all(isinstance(n, int) for n in data.values())),
+        "confidence.json": _json(lambda data: "calibration_error" in data),
         "per-class.txt": lambda text: "accuracy" in text.partition("\n")[0],
         "grounding-gt.json": _json(lambda data: [type(column) for column in data] == [list] * 4),
         "submission_yc2_bb.json": _json(lambda data: data.keys() == {"database"}),

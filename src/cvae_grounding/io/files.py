@@ -22,6 +22,7 @@ _ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}  #
 # How garbled a text may look to charset-normalizer. Its default of 0.2 refuses short files with
 # many accents, and from 2 on it takes most Cyrillic code pages for Windows-1252.
 _MOST_GARBLED = 1.5
+_FORMULA_STARTS = tuple("=+-@\t\r")
 
 
 def require_file(path: Path, remedy: str = "Check the path.") -> Path:
@@ -130,7 +131,7 @@ def _oversized(path: Path) -> InputError:
 
 
 @contextmanager
-def expecting(path: Path, kind: str) -> Iterator[None]:
+def expecting(path: Path | str, kind: str) -> Iterator[None]:
     """Report a missing key or ill-typed value met inside the block as `path` not being a `kind`."""
     try:
         yield
@@ -159,6 +160,11 @@ def replacing(path: Path) -> Iterator[Path]:
             f"{path}: could not be written ({error.strerror or error}); any earlier version is "
             "intact. Free some disk space or choose another folder."
         ) from None
+
+
+def inert(cell: str) -> str:
+    """The text for a CSV file, such that no spreadsheet runs it as a formula."""
+    return f"'{cell}" if cell.startswith(_FORMULA_STARTS) else cell
 
 
 def write_text(path: Path, text: str) -> None:

@@ -15,7 +15,7 @@ from PIL import ExifTags, Image, PngImagePlugin, UnidentifiedImageError
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.limits import MAX_PICTURE_METADATA_BYTES, MAX_PICTURE_PIXELS, check_picture
 from cvae_grounding.io.extra import needing_extra
-from cvae_grounding.io.files import require_file
+from cvae_grounding.io.files import replacing, require_file
 
 PICTURE_SUFFIXES = frozenset(
     ".avif .bmp .gif .heic .heif .hif .jfif .jpe .jpeg .jpg .png .ppm .pgm .tif .tiff .webp".split()  # noqa: SIM905
@@ -82,6 +82,15 @@ def open_unturned(path: Path) -> Unturned:
                 raise
             return _unturned(whole)
         return _unturned(file)
+
+
+def save_picture(picture: Image.Image, path: Path) -> None:
+    """Write a picture in the format that the path's extension names."""
+    kind = Image.registered_extensions().get(path.suffix.lower())
+    if kind not in Image.SAVE:
+        raise InputError(f"{path}: not the name of a picture. End it in .png or .jpg.")
+    with replacing(path) as scratch:
+        picture.save(scratch, kind, **({"quality": 90, "subsampling": 0} if kind == "JPEG" else {}))
 
 
 def count_pixels(path: Path) -> int:

@@ -17,22 +17,31 @@ def score_phrases(samples: Iterable[Sample], predictions: Predictions) -> dict[s
     Those are two phrases of one caption with the same last word but different true boxes, and
     they count if both are right. A model that grounds single words is judged by the last word.
     """
-    phrases: list[tuple[Mention, GroundedWord | None]] = []
-    pairs = []
-    for sample in samples:
-        grounded = iter(predictions.get(sample.id, ()))
-        for sentence in sample.sentences:
-            own = next(grounded, GroundedSentence(()))
-            boxed = list(enumerate(_boxed(sentence), len(phrases)))
-            pairs += [(a, b) for (a, x), (b, y) in combinations(boxed, 2) if _look_alike(x, y)]
-            phrases += [(mention, _answer(mention, own)) for _, mention in boxed]
-    answered = [(mention, word) for mention, word in phrases if word is not None]
-    overlaps = iter(word_overlaps(answered))
-    hits = [word is not None and next(overlaps) >= _SAME_BOX for _, word in phrases]
+    samples = list(samples)
+    hits = [is_right for _, is_right in judged_phrases(samples, predictions)]
+    pairs, count = [], 0
+    for sentence in (sentence for sample in samples for sentence in sample.sentences):
+        boxed = list(enumerate(_boxed(sentence), count))
+        pairs += [(a, b) for (a, x), (b, y) in combinations(boxed, 2) if _look_alike(x, y)]
+        count += len(boxed)
     scores = {"phrase_accuracy": ratio(sum(hits), len(hits))} if hits else {}
     if pairs:
         scores["phrase_pairs"] = ratio(sum(hits[a] and hits[b] for a, b in pairs), len(pairs))
     return scores
+
+
+def judged_phrases(
+    samples: Iterable[Sample], predictions: Predictions
+) -> list[tuple[GroundedWord | None, bool]]:
+    """For each boxed phrase or word, its prediction if it has one, and whether that is right."""
+    phrases: list[tuple[Mention, GroundedWord | None]] = []
+    for sample in samples:
+        grounded = iter(predictions.get(sample.id, ()))
+        for sentence in sample.sentences:
+            own = next(grounded, GroundedSentence(()))
+            phrases += [(mention, _answer(mention, own)) for mention in _boxed(sentence)]
+    overlaps = iter(word_overlaps([(mention, word) for mention, word in phrases if word]))
+    return [(word, word is not None and next(overlaps) >= _SAME_BOX) for _, word in phrases]
 
 
 def share_found(

@@ -1,6 +1,7 @@
 """Scores as text."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from cvae_grounding.metrics.misses import CAUSES
 from cvae_grounding.metrics.rule import Counts
@@ -31,6 +32,15 @@ def format_misses(counts: Mapping[str, int]) -> str:
         if c in CAUSES and n
     ]
     return f"Missed: {total - counts['hit']:,} of {total:,}\n{align(rows)}".rstrip()
+
+
+def format_confidence(scores: Mapping[str, Any]) -> str:
+    """What `score_confidence` gives."""
+    rows = [("confidence from", "precision", "coverage")]
+    for row in scores["thresholds"]:
+        precision = "-" if row["precision"] is None else f"{row['precision']:.1%}"
+        rows.append((f"{row['min_confidence']:.1f}", precision, f"{row['coverage']:.1%}"))
+    return f"{align(rows)}\nCalibration error: {scores['calibration_error']:.3f}"
 
 
 def align(rows: Sequence[Sequence[str]]) -> str:

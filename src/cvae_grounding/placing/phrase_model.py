@@ -18,6 +18,7 @@ from cvae_grounding.extraction.settings import ExtractorSettings
 from cvae_grounding.extraction.text_encoder import TextEncoder
 from cvae_grounding.features.sample import Classifier
 from cvae_grounding.model.correction import NO_WORD, PhraseCorrection, Queries, Regions
+from cvae_grounding.placing.confidence import EVERYDAY_LOGIT, FEWEST_EVERYDAY_CLASSES, Logits
 from cvae_grounding.text.phrases import Phrase
 
 log = logging.getLogger(__name__)
@@ -44,25 +45,35 @@ class PhraseModel:
         return replace(self, lexicon=replace(self.lexicon, learnt={}), correction=None)
 
     @torch.no_grad()
-    def __call__(self, phrases: Sequence[Sequence[Phrase]], visual: Visual) -> list[Tensor | None]:
-        """For each phrase of each picture in turn, (M,) scores, or None if nothing is known."""
+    def __call__(self, phrases: Sequence[Sequence[Phrase]], visual: Visual) -> list[Logits | None]:
+        """For each phrase of each picture in turn, its logits, or None if nothing is known."""
         flat = [phrase for own in phrases for phrase in own]
         owners = [b for b, own in enumerate(phrases) for _ in own]
         with torch.autocast("cpu", enabled=False):
             rows = self.lexicon.rows(flat)
             known = [k for k, row in enumerate(rows) if row is not None]
             if not known:
-                return rows
-            queries = self.queries(
-                [flat[k] for k in known], [rows[k] for k in known], [owners[k] for k in known]
-            )
+                return [None] * len(flat)
+            asked = [flat[k] for k in known]
+            queries = self.queries(asked, [rows[k] for k in known], [owners[k] for k in known])
             regions = self.regions(visual)
-            pairs = zip(queries.rows, queries.owner, strict=True)
-            scores = torch.stack([regions.features[b] @ row for row, b in pairs])
-            if self.correction is not None:
-                scores += self.correction(queries, regions)
-        by_phrase = dict(zip(known, scores, strict=True))
-        return [by_phrase.get(k) for k in range(len(flat))]
+            all_rows = torch.stack([queries.rows, *self._references(asked, queries.rows)], 1)
+            pairs = zip(all_rows, queries.owner, strict=True)
+            logits = torch.stack([own @ regions.features[b].T for own, b in pairs])  # (K, 3, M)
+            if self.correction is None:
+                correction = torch.zeros_like(logits[:, 0])
+            else:
+                correction = self.correction(queries, regions)
+        by_phrase = dict(zip(known, torch.cat([logits, correction[:, None]], 1), strict=True))
+        return [Logits(*by_phrase[k].numpy()) if k in by_phrase else None for k in range(len(flat))]
+
+    def _references(self, phrases: Sequence[Phrase], rows: Tensor) -> tuple[Tensor, Tensor]:
+        """The rows behind `Logits.noun` and `Logits.everyday`."""
+        if self.lexicon.read_text is not None:
+            return self.lexicon.reference_rows(phrases, rows)
+        if len(named := self.lexicon.named) >= FEWEST_EVERYDAY_CLASSES:
+            return rows, torch.stack(list(named.values())).mean(0).expand_as(rows)
+        return rows, functional.pad(torch.zeros_like(rows[:, 1:]), (0, 1), value=EVERYDAY_LOGIT)
 
     def regions(self, visual: Visual) -> Regions:
         features = visual.regions.float().cpu()

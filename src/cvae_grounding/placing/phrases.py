@@ -2,17 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from cvae_grounding.core.batch import NO_CLASS, Visual
+from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.core.predictions import GroundedSentence
 from cvae_grounding.core.samples import Mention, Sentence
 from cvae_grounding.data.phrases import phrases_of
 from cvae_grounding.data.vocabulary import Vocabulary
 from cvae_grounding.model.grounding import Grounding
 from cvae_grounding.placing.assignment import assign, bonds_of, given_the_others
+from cvae_grounding.placing.confidence import Logits, Rater, is_calibrated
 from cvae_grounding.placing.phrase_model import PhraseModel
 from cvae_grounding.placing.placer import Placer
 from cvae_grounding.text.phrases import Phrase
@@ -37,7 +40,7 @@ class PhrasePlacer:
     model: PhraseModel
     vocabulary: Vocabulary
     rule: Grounding
-    video: bool
+    layout: FeatureLayout
 
     def __call__(
         self, sentences: Sequence[Sequence[Sentence]], visual: Visual, fallback: np.ndarray | None
@@ -53,19 +56,22 @@ class PhrasePlacer:
         by_picture = [[phrase for caption in own for phrase in caption] for own in phrases]
         known = iter(self.model(by_picture, visual))
         boxes, frames = visual.boxes.cpu().numpy(), visual.frames.cpu().numpy()
+        sizes, calibrated = visual.sizes.tolist(), is_calibrated(self.layout)
         pictures: list[list[Placed]] = []
         for b, count in enumerate(visual.mask.sum(1).tolist()):
-            video = self.video or bool(frames[b].any())
+            video = self.layout.video or bool(frames[b].any())
             placer = Placer(boxes[b, :count], frames[b, :count], self.rule, video)
+            rate = Rater(placer, sizes[b], calibrated)
             pictures.append([])
             for n, (sentence, own) in enumerate(zip(sentences[b], phrases[b], strict=True)):
-                scores = np.zeros((len(own), count))
-                for row, phrase in zip(scores, own, strict=True):
-                    if (found := next(known)) is not None:
-                        row[:] = found[:count]
+                scores, logits = np.zeros((len(own), count)), list(islice(known, len(own)))
+                for row, phrase, found in zip(scores, own, logits, strict=True):
+                    if found is not None:
+                        row[:] = (found.phrase + found.correction)[:count]
                     elif fallback is not None and phrase.head < fallback.shape[2]:
                         row[:] = fallback[b, n, phrase.head, :count]
-                pictures[b].append(self._place(sentence, own, scores, placer))
+                placed = self._place(sentence, own, scores, placer)
+                pictures[b].append(_rated(placed, own, logits, rate))
         return pictures
 
     def _place(
@@ -91,3 +97,14 @@ class PhrasePlacer:
             word = placer.place(mention, own, phrase.count)
             words.append(replace(word, extent=(phrase.start, phrase.end)))
         return Placed(GroundedSentence(sentence.tokens, tuple(words)), scores)
+
+
+def _rated(
+    placed: Placed, phrases: Sequence[Phrase], logits: Sequence[Logits | None], rate: Rater
+) -> Placed:
+    parts = zip(placed.sentence.words, placed.scores, logits, phrases, strict=True)
+    words = tuple(
+        replace(word, confidence=rate(word, scores, own, phrase.is_tangible))
+        for word, scores, own, phrase in parts
+    )
+    return Placed(replace(placed.sentence, words=words), placed.scores)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,10 +12,19 @@ from cvae_grounding.core.predictions import GroundedSentence
 from cvae_grounding.core.samples import Mention, Sentence
 from cvae_grounding.data.vocabulary import Vocabulary
 from cvae_grounding.model.decoding import Decoding
+from cvae_grounding.model.detector import own_class_logit
 from cvae_grounding.model.encoder import Scene
 from cvae_grounding.model.grounding import Grounding
 from cvae_grounding.model.network import Alignments, Network
+from cvae_grounding.placing.confidence import (
+    EVERYDAY_LOGIT,
+    FEWEST_EVERYDAY_CLASSES,
+    Logits,
+    Rater,
+    is_calibrated,
+)
 from cvae_grounding.placing.placer import Placer
+from cvae_grounding.text.languages import ENGLISH
 
 
 def with_class_words(tokens: Sequence[str], vocabulary: Vocabulary) -> Sentence:
@@ -53,19 +63,47 @@ def place_words(
 
     A mention past the point where its caption was cut gets none.
     """
-    captions, video = alignments.captions, alignments.network.encoder.layout.video
-    scores = word_scores(alignments, rule)
+    captions, layout = alignments.captions, alignments.network.encoder.layout
+    scores, sizes = word_scores(alignments, rule), visual.sizes.tolist()
+    detected = _detected(alignments) if is_calibrated(layout) and any(sentences) else None
     boxes, frames = visual.boxes.cpu().numpy(), visual.frames.cpu().numpy()
     counts, lengths = visual.mask.sum(1).tolist(), captions.lengths.tolist()
     pictures = []
     for b, count in enumerate(counts):
-        place = Placer(boxes[b, :count], frames[b, :count], rule, video)
+        place = Placer(boxes[b, :count], frames[b, :count], rule, layout.video)
+        rate = Rater(place, sizes[b], calibrated=detected is not None)
         grounded = []
         for n, sentence in enumerate(sentences[b]):
-            mentions = (m for m in sentence.mentions if m.position < lengths[b][n] - 1)
-            words = tuple(
-                place(sentence.tokens, m, scores[b, n, m.position, :count]) for m in mentions
-            )
-            grounded.append(GroundedSentence(sentence.tokens, words))
+            words = []
+            for mention in (m for m in sentence.mentions if m.position < lengths[b][n] - 1):
+                own = scores[b, n, mention.position, :count]
+                word = place(sentence.tokens, mention, own)
+                logits = detected and detected.of_word(b, n, mention.position)
+                confidence = rate(word, own, logits, ENGLISH.is_tangible(mention.label))
+                words.append(replace(word, confidence=confidence))
+            grounded.append(GroundedSentence(sentence.tokens, tuple(words)))
         pictures.append(grounded)
     return pictures
+
+
+class _Detected(NamedTuple):
+    """The untrained detector's logits."""
+
+    words: np.ndarray  # (B, N, T, M) for each word's class; 0 if it has none
+    everyday: np.ndarray  # (B, M)
+
+    def of_word(self, b: int, n: int, position: int) -> Logits | None:
+        own = self.words[b, n, position]
+        return Logits(own, own, self.everyday[b], np.zeros_like(own)) if own.any() else None
+
+
+def _detected(alignments: Alignments) -> _Detected | None:
+    if (detector := alignments.network.detector) is None:
+        return None
+    logits, captions = detector(alignments.scene.features)[1].float(), alignments.captions
+    known = detector.classes.weight.any(1)  # a row of zeros stands for a class that it lacks
+    everyday = logits[..., known].mean(-1)
+    if known.sum() < FEWEST_EVERYDAY_CLASSES:
+        everyday = torch.full_like(everyday, EVERYDAY_LOGIT)
+    words = captions.unpack(own_class_logit(logits * known, captions))
+    return _Detected(words.cpu().numpy(), everyday.cpu().numpy())

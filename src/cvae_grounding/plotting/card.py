@@ -11,19 +11,26 @@ from typing import NamedTuple
 
 import numpy as np
 from markupsafe import Markup
+from PIL import ImageFont
 
 from cvae_grounding.core.predictions import GroundedWord
 from cvae_grounding.core.samples import Box, Mention
-from cvae_grounding.metrics.boxes import word_hits
+from cvae_grounding.metrics.boxes import as_box, word_hits
 from cvae_grounding.plotting.frames import fit
 from cvae_grounding.plotting.grounded import GroundedPicture
-from cvae_grounding.plotting.style import boxes_on, colour, fractions
+from cvae_grounding.plotting.labels import LabelPlacer, shortened
+from cvae_grounding.plotting.style import boxes_on, colour, doubt_mark, fractions
 from cvae_grounding.plotting.templates import render
 
 _MOST_WORDS = 32
 _MOST_REGIONS = 4
 _LEAST_PROBABILITY = 0.05
 _PICTURE = (480, 480)
+# Labels are laid out in the pixels of a panel at its largest, and shrink with it.
+_PANEL, _ONLY_PANEL = (348, 360), (560, 480)
+_LETTER, _LABEL_HEIGHT = 12, 17
+_WIDEST_FONT = 1.18  # a browser's letters may be this much wider than Pillow's
+_FONT = ImageFont.load_default(_LETTER)
 _PANELS = {"p": "p, before reading the word", "q": "q, knowing the word"}
 
 
@@ -36,13 +43,21 @@ class _Token(NamedTuple):
 
 
 class _DrawnBox(NamedTuple):
-    """`place` is CSS, and `kind` a class of `card.css`."""
+    """`edges` are fractions of the picture, and `kind` names classes of `card.css`."""
 
-    place: str
+    edges: Box
     kind: str
     rank: int
     label: str
     weight: float
+
+
+class _Label(NamedTuple):
+    """That of a frame has no `rank`."""
+
+    edges: Box
+    text: str
+    rank: int | None
 
 
 class _Layer(NamedTuple):
@@ -77,6 +92,7 @@ class Card:
         self._words = result.words[:_MOST_WORDS]
         self._truth = {mention.position: mention for mention in truth if mention.boxes}
         self._missed = missed(result.words, truth)
+        self._panel = fit(result.size, _PANEL if "q" in result.distributions else _ONLY_PANEL)
 
     def html(self) -> Markup:
         result = self._result
@@ -92,15 +108,19 @@ class Card:
             has_words=bool(self._words),
             panels=panels,
             pictures={frame: self._jpeg(frame) for frame in frames},
-            frame_names={f: result.pictures.name(f) for f in frames if result.frames.any()},
+            width=self._panel[0],
+            letter=_LETTER,
+            labels=self._labels,
+            place=_place,
             colour=colour,
         )
 
     def _tokens(self) -> list[_Token]:
         ranks = {word.position: rank for rank, word in enumerate(self._words)}
+        doubts = {word.position: doubt_mark(word.confidence) for word in self._words}
         hits = {position: position not in self._missed for position in self._truth}
         return [
-            _Token(text, ranks.get(position), hits.get(position))
+            _Token(text + doubts.get(position, ""), ranks.get(position), hits.get(position))
             for position, text in self._result.pieces().items()
         ]
 
@@ -118,11 +138,13 @@ class Card:
 
     def _word_on(self, frame: int, rank: int, alone: bool = False) -> list[_DrawnBox]:
         word, parts = self._words[rank], []
-        label = self._result.spelling(word)
+        doubt = doubt_mark(word.confidence)
+        label = shortened(self._result.spelling(word)) + doubt
         if alone and frame == word.frame:
-            label += f" {word.probability:.0%}"
+            label += f" {word.confidence:.0%} sure"
         for member, box in enumerate(boxes_on(word, frame)):
             kind = "member" if member else "lit" if alone else "plain"
+            kind += " doubtful" if doubt else ""
             parts.append(self._box(box, kind, rank, "" if member else label))
         if (truth := self._truth.get(word.position)) and (alone or word.position in self._missed):
             pairs = zip(truth.boxes, truth.frames, strict=True)
@@ -151,11 +173,31 @@ class Card:
         return [_Layer(first, at_rest), *layers]
 
     def _box(self, box: Box, kind: str, rank: int, label: str = "", weight: float = 1) -> _DrawnBox:
-        x1, y1, x2, y2 = fractions(box, self._result.size)
-        place = f"left:{x1:.2%};top:{y1:.2%};width:{x2 - x1:.2%};height:{y2 - y1:.2%}"
-        return _DrawnBox(place, kind, rank, label, weight)
+        return _DrawnBox(fractions(box, self._result.size), kind, rank, label, weight)
+
+    def _labels(self, layer: _Layer) -> list[_Label]:
+        """Those for which there is room."""
+        wanted = [_Label(box.edges, box.label, box.rank) for box in layer.boxes if box.label]
+        if self._result.frames.any():
+            wanted.insert(0, _Label((1, 2, 1, 2), self._result.pictures.name(layer.frame), None))
+        placer, scale, labels = LabelPlacer(self._panel, _LABEL_HEIGHT), np.tile(self._panel, 2), []
+        for label in wanted:
+            if edges := placer.place(as_box(label.edges * scale), _width(label.text)):
+                labels.append(label._replace(edges=as_box(edges / scale)))
+        return labels
 
     def _jpeg(self, frame: int) -> str:
         file = io.BytesIO()
         self._result.pictures.picture(frame, fit(self._result.size, _PICTURE)).save(file, "JPEG")
         return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
+
+
+def _place(edges: Box) -> str:
+    x1, y1, x2, y2 = edges
+    return f"left:{x1:.2%};top:{y1:.2%};width:{x2 - x1:.2%};height:{y2 - y1:.2%}"
+
+
+def _width(label: str) -> float:
+    """Enough for it in a browser. A letter that Pillow's font may lack counts as a wide one."""
+    plain = "".join(filter(str.isascii, label))
+    return _WIDEST_FONT * _FONT.getlength(plain) + _LETTER * (len(label) - len(plain) + 0.5)

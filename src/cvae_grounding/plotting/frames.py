@@ -38,6 +38,13 @@ class Frames:
     def __bool__(self) -> bool:
         return any(still is not None for still in self._stills.values())
 
+    @property
+    def file(self) -> Path | None:
+        """The one picture or video file that they all come from, if there is one."""
+        files = [s.path if isinstance(s, Moment) else s for s in self._stills.values()]
+        first = next(iter(files), None)
+        return first if isinstance(first, Path) and all(f == first for f in files) else None
+
     def seconds(self, frame: int) -> float | None:
         """The frame's time, if it comes from a video file."""
         still = self._stills.get(frame)

@@ -1,6 +1,6 @@
 """What overlays and the report have in common."""
 
-from cvae_grounding.core.predictions import GroundedWord
+from cvae_grounding.core.predictions import DOUBTFUL_BELOW, GroundedWord
 from cvae_grounding.core.samples import Box
 from cvae_grounding.metrics.boxes import track_of
 
@@ -10,6 +10,11 @@ _COLOURS = ("#d6336c", "#0b7f96", "#d9620b", "#6741d9", "#2b8a3e", "#1c64d6", "#
 def colour(rank: int) -> str:
     """Of a caption's first, second, ... grounded word. White text can be read on each."""
     return _COLOURS[rank % len(_COLOURS)]
+
+
+def doubt_mark(confidence: float) -> str:
+    """What follows the label of a box: a question mark if it is doubtful."""
+    return "?" if confidence < DOUBTFUL_BELOW else ""
 
 
 def fractions(box: Box, size: tuple[int, int]) -> Box:

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple, get_args
 
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.io.files import inert
 from cvae_grounding.metrics.table import align
 
 Format = Literal["text", "markdown", "csv", "latex"]
 
-_FORMULA_STARTS = tuple("=+-@\t\r")  # a spreadsheet would run a cell that starts so
 _CSV_DIGITS = 4
 _LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
@@ -64,16 +64,12 @@ def _csv(columns: Sequence[str], rows: Sequence[Row]) -> str:
     """Means and deviations have columns of their own, so that they are numbers."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    heads = (_inert(f"{column}_{part}") for column in columns for part in ("mean", "std"))
+    heads = (inert(f"{column}_{part}") for column in columns for part in ("mean", "std"))
     writer.writerow(["group", "runs", *heads])
     for name, runs, cells in rows:
         values = (value for cell in cells for value in (cell[:2] if cell else (None, None)))
-        writer.writerow([_inert(name), runs, *(v and round(v, _CSV_DIGITS) for v in values)])
+        writer.writerow([inert(name), runs, *(v and round(v, _CSV_DIGITS) for v in values)])
     return text.getvalue().rstrip("\n")
-
-
-def _inert(text: str) -> str:
-    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
 
 
 def _markdown(text: str) -> str:

@@ -11,12 +11,14 @@ from tqdm import tqdm
 from cvae_grounding.core.errors import InputError, listed
 from cvae_grounding.core.samples import Sentence
 from cvae_grounding.extraction.runtime import batches
+from cvae_grounding.formats.own.album import Album
 from cvae_grounding.formats.own.classes import notice_language
+from cvae_grounding.formats.own.ids import has_suffix
 from cvae_grounding.formats.own.rows import Row, Span
-from cvae_grounding.formats.own.samples import read_captions
+from cvae_grounding.formats.own.samples import CaptionsFile, read_captions
 from cvae_grounding.formats.own.summary import report_captions
 from cvae_grounding.predict.grounder import Grounder, ground_prepared, reader_of
-from cvae_grounding.predict.inputs import Album, Input
+from cvae_grounding.predict.inputs import Input
 from cvae_grounding.predict.job import ANOTHER_LANGUAGE
 from cvae_grounding.predict.output import Output
 from cvae_grounding.predict.sources import Prepared
@@ -79,9 +81,9 @@ def _tasks(inputs: Sequence[Input], path: Path, fields: str | None, output: Outp
             if not items:
                 _add_failed(output, number, sample_id, None, sentence, "No input has this name.")
             else:
-                item = (
-                    items[0]._replace(id=sample_id) if row.span and items[0].is_video else items[0]
-                )
+                item = items[0]._replace(facts=_facts(file, row, sample_id, items[0]))
+                if row.span and item.is_video:
+                    item = item._replace(id=sample_id)
                 tasks.setdefault(item.id, _Task(item, row.span)).sentences[number] = sentence
             number += 1
     if not tasks:
@@ -94,6 +96,16 @@ def _tasks(inputs: Sequence[Input], path: Path, fields: str | None, output: Outp
             f"{path}: the pictures of {lacking:,} captions are not among the inputs."
         )
     return list(tasks.values())
+
+
+def _facts(file: CaptionsFile, row: Row, sample_id: str, item: Input) -> dict[str, object]:
+    """What the file says of a sample. A store does not know the name of its picture."""
+    facts = {
+        "picture": row.name if item.store and has_suffix(row.name) else None,
+        "coco_id": file.coco_ids.get(sample_id),
+        "split": file.splits.get(sample_id),
+    }
+    return {key: value for key, value in facts.items() if value is not None}
 
 
 def _sentences(row: Row) -> list[Sentence]:

@@ -1,14 +1,13 @@
 """The pictures, videos and stored samples that `predict` is given."""
 
-from contextlib import suppress
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.core.segments import video_of
 from cvae_grounding.features.store import FeatureStore
-from cvae_grounding.formats.own.ids import IdMatcher
-from cvae_grounding.io.folders import Listing, find_files
+from cvae_grounding.formats.own.album import Album
+from cvae_grounding.io.folders import Listing
 from cvae_grounding.io.pictures import PICTURE_SUFFIXES
 from cvae_grounding.io.videos import VIDEO_SUFFIXES
 from cvae_grounding.predict.grounder import Grounder
@@ -19,17 +18,21 @@ _STORES = (".h5", ".hdf5")
 
 
 class Input(NamedTuple):
-    """A picture or video file, or one sample of the store at `path`."""
+    """A picture or video file, or one sample of the store at `path`.
+
+    `facts` are what else is known of it, by their keys in `predictions.jsonl`.
+    """
 
     id: str
     path: Path
     store: FeatureStore | None = None
+    facts: Mapping[str, object] = {}
 
     @property
     def is_video(self) -> bool:
         return self.store.layout.video if self.store else self.path.suffix.lower() in VIDEO_SUFFIXES
 
-    def read(self, album: "Album") -> tuple[Source, Backdrop]:
+    def read(self, album: Album) -> tuple[Source, Backdrop]:
         """What to ground in, and what to draw on if that is features."""
         if self.store is None:
             return self.path, None
@@ -57,35 +60,3 @@ def inputs_at(path: Path, model: Grounder, output: Path) -> list[Input]:
         )
     listing.report_passed_over(_MEDIA)
     return inputs
-
-
-class Album:
-    """The files that show a store's samples.
-
-    Attributes:
-        lacking: The ids that were asked for in vain.
-    """
-
-    def __init__(self, folder: Path | None) -> None:
-        self.folder = folder
-        self.lacking: list[str] = []
-        self._pictures = find_files(folder, PICTURE_SUFFIXES) if folder else {}
-        self._videos = find_files(folder, VIDEO_SUFFIXES) if folder else {}
-        self._matchers = IdMatcher(self._pictures), IdMatcher(self._videos)
-
-    def find(self, sample_id: str, frame_count: int) -> Path | list[Path] | None:
-        """A picture, a segment's video, or its frames as the demo or ActivityNet names them."""
-        for names in (
-            [f"{sample_id}-{frame}" for frame in range(frame_count)],
-            [f"{sample_id}/{frame + 1:02d}" for frame in range(frame_count)],
-        ):
-            if frame_count > 1 and all(name in self._pictures for name in names):
-                return [self._pictures[name] for name in names]
-        with suppress(InputError):  # several files fit
-            if frame_count == 1 and (name := self._matchers[0].find(sample_id, self.folder)):
-                return self._pictures[name]
-            if name := self._matchers[1].find(video_of(sample_id), self.folder):
-                return self._videos[name]
-        if self.folder is not None:
-            self.lacking.append(sample_id)
-        return None

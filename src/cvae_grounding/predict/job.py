@@ -6,9 +6,10 @@ from pathlib import Path
 from tqdm import tqdm
 
 from cvae_grounding.core.samples import Sentence
+from cvae_grounding.formats.own.album import Album
 from cvae_grounding.formats.own.classes import notice_language
 from cvae_grounding.predict.grounder import Grounder
-from cvae_grounding.predict.inputs import Album, Input, inputs_at
+from cvae_grounding.predict.inputs import Input, inputs_at
 from cvae_grounding.predict.output import Output
 from cvae_grounding.text.tokens import tokenize
 

@@ -2,20 +2,19 @@
 
 import json
 import logging
-import re
-from collections import Counter
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.formats.output_folder import OutputFolder
-from cvae_grounding.formats.own.ids import without_suffix
+from cvae_grounding.formats.output_folder import OutputFolder, Stems
+from cvae_grounding.formats.own.album import Album
 from cvae_grounding.io.files import write_text
 from cvae_grounding.io.signals import uninterrupted
 from cvae_grounding.plotting.report import Report
-from cvae_grounding.predict.inputs import Album, Input
+from cvae_grounding.predict.inputs import Input
 from cvae_grounding.predict.result import Result
 
 log = logging.getLogger(__name__)
@@ -30,15 +29,19 @@ class Output:
     Attributes:
         written: How many results it has.
         failures: Why each input was left out.
+        language: That of the captions.
     """
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(
+        self, folder: Path, min_confidence: float = 0.0, least_confident_first: bool = False
+    ) -> None:
         self.folder, self._output = folder, OutputFolder(folder)
         self._output.require_free(_PREDICTIONS, _REPORT)
-        self._report = Report("Grounded captions")
+        self._report = Report("Grounded captions", least_confident_first)
+        self._min_confidence, self.language = min_confidence, "en"
         self._lines: dict[int, str] = {}
-        self._overlays: dict[str, str] = {}  # by their names in lower case
-        self._stem_uses: Counter[str] = Counter()
+        self._overlays: set[str] = set()
+        self._stems = Stems()
         self.written = 0
         self.failures: list[str] = []
 
@@ -67,13 +70,15 @@ class Output:
             self.failures.append(str(error))
 
     def add(self, number: int, item: Input, result: Result, album: Album) -> None:
+        result = result.confident(self._min_confidence)
         with uninterrupted():
             overlay = self._overlay_name(item.id) if result.pictures else None
             if overlay is not None:
                 with self._output.writing(overlay):
                     result.save(self.folder / overlay)
-            line = {"id": item.id, "source": str(item.path), "overlay": overlay}
-            self.add_line(number, line | {"text": result.written} | result.to_dict())
+            line: dict[str, Any] = {"id": item.id, "source": str(item.path), "overlay": overlay}
+            line |= {"text": result.written} | result.to_dict()
+            self.add_line(number, line | self._facts(item, result))
             self.written += 1
             if album.folder is None or result.pictures:
                 self._report.add(item.id if item.store else str(item.path), result)
@@ -81,16 +86,19 @@ class Output:
     def add_line(self, number: int, line: dict[str, Any]) -> None:
         self._lines[number] = f"{json.dumps(line)}\n"
 
+    def _facts(self, item: Input, result: Result) -> dict[str, object]:
+        """What `export` needs besides the boxes."""
+        facts = dict(item.facts)
+        if item.store is not None and (file := result.pictures.file) is not None:
+            facts["picture"] = str(file).removeprefix(f"{Path.cwd()}{os.sep}")
+        return facts if self.language == "en" else facts | {"language": self.language}
+
     def _overlay_name(self, sample_id: str) -> str:
         """A plain name that no other input has in any case, nor any file of the user's."""
-        stem = re.sub(r"[^\w-]+", "_", without_suffix(sample_id))[-50:]
-        while True:
-            self._stem_uses[stem.casefold()] += 1
-            number = self._stem_uses[stem.casefold()]
-            name = f"overlays/{stem}.jpg" if number == 1 else f"overlays/{stem}-{number}.jpg"
-            if name.casefold() not in self._overlays and self._output.is_free(name):
-                self._overlays[name.casefold()] = name
-                return name
+        while not self._output.is_free(name := f"overlays/{self._stems.take(sample_id)}.jpg"):
+            pass
+        self._overlays.add(name)
+        return name
 
     def _finish(self, album: Album) -> None:
         if album.lacking:
@@ -108,7 +116,4 @@ class Output:
             with self._output.writing(_PREDICTIONS, _REPORT):
                 write_text(self.folder / _PREDICTIONS, "".join(lines))
                 self._report.write(self.folder / _REPORT, self.written, notes)
-            for path in (self.folder / "overlays").glob("*.jpg"):  # of earlier runs too
-                name = f"overlays/{path.name}"
-                if self._overlays.get(name.casefold()) != name:
-                    self._output.remove(name)
+            self._output.remove_others("overlays/", self._overlays)  # of earlier runs

@@ -3,12 +3,14 @@
 import io
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from PIL import Image
 
+from cvae_grounding.core.limits import check_confidence
 from cvae_grounding.core.predictions import GroundedWord
 from cvae_grounding.core.samples import Box
+from cvae_grounding.io.pictures import save_picture
 from cvae_grounding.plotting import overlay
 from cvae_grounding.plotting.card import Card, stylesheet
 from cvae_grounding.plotting.grounded import GroundedPicture
@@ -24,13 +26,18 @@ class Result(GroundedPicture):
     def text(self) -> str:
         return " ".join(self.tokens)
 
+    def confident(self, min_confidence: float) -> Self:
+        """Without the words whose `confidence` is less."""
+        check_confidence(min_confidence, "min_confidence")
+        return replace(self, words=tuple(w for w in self.words if w.confidence >= min_confidence))
+
     def draw(self) -> Image.Image:
         """The picture with its boxes and its caption."""
         return overlay.draw(self)
 
     def save(self, path: str | Path) -> None:
         """Write what `draw` gives, as PNG, JPEG or whatever else the extension names."""
-        overlay.save(self.draw(), Path(path))
+        save_picture(self.draw(), Path(path))
 
     def to_dict(self) -> dict[str, Any]:
         """The caption and its boxes, as in a line of `predictions.jsonl`.
@@ -50,20 +57,25 @@ class Result(GroundedPicture):
             "box": _rounded(word.box),
             "frame": word.frame,
             "probability": round(word.probability, 4),
+            "confidence": round(word.confidence, 4),
             "members": list(map(_rounded, word.members)),
         }
         if (seconds := self.pictures.seconds(word.frame)) is not None:
             plain["seconds"] = round(seconds, 3)
         if word.track:
-            plain["track"] = [{"frame": frame, "box": _rounded(box)} for frame, box in word.track]
+            plain["track"] = [self._on_frame(frame, box) for frame, box in word.track]
         return plain
+
+    def _on_frame(self, frame: int, box: Box) -> dict[str, Any]:
+        seconds = self.pictures.seconds(frame)
+        return {"frame": frame, "box": _rounded(box), "seconds": seconds and round(seconds, 3)}
 
     def __repr__(self) -> str:
         lines = [self.text]
         for word in self.words:
             box = [round(edge) for edge in word.box]
             frame = f" on {self.pictures.name(word.frame)}" if self.frames.any() else ""
-            lines.append(f"  {self.spelling(word)}: {box}{frame}, {word.probability:.0%}")
+            lines.append(f"  {self.spelling(word)}: {box}{frame}, {word.confidence:.0%} sure")
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:

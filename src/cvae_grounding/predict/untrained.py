@@ -62,7 +62,7 @@ class _Untrained(Grounder):
         vocabulary = Vocabulary((END_WORD, UNKNOWN_WORD), ())
         self.min_score = None
         self._schema = Schema(vocabulary, layout)
-        self._placer = PhrasePlacer(model, vocabulary, PHRASE_RULE, found.video)
+        self._placer = PhrasePlacer(model, vocabulary, PHRASE_RULE, layout)
         self._reader = SourceReader(self._schema, device)
         if isinstance(features, Extractor):
             self._reader.extractor = features

@@ -31,6 +31,8 @@ class Language:
         touching: Prepositions between two things that touch.
         places: Nouns that name a place in the picture or a time, and so have no box.
         parts: Nouns that do so only before `of`, as in "on top of a hill".
+        intangibles: The singulars of nouns that name an act, an event or an idea. They are
+            phrases, but hardly ever the name of what is in their box.
     """
 
     name: str
@@ -49,6 +51,11 @@ class Language:
     touching: frozenset[str]
     places: frozenset[str]
     parts: frozenset[str]
+    intangibles: frozenset[str]
+
+    def is_tangible(self, lemma: str) -> bool:
+        """Whether a noun names something that a box can hold."""
+        return lemma not in self.intangibles and lemma not in self.places
 
 
 def _words(text: str) -> frozenset[str]:
@@ -96,6 +103,19 @@ ENGLISH = Language(
         "mid-air day night time way"
     ),
     parts=_words("top bottom side edge end back direction view picture photo closeup close-up"),
+    intangibles=_words(
+        """
+        action activity attempt attention backflip battle break catch celebration ceremony
+        challenge competition concert contest conversation dance dive effort event exercise
+        experience festival fetch fight flight flip fun game gesture handstand hike hug
+        idea it job joke jump kick kiss laugh leap lesson life love maneuver match meeting moment
+        motion move movement music nap nothing party performance play pose position practice race
+        rest ride routine run session show sleep somersault song speech speed sport stroll stunt
+        swim that this throw tournament trick trip tug-of-war turn vacation walk wheelie work
+        afternoon autumn dark darkness dawn daytime dusk evening morning summer weather winter
+        golf gymnastics hockey karate rugby soccer tennis yoga
+        """
+    ),
 )
 
 GERMAN = Language(
@@ -117,6 +137,11 @@ GERMAN = Language(
     touching=_words("in im auf"),
     places=_words("vordergrund hintergrund mitte nähe ferne luft freien freie richtung tag nacht"),
     parts=frozenset(),
+    intangibles=_words(
+        "abend arbeit auftritt fahrt gespräch kampf konzert kunststück morgen musik party pause "
+        "rennen salto sommer spaß spaziergang spiel sport sprung stunt tanz trick urlaub "
+        "veranstaltung wettbewerb wetter wettkampf winter übung"
+    ),
 )
 
 LANGUAGES = {"en": ENGLISH, "de": GERMAN}

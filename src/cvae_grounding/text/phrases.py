@@ -54,6 +54,7 @@ class Phrase:
         owner: The index of an earlier phrase that wears, holds or touches it.
         is_worn: Whether it is worn or held, and so lies within its owner. In "a man in white" and
             "a man in the sea", either may lie within the other.
+        is_tangible: False if it names nothing that a box can hold, as "a trick" does.
     """
 
     start: int
@@ -66,6 +67,7 @@ class Phrase:
     count: int | None = 1
     owner: int | None = None
     is_worn: bool = False
+    is_tangible: bool = True
 
 
 def parse(sentence: Sentence, language: Language) -> "Parse":
@@ -163,6 +165,7 @@ class Parse:
             modifiers=tuple(self._words[first:head]),
             governor=self._words[start - 1] if start else "",
             count=self._count(start, head, lemma),
+            is_tangible=self._language.is_tangible(lemma),
         )
 
     def _head(self, start: int, end: int) -> int:

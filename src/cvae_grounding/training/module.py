@@ -177,9 +177,7 @@ class GroundingModule(LightningModule):
         if self._phrase_model is None:
             log.info("This model learnt single words, and has learnt nothing about phrases.")
             self._phrase_model = detector_alone(schema.layout, None, self.language)
-        return PhrasePlacer(
-            self._phrase_model, schema.vocabulary, self.grounding, schema.layout.video
-        )
+        return PhrasePlacer(self._phrase_model, schema.vocabulary, self.grounding, schema.layout)
 
     # Making the network
 

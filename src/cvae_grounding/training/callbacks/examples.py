@@ -13,6 +13,7 @@ from cvae_grounding.core.samples import Sample, Sentence
 from cvae_grounding.data.loader import Share
 from cvae_grounding.data.split import SplitReader
 from cvae_grounding.formats.output_folder import OutputFolder
+from cvae_grounding.io.pictures import save_picture
 from cvae_grounding.placing.sentences import with_class_words
 from cvae_grounding.plotting import overlay
 from cvae_grounding.plotting.card import missed
@@ -40,7 +41,7 @@ class ExampleWriter(Callback):
         folder = self.output.path
         if results := [result for _, result in islice(_examples(pl_module), _EXAMPLES)]:
             with self.output.writing(_GRID):
-                overlay.save(overlay.draw_grid(results), folder / _GRID)
+                save_picture(overlay.draw_grid(results), folder / _GRID)
             print(f"Some grounded captions are in {folder / _GRID}")
         if self.report:
             _write_report(pl_module, self.output)

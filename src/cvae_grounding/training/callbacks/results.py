@@ -7,8 +7,14 @@ from pytorch_lightning import Callback, Trainer
 
 from cvae_grounding.formats.output_folder import OutputFolder
 from cvae_grounding.io.files import write_json, write_text
+from cvae_grounding.metrics.confidence import score_confidence
 from cvae_grounding.metrics.misses import count_misses
-from cvae_grounding.metrics.table import format_misses, format_per_class, format_scores
+from cvae_grounding.metrics.table import (
+    format_confidence,
+    format_misses,
+    format_per_class,
+    format_scores,
+)
 
 log = logging.getLogger(__name__)
 
@@ -19,11 +25,11 @@ _SUBMISSIONS = (  # of all benchmarks
     "grounding-gt.pkl",
     "submission_yc2_bb.json",
 )
-_SCORES = ("metrics.json", "misses.json", "per-class.txt")
+_SCORES = ("metrics.json", "misses.json", "per-class.txt", "confidence.json")
 
 
 class ResultWriter(Callback):
-    """Writes the official files, `metrics.json`, `per-class.txt` and `misses.json`, once."""
+    """Writes the official files, and those with the scores, once."""
 
     def __init__(self, output: OutputFolder) -> None:
         output.require_free(*_SUBMISSIONS, *_SCORES)
@@ -57,6 +63,10 @@ class ResultWriter(Callback):
             print(f"{format_misses(misses)}\n")
             counts = scorer.per_class(given)
             write_text(self.folder / "per-class.txt", format_per_class({"accuracy": counts}) + "\n")
+            phrases = pl_module.evaluation.predictions.get("phrases") or given
+            if confidence := score_confidence(scorer.samples.values(), phrases):
+                write_json(self.folder / "confidence.json", confidence, indent=2)
+                print(f"{format_confidence(confidence)}\n")
         else:
             log.warning(
                 f"The {pl_module.data.test_split} split has no true boxes, so grounding cannot be "

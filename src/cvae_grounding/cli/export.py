@@ -1,0 +1,41 @@
+"""`cvae-ground export`: predictions to a labelled dataset."""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+from typing import get_args
+
+from cvae_grounding.core.limits import check_confidence
+from cvae_grounding.exporting.job import Format, export
+from cvae_grounding.io.signals import exiting_on_sigterm
+
+
+def main(args: Sequence[str]) -> None:
+    parser = argparse.ArgumentParser(
+        prog="cvae-ground export",
+        description="Write one label for each object that the captions name.",
+    )
+    add = parser.add_argument
+    add("predictions", type=Path, metavar="PREDICTIONS_DIR", help="what `predict` wrote")
+    add("--format", required=True, choices=get_args(Format))
+    add("--output", type=Path, required=True, metavar="PATH", help="a file, or for yolo a folder")
+    add(
+        "--min_confidence",
+        type=float,
+        default=0.0,
+        metavar="X",
+        help="drop labels whose chance of being right is less, such as 0.7",
+    )
+    add(
+        "--categories",
+        type=Path,
+        metavar="FILE",
+        help="keep only these: one a line, alone or as in `person: man, woman`; or a COCO file",
+    )
+    add("--pictures", type=Path, metavar="DIR", help="their folder; names are relative to it")
+    add("--split", help="only the pictures that the captions file gave this split")
+    options = parser.parse_args(args)
+    check_confidence(options.min_confidence, "--min_confidence")
+    with exiting_on_sigterm():
+        print(export(**vars(options)))
+    print(f"Wrote {options.output}")

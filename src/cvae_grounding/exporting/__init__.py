@@ -1,0 +1,1 @@
+"""From the predictions for captioned pictures to a labelled dataset."""

@@ -1,0 +1,159 @@
+"""The chance that a box is right. Not in the paper.
+
+    confidence = P(the thing is in the picture) · P(this is its box, if it is)
+
+Each factor is a logistic function of a few cues. A softmax over regions cannot give the first, as
+it sums to 1 whatever the picture shows, so that one comes from the detector's own logits.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cvae_grounding.core.layout import FeatureLayout
+from cvae_grounding.core.predictions import GroundedWord
+from cvae_grounding.metrics.boxes import HIT_ABOVE, as_array, iou
+from cvae_grounding.placing.placer import Placer
+
+FEWEST_EVERYDAY_CLASSES = 50
+EVERYDAY_LOGIT = -6.0
+"""OWL-ViT's usual logit for a noun that a region does not show. It stands in for the mean over a
+classifier's classes if there are too few of those."""
+
+
+class Logits(NamedTuple):
+    """What the detector says of each region, each (M,).
+
+    Attributes:
+        phrase: For the phrase, before any correction.
+        noun: For its noun alone.
+        everyday: The mean for everyday nouns. Some regions answer to any text.
+        correction: What training adds to `phrase`.
+    """
+
+    phrase: np.ndarray
+    noun: np.ndarray
+    everyday: np.ndarray
+    correction: np.ndarray
+
+
+class Cues(NamedTuple):
+    """About one box or, as arrays, about many. Means are over regions, by their probability.
+
+    Attributes:
+        contrast: The mean of the phrase's logit, less that of everyday nouns.
+        noun: The mean of its noun's logit.
+        correction: The mean of the correction.
+        spread: The correction's standard deviation, which grows with training.
+        agreement: The mean IoU with the box. It is low if regions compete.
+        detector_agreement: The same by the detector's logits alone.
+        log_area: Of the box, as a share of the picture.
+        is_read: Whether the detector has logits for the phrase. If not, the first four are 0.
+        is_tangible: False for a noun that names nothing to box.
+    """
+
+    contrast: Any
+    noun: Any
+    correction: Any
+    spread: Any
+    agreement: Any
+    detector_agreement: Any
+    log_area: Any
+    is_read: Any
+    is_tangible: Any
+
+    @property
+    def of_presence(self) -> np.ndarray:
+        return np.array([self.contrast, self.noun, self.correction, self.spread])
+
+    @property
+    def of_place(self) -> np.ndarray:
+        return np.array([self.agreement, self.detector_agreement, self.log_area, self.spread])
+
+
+class Calibration(NamedTuple):
+    """The constants that turn cues into a probability.
+
+    Attributes:
+        presence: The weights of `Cues.of_presence`, and a bias.
+        place: Likewise for `Cues.of_place`.
+        unread: Stands in for the first factor where the detector has no logits.
+        intangible: Multiplies the confidence of a noun that names nothing to box.
+    """
+
+    presence: Sequence[float]
+    place: Sequence[float]
+    unread: float
+    intangible: float
+
+
+FITTED = Calibration(
+    presence=(1.06, 0.4, 1.17, -2.46, 1.11),
+    place=(5.8, 0.0, 0.37, -1.27, -0.44),
+    unread=0.5,
+    intangible=0.2,
+)
+"""By `benchmarks/calibration.py`, on the boxes of Flickr8k-Entities' val split."""
+
+
+def is_calibrated(layout: FeatureLayout) -> bool:
+    """Whether the features are OWL-ViT's. Another detector's logits have another scale."""
+    return bool(layout.extractor) or "owlvit" in layout.provenance.lower()
+
+
+def estimate(cues: Cues, calibration: Calibration = FITTED) -> np.ndarray:
+    presence = logistic(calibration.presence, cues.of_presence)
+    return (
+        np.where(cues.is_read, presence, calibration.unread)
+        * logistic(calibration.place, cues.of_place)
+        * np.where(cues.is_tangible, 1, calibration.intangible)
+    )
+
+
+def logistic(weights: Sequence[float], cues: np.ndarray) -> np.ndarray:
+    """The last weight is the bias."""
+    return np.exp(-np.logaddexp(0, -(np.asarray(weights[:-1]) @ cues + weights[-1])))
+
+
+class Rater:
+    """Gives the confidence of the words that `placer` has placed in a picture of this size.
+
+    Args:
+        calibrated: Without that, confidence is the probability of the regions that match the box.
+    """
+
+    def __init__(self, placer: Placer, size: Sequence[float], calibrated: bool) -> None:
+        self._placer, self._area, self._calibrated = placer, size[0] * size[1], calibrated
+
+    def __call__(
+        self, word: GroundedWord, scores: np.ndarray, logits: Logits | None, is_tangible: bool
+    ) -> float:
+        """`scores` are the word's (M,) log-probabilities. Only its box's frame counts."""
+        regions = self._placer.by_frame[word.frame]
+        parts = as_array(word.members or [word.box])
+        overlaps = iou(self._placer.boxes[regions, None], parts).max(1)
+        size_prior = 0 if word.members else self._placer.size_prior[regions]
+        chances = _softmax(scores[regions] + size_prior)
+        if not self._calibrated:
+            matching = min(chances[overlaps > HIT_ABOVE].sum(), 1)
+            return float(matching if is_tangible else matching * FITTED.intangible)
+        own = np.zeros((4, len(regions))) if logits is None else np.array(logits)[:, regions]
+        phrase, noun, everyday, correction = own @ _softmax(scores[regions])
+        x1, y1, x2, y2 = word.box
+        cues = Cues(
+            contrast=phrase - everyday,
+            noun=noun,
+            correction=correction,
+            spread=Logits(*own).correction.std(),
+            agreement=chances @ overlaps,
+            detector_agreement=_softmax(Logits(*own).phrase + size_prior) @ overlaps,
+            log_area=np.log(max((x2 - x1 + 1) * (y2 - y1 + 1), 1) / self._area),
+            is_read=logits is not None,
+            is_tangible=is_tangible,
+        )
+        return float(estimate(cues))
+
+
+def _softmax(scores: np.ndarray) -> np.ndarray:
+    return np.exp(scores - np.logaddexp.reduce(scores))

@@ -1,0 +1,79 @@
+"""What a phrase's thing is called: its noun, with any compound whole."""
+
+# ruff: noqa: SIM905
+
+from collections.abc import Iterator
+
+from cvae_grounding.core.samples import Sentence
+from cvae_grounding.text.english import ARTICLES
+from cvae_grounding.text.languages import ENGLISH
+from cvae_grounding.text.phrases import parse
+
+_MOST_WORDS = 3  # "ice cream cone"
+
+_COLOURS = frozenset(
+    """beige black blond blonde blue brown camouflage gold gray green grey khaki maroon navy neon
+    orange pink plaid purple red silver tan teal turquoise white yellow""".split()
+)
+_DESCRIPTIONS = _COLOURS | frozenset(
+    """adult baby bamboo brick brunette cardboard cement ceramic chrome concrete cotton denim
+    female fur giant glass iron leather little male marble metal plastic porcelain rubber silk steel
+    stone straw teen teenage wicker wood wool youth""".split()
+)
+"""Before a noun, these describe its thing and make no new kind, though taggers call them nouns."""
+
+_OTHER_THINGS = frozenset(
+    "bean bag,french fry,guinea pig,hot dog,ice cream,rubber band,sea lion,teddy bear".split(",")
+)
+"""Each is no kind of what its last word names."""
+
+_SET_PHRASES = _OTHER_THINGS | frozenset(
+    """baby carriage,bathing suit,climbing wall,cutting board,dining room,dining table,diving board,
+    fishing pole,fishing rod,frying pan,hard hat,high chair,hot tub,living room,parking lot,
+    parking meter,potted plant,remote control,roller coaster,shopping bag,shopping cart,
+    sleeping bag,steering wheel,stop sign,stuffed animal,swimming pool,walking stick,
+    washing machine,wet suit""".replace("\n    ", "").split(",")
+)
+"""Compounds whose first word a tagger takes for an adjective or a verb."""
+
+_PEOPLE = ENGLISH.collectives | {"anyone", "everyone", "somebody", "someone"}
+_NO_THING = frozenset("anything everything it nothing something that this".split())
+
+
+def name_of(sentence: Sentence, position: int, lemma: str) -> str | None:
+    """For the English noun at `position`: "dog" of "two brown dogs", but "traffic light".
+
+    A crowd's members and "someone" are each a "person". "Red" in "a man in red" has no name.
+    """
+    words = [token.lower() for token in sentence.tokens]
+    before = words[position - 1] if position else ""
+    if lemma in _NO_THING or (words[position] in _COLOURS and before not in ARTICLES):
+        return None
+    if " " in lemma:  # a class of several words
+        return lemma
+    parsed = parse(sentence, ENGLISH)
+    first = next((start for start, end in parsed.extents if start <= position < end), position)
+    start = position
+    while start > max(first, position + 1 - _MOST_WORDS):
+        if not parsed.is_noun(start - 1) or words[start - 1] in _DESCRIPTIONS:
+            break
+        start -= 1
+    if f"{before} {lemma}" in _SET_PHRASES:
+        start = position - 1
+    if start == position and lemma in _PEOPLE:
+        return "person"
+    return " ".join([*words[start:position], lemma])
+
+
+def endings(sentence: Sentence, position: int, lemma: str) -> Iterator[str]:
+    """The noun with the words before it, and then with fewer: as written, and in the singular.
+
+    They stop at "hot dog", which is not a "dog".
+    """
+    words = [token.lower() for token in sentence.tokens]
+    for start in range(max(position + 1 - _MOST_WORDS, 0), position + 1):
+        yield " ".join(words[start : position + 1])
+        yield (singular := " ".join([*words[start:position], lemma.rpartition(" ")[2]]))
+        if singular in _OTHER_THINGS:
+            return
+    yield lemma
