@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint format bench results photos schedules clean
+.PHONY: install demo test lint format bench results photos calibration labels video schedules clean
 
 install: .venv/installed
 
@@ -37,6 +37,15 @@ results: install
 
 photos: install
 	$(BIN)/python -m benchmarks.photos --root "$(DATA)"
+
+calibration: install
+	$(BIN)/python -m benchmarks.calibration --root "$(DATA)"
+
+labels: install
+	$(BIN)/python -m benchmarks.labels --root "$(DATA)"
+
+video: install
+	$(BIN)/python -m benchmarks.video --root "$(DATA)"
 
 schedules: install
 	$(BIN)/python -m benchmarks.schedules --root "$(DATA)"

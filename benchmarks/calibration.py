@@ -15,16 +15,17 @@ import torch
 from torchmetrics.functional.classification import binary_auroc
 
 import cvae_grounding as cg
-from benchmarks.results import rewrite
+from benchmarks.results import markdown, rewrite
 from cvae_grounding.formats.own.samples import read_captions
 from cvae_grounding.metrics.boxes import HIT_ABOVE, as_array, iou
 from cvae_grounding.metrics.confidence import calibration_error
 from cvae_grounding.placing import confidence
 from cvae_grounding.placing.confidence import Calibration, Cues, estimate
+from cvae_grounding.plotting.frames import Frames
 from cvae_grounding.predict.grounder import ground_prepared
 from cvae_grounding.predict.sources import Prepared
 
-TRAINED = ("200-with", "1500-with", "6000-with")  # folders of `make photos`
+TRAINED = ("200-with", "1500-with")  # folders of `make photos`
 FOREIGN_CAPTIONS = 2  # each photo is also given so many captions of another
 ABSENT_WEIGHT = 0.8  # in the fit, of another photo's noun against a boxed phrase
 CONFIDENT = 0.7
@@ -44,7 +45,7 @@ def run(model: cg.Grounder, store: cg.FeatureStore, photos: Sequence[cg.Sample])
     rng, kinds = random.Random(0), []
     with patch.object(confidence, "estimate", wraps=estimate) as spy:
         for photo in photos:
-            features = Prepared(store.read(photo.id).resized(photo.size), ())
+            features = Prepared(store.read(photo.id).resized(photo.size), Frames())
             others = rng.choice(photos).sentences[:FOREIGN_CAPTIONS]
             asked = [*photo.sentences, *(cg.Sentence(s.tokens, text=s.text) for s in others)]
             results = ground_prepared(model, [(features, sentence) for sentence in asked])
@@ -140,11 +141,6 @@ def auc(higher: np.ndarray, lower: np.ndarray) -> float:
     return float(binary_auroc(torch.tensor(np.r_[higher, lower]), labels))
 
 
-def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    lines = [header, ["---", "---", *["--:"] * (len(header) - 2)], *rows]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
 def read_splits(runs: Path) -> Mapping[str, list[cg.Sample]]:
     file = read_captions(runs / "200.jsonl")
     return {
@@ -179,7 +175,7 @@ def main() -> None:
             rows.append([name, split, *measure(trial), f"{nouns_alone(model, store, photos):.3f}"])
             print(*rows[-1], flush=True)
     header = ["Model", "Split", "Precision", "Coverage", "Calibration error"]
-    rewrite("confidence", table([*header, "AUC, boxed", "AUC, all", "AUC, nouns alone"], rows))
+    rewrite("confidence", markdown([*header, "AUC, boxed", "AUC, all", "AUC, nouns alone"], rows))
     print(f"Fitted on val: {fit(on_val)}\nIn the code:   {confidence.FITTED}")
 
 

@@ -4,14 +4,13 @@ import argparse
 import json
 import os
 import re
-import subprocess
-import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from benchmarks.results import rewrite
+from benchmarks.commands import run
+from benchmarks.results import markdown, rewrite
 from cvae_grounding import Sample
 from cvae_grounding.formats.flickr30k_raw import has_letters, read_release
 from cvae_grounding.text.english import DANGLING
@@ -61,13 +60,13 @@ def scores(folder: Path, size: int, appearance: bool) -> dict[str, dict[str, flo
         flags = [] if appearance else ["--model.architecture.use_appearance=false"]
         flags += [f"--data.root={folder}", f"--data.captions={size}.jsonl"]
         started = _cpu_seconds()
-        _run("fit", "--config=own-data.yaml", f"--trainer.default_root_dir={place}", *flags)
+        run("fit", "--config=own-data.yaml", f"--trainer.default_root_dir={place}", *flags)
         timing.write_text(str((_cpu_seconds() - started) / 60))
     found = {}
     for split in ("val", "test"):
         if not (metrics := place / split / "metrics.json").exists():
             flags = [f"--data.test_split={split}", "--java=false", f"--output_dir={metrics.parent}"]
-            _run("test", f"--trainer.default_root_dir={place}", *flags)
+            run("test", f"--trainer.default_root_dir={place}", *flags)
         rows = json.loads(metrics.with_name("captions.json").read_bytes())
         own = {"broken": sum(is_broken(row["caption"]) for row in rows) / len(rows)}
         found[split] = json.loads(metrics.read_bytes()) | own
@@ -78,15 +77,6 @@ def scores(folder: Path, size: int, appearance: bool) -> dict[str, dict[str, flo
 def _cpu_seconds() -> float:
     """Of all commands so far. Unlike the clock's, they do not depend on what else is running."""
     return os.times().children_user + os.times().children_system
-
-
-def _run(*args: object) -> None:
-    subprocess.run([sys.executable, "-m", "cvae_grounding", *map(str, args)], check=True)
-
-
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    lines = [header, ["--:", "---", *["--:"] * (len(header) - 2)], *rows]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _phrase_cells(found: Mapping[str, Mapping[str, float]], prefix: str = "") -> list[str]:
@@ -108,7 +98,7 @@ def main() -> None:
         write_captions(root, photos, size, folder / f"{size}.jsonl")
     if not (store := folder / "features.h5").exists():
         images, captions = options.images or root / "images", folder / f"{RANKED_BY}.jsonl"
-        _run("extract", images, "--captions", captions, "--appearance", "--output", store)
+        run("extract", images, "--captions", captions, "--appearance", "--output", store)
     del photos
     phrases, written = [], []
     for size, appearance in RUNS:
@@ -119,8 +109,8 @@ def main() -> None:
     header = ["Training photos", "Appearance"]
     columns = ["Val: phrases", "Val: pairs", "Test: phrases", "Test: pairs"]
     untrained = ["0, `--untrained`", "", *_phrase_cells(found, "untrained_")]
-    rewrite("phrases", _table([*header, *columns], [untrained, *phrases]))
-    rewrite("photos", _table([*header, *COLUMNS.values(), "`fit`, CPU minutes"], written))
+    rewrite("phrases", markdown([*header, *columns], [untrained, *phrases]))
+    rewrite("photos", markdown([*header, *COLUMNS.values(), "`fit`, CPU minutes"], written))
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import argparse
 import json
 import re
 import statistics
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -142,6 +143,12 @@ class Study:
 def _mean_and_spread(values: list[float]) -> str:
     spread = f" ± {100 * statistics.stdev(values):.1f}" if len(values) > 1 else ""
     return f"{100 * statistics.mean(values):.1f}{spread}"
+
+
+def markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """A table of two columns of names, and then figures."""
+    lines = [header, ["---", "---", *["--:"] * (len(header) - 2)], *rows]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def rewrite(name: str, table: str) -> None:

@@ -6,6 +6,7 @@ from .core.errors import InputError as InputError
 from .core.predictions import BatchPredictions as BatchPredictions
 from .core.predictions import GroundedSentence as GroundedSentence
 from .core.predictions import GroundedWord as GroundedWord
+from .core.predictions import TrackPoint as TrackPoint
 from .core.samples import Mention as Mention
 from .core.samples import Sample as Sample
 from .core.samples import Sentence as Sentence

@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, ImageOps
 from cvae_grounding import Extractor, FeatureStore
 from cvae_grounding.extraction.squashing import squash
 from cvae_grounding.io.pictures import open_picture
-from cvae_grounding.io.videos import Video, frame_times
+from cvae_grounding.io.videos import Video, middles
 from tests.media import draw_picture, frame_number
 
 
@@ -59,7 +59,7 @@ def test_a_jpeg_cut_in_half_is_left_out(case, extract):
 )
 def test_frames_are_those_of_the_same_stream_in_mp4(case, folder, name):
     with Video(case(folder) / "videos" / name) as video:
-        frames = video.frames(frame_times((video.start, video.duration), "activitynet"))
+        frames = video.frames(middles((video.start, video.duration), 10))
         assert list(map(frame_number, frames)) == list(range(2, 40, 4))
 
 

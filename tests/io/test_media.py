@@ -8,7 +8,7 @@ from PIL import Image
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.io.folders import find_files
 from cvae_grounding.io.pictures import PICTURE_SUFFIXES, open_picture
-from cvae_grounding.io.videos import Video, frame_times
+from cvae_grounding.io.videos import Video, frame_count, middles
 from tests.media import draw_picture, frame_number, write_pictures, write_video
 
 
@@ -58,6 +58,10 @@ def test_ids_are_paths_without_extensions(tmp_path):
 
 
 def test_frame_rules():
+    def frame_times(span, rule, fps=None):
+        return middles(span, frame_count(span, rule, fps))
+
+    assert frame_times((2, 4), "activitynet", fps=2) == [2.25, 2.75, 3.25, 3.75]
     assert frame_times((10, 30), "activitynet") == [11, 13, 15, 17, 19, 21, 23, 25, 27, 29]
     assert frame_times((30, 34), "youcook2") == [30.5, 31.5, 32.5, 33.5]
     assert frame_times((1, 1.25), "youcook2") == [1.125]

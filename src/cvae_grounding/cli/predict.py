@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cvae_grounding.core.errors import InputError, counted
-from cvae_grounding.core.limits import check_confidence
+from cvae_grounding.core.limits import check_confidence, check_fps
 from cvae_grounding.io.signals import exiting_on_sigterm
 from cvae_grounding.training import runs
 
 if TYPE_CHECKING:
     from cvae_grounding.predict.grounder import Grounder
 
-_SHORTEST = {"--caption": "--ca", "--pictures": "--p", "--device": "--d"}
+_SHORTEST = {"--caption": "--ca", "--pictures": "--p", "--device": "--d", "--fields": "--f"}
 
 
 def main(args: Sequence[str]) -> None:
@@ -65,6 +65,8 @@ def main(args: Sequence[str]) -> None:
         action="store_true",
         help="fill the report with the captions that have the most doubtful boxes",
     )
+    add("--fps", type=float, help="frames to look at in each second of a video (as in training)")
+    add("--no_mp4", action="store_true", help="do not write videos with their boxes")
     add("--pictures", type=Path, metavar="DIR", help="the pictures or videos behind a store")
     add("--device", help="a torch device (the GPU if there is one)")
     add("--detector", metavar="MODEL", help="for --untrained: an OWL-ViT's name or folder")
@@ -77,21 +79,33 @@ def main(args: Sequence[str]) -> None:
         if getattr(options, option) and not getattr(options, needed):
             raise InputError(f"--{option} goes only with --{needed}. Add that, or leave it out.")
     check_confidence(options.min_confidence, "--min_confidence")
+    check_fps(options.fps)
     checkpoint = None if options.untrained else options.ckpt_path or _latest()
 
     # Only now, as these import torch.
     from cvae_grounding.formats.own.album import Album
     from cvae_grounding.predict.captions_file import ground_file
-    from cvae_grounding.predict.grounder import load
+    from cvae_grounding.predict.grounder import load, reader_of
+    from cvae_grounding.predict.inputs import is_store
     from cvae_grounding.predict.job import find_inputs, predict_each
     from cvae_grounding.predict.output import Output
 
-    output = Output(options.output_dir, options.min_confidence, options.least_confident_first)
+    if options.fps and all(map(is_store, options.inputs)):
+        raise InputError(
+            f"{options.inputs[0]}: a store has its frames already. Give --fps to `cvae-ground "
+            "extract`, or predict on the videos themselves."
+        )
+    output = Output(
+        options.output_dir,
+        options.min_confidence,
+        options.least_confident_first,
+        not options.no_mp4,
+    )
     grounder = (
         load(checkpoint, options.device, options.phrases) if checkpoint else _untrained(options)
     )
     grounder.require(options.caption)
-    output.language = grounder.language
+    output.language, reader_of(grounder).fps = grounder.language, options.fps
     print(f"Predicting with {checkpoint or 'the untrained detector'}")
     with exiting_on_sigterm():
         album, inputs = Album(options.pictures), find_inputs(grounder, options.inputs, output)
@@ -101,6 +115,9 @@ def main(args: Sequence[str]) -> None:
             ground_file(grounder, inputs, options.captions, options.fields, album, output)
     left_out = f" Left out: {len(output.failures):,}, listed above." if output.failures else ""
     print(f"Wrote {counted(output.written, 'prediction')} to {options.output_dir}.{left_out}")
+    if output.movies.written:
+        movies = counted(len(output.movies.written), "video")
+        print(f"Wrote {movies} with boxes to {options.output_dir / 'overlays'}")
     print(f"The report is {options.output_dir / 'report.html'}")
 
 

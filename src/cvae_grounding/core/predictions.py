@@ -2,13 +2,44 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 from cvae_grounding.core.arrays import to_array
 from cvae_grounding.core.samples import Box
 
 DOUBTFUL_BELOW = 0.5
 """A box of less confidence is more likely wrong than right."""
+
+
+class _Pair(NamedTuple):
+    frame: int
+    box: Box
+
+
+class TrackPoint(_Pair):
+    """Where a word is on one frame. It unpacks, and compares, as the pair of `frame` and `box`.
+
+    Attributes:
+        seconds: The frame's time in its video, if that is known.
+        confidence: The chance that `box` is right.
+        members: Those of a group that are in view. They keep their order from frame to frame.
+    """
+
+    seconds: float | None
+    confidence: float
+    members: tuple[Box, ...]
+
+    def __new__(
+        cls,
+        frame: int,
+        box: Box,
+        seconds: float | None = None,
+        confidence: float = 1.0,
+        members: tuple[Box, ...] = (),
+    ) -> Self:
+        point = super().__new__(cls, frame, box)
+        point.seconds, point.confidence, point.members = seconds, confidence, members
+        return point
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +52,8 @@ class GroundedWord:
         box: The best box in the picture, or in the whole segment.
         frame: The frame of `box`; 0 in a picture.
         probability: The probability of the best region.
-        track: In a video, the best box of each frame that has a region, as (frame, box).
+        track: In a video, its box on each frame, as (frame, box). In a `Result` these are
+            `TrackPoint`s, which follow one thing. In evaluation, each frame has its best box.
         members: For a word that names a group, the boxes that `box` encloses.
         extent: The tokens `start:end` of the phrase whose noun it is, where a phrase was grounded.
         phrase: In a `Result`, that phrase, or else the word, as the caption spells it.
@@ -45,6 +77,16 @@ class GroundedWord:
     def __post_init__(self) -> None:
         if not isinstance(self.box, tuple):  # another model's row of an array or a tensor
             object.__setattr__(self, "box", tuple(to_array(self.box).tolist()))
+
+
+def points_of(word: GroundedWord) -> list[TrackPoint]:
+    """Its track. A plain pair takes the word's confidence, and on its own frame its members."""
+    points = []
+    for pair in word.track:
+        members = word.members if pair[0] == word.frame else ()
+        plain = TrackPoint(*pair, confidence=word.confidence, members=members)
+        points.append(pair if isinstance(pair, TrackPoint) else plain)
+    return points
 
 
 @dataclass(frozen=True, slots=True)

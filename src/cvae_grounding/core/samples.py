@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from cvae_grounding.core.arrays import to_array
+from cvae_grounding.core.timing import Instant
 
 Box = tuple[float, float, float, float]
 """x1, y1, x2, y2 in 0-based pixels, both ends included."""
@@ -18,6 +19,7 @@ class Mention:
         boxes: Its true boxes. Empty where they are withheld.
         frames: The frame of each box. The default is 0, as in a picture.
         start: The first token of its phrase, where the annotation names more than the word.
+        instants: For each box, its moment if a captions file gave that in place of its frame.
     """
 
     position: int
@@ -25,6 +27,7 @@ class Mention:
     boxes: tuple[Box, ...] = ()
     frames: tuple[int, ...] = ()
     start: int | None = field(default=None, compare=False)
+    instants: tuple[Instant | None, ...] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.boxes, tuple):  # a list, an array or a tensor
@@ -43,6 +46,7 @@ class GivenPhrase:
         boxes: Its true boxes, if it has any.
         frames: The frame of each box.
         span: Its characters in the caption's text, if it was given by those.
+        instants: As in a `Mention`.
     """
 
     start: int
@@ -50,6 +54,7 @@ class GivenPhrase:
     boxes: tuple[Box, ...] = ()
     frames: tuple[int, ...] = ()
     span: tuple[int, int] | None = None
+    instants: tuple[Instant | None, ...] = field(default=(), compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True)

@@ -174,6 +174,10 @@ class GroundingDataModule(LightningDataModule, ABC):
         """The file that shows a sample, if there is one. Only reports use it."""
         return None
 
+    def video(self, sample_id: str) -> Path | None:
+        """The video file of a segment whose frames are not pictures. Only reports use it."""
+        return None
+
     @property
     def origin(self) -> str:
         """What an error calls the data."""

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,9 @@ from cvae_grounding.core.errors import InputError, counted, listed
 from cvae_grounding.core.samples import Sample
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.classes import choose_classes, mentioned
+from cvae_grounding.data.timed_boxes import on_extracted_frames
 from cvae_grounding.formats.output_folder import OutputFolder
+from cvae_grounding.formats.own.album import Album
 from cvae_grounding.formats.own.classes import read_classes
 from cvae_grounding.formats.own.ids import IdMatcher
 from cvae_grounding.formats.own.layouts.folder import SIDECAR_SUFFIXES
@@ -21,7 +22,7 @@ from cvae_grounding.formats.own.layouts.subtitles import SUBTITLE_SUFFIXES
 from cvae_grounding.formats.own.samples import CaptionsFile, read_captions
 from cvae_grounding.formats.own.summary import report_captions
 from cvae_grounding.io.folders import find_files
-from cvae_grounding.io.pictures import PICTURE_SUFFIXES
+from cvae_grounding.io.media import is_video
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +42,8 @@ class CaptionsDataModule(GroundingDataModule):
             is the file named `captions`, and failing that the files beside the pictures.
         classes: The words to ground, one a line. The default is those of the store's classes that
             occur in the captions, and failing that the captions' frequent nouns.
-        pictures: The folder of pictures, for reports. The default is `photos`, `pictures` or
-            `images`, and failing those `root`.
+        pictures: The folder of pictures or videos, for reports. The default is `videos`,
+            `photos`, `pictures` or `images`, and failing those `root`.
         fields: Which of the file's fields has which meaning, such as `id=photo,caption=alt_text`.
             The default is to tell them by their names.
     """
@@ -72,7 +73,10 @@ class CaptionsDataModule(GroundingDataModule):
         if split not in ("train", "val", "test", "all"):
             raise InputError(f"data: there is no split {split!r}. Choose train, val, test or all.")
         splits = self._file.splits_in_use
-        return [sample for sample in self._file.samples if split in ("all", splits[sample.id])]
+        samples = [sample for sample in self._file.samples if split in ("all", splits[sample.id])]
+        if self.source.layout.video:
+            return on_extracted_frames(samples, self.source, self._path)
+        return samples
 
     def read_classes(self) -> Sequence[str]:
         samples = self._file.samples
@@ -93,10 +97,19 @@ class CaptionsDataModule(GroundingDataModule):
         return self._file.coco_ids
 
     def picture(self, sample_id: str, frame: int = 0) -> Path | None:
-        files, matcher = self._picture_files
-        with suppress(InputError):  # several files fit
-            return files.get(matcher.find(sample_id, self.root) or "")
-        return None
+        found = self._find(sample_id)
+        if isinstance(found, list):
+            return found[frame]
+        return None if found is None or is_video(found) else found
+
+    def video(self, sample_id: str) -> Path | None:
+        found = self._find(sample_id)
+        return found if isinstance(found, Path) and is_video(found) else None
+
+    def _find(self, sample_id: str) -> Path | list[Path] | None:
+        if not self.source.layout.video or sample_id not in self.source.ids:
+            return self._album.find(sample_id, 1)
+        return self._album.find(sample_id, self.source.frame_count(sample_id))
 
     @cached_property
     def _path(self) -> Path:
@@ -138,7 +151,7 @@ class CaptionsDataModule(GroundingDataModule):
             )
 
     @cached_property
-    def _picture_files(self) -> tuple[dict[str, Path], IdMatcher]:
-        folders = (self.root / name for name in ([self.pictures] if self.pictures else _PICTURES))
-        files = find_files(next(filter(Path.is_dir, folders), self.root), PICTURE_SUFFIXES)
-        return files, IdMatcher(files)
+    def _album(self) -> Album:
+        usual = ("videos", *_PICTURES) if self.source.layout.video else _PICTURES
+        folders = (self.root / name for name in ([self.pictures] if self.pictures else usual))
+        return Album(next(filter(Path.is_dir, folders), self.root))

@@ -101,7 +101,7 @@ class Dataset:
         is_video = predicted.seconds is not None
         times = predicted.seconds or {0: None}
         labels: dict[int, list[Label]] = {frame: [] for frame in sorted(times)}
-        for thing in merge(list(self._votes(predicted, summary))):
+        for thing in merge(list(votes_in(predicted, self._categories, summary.unlisted))):
             self._tracks += 1
             for frame, label in self._labels(thing, predicted.size, summary):
                 labels[frame].append(label._replace(track_id=self._tracks) if is_video else label)
@@ -122,19 +122,6 @@ class Dataset:
         for _ in range(self.summary.pictures):
             yield pickle.load(self._spool)
 
-    def _votes(self, predicted: Predicted, summary: ExportSummary) -> Iterator[Vote]:
-        numbers: dict[tuple[str, ...], int] = {}
-        for sentence, words in predicted.captions:
-            number = numbers.setdefault(sentence.tokens, len(numbers))
-            for word in words:
-                name, is_category = self._categories(
-                    sentence, word.position, word.lemma, predicted.language
-                )
-                if is_category:
-                    yield from votes_of(word, number, name)
-                else:
-                    summary.unlisted[name] += 1
-
     def _labels(
         self, thing: Thing, size: tuple[int, int], summary: ExportSummary
     ) -> Iterator[tuple[int, Label]]:
@@ -146,6 +133,21 @@ class Dataset:
             summary.kept[thing.category] += 1
             summary.merged[thing.category] += sum(frame in v.track for v in thing.votes) - 1
             yield frame, Label(thing.category, extent, confidence, thing.phrases, None)
+
+
+def votes_in(
+    predicted: Predicted, categories: Categories, unlisted: Counter[str]
+) -> Iterator[Vote]:
+    """Those of a picture's phrases that name a category. The others are counted in `unlisted`."""
+    numbers: dict[tuple[str, ...], int] = {}
+    for sentence, words in predicted.captions:
+        number = numbers.setdefault(sentence.tokens, len(numbers))
+        for word in words:
+            name, is_category = categories(sentence, word.position, word.lemma, predicted.language)
+            if is_category:
+                yield from votes_of(word, number, name)
+            else:
+                unlisted[name] += 1
 
 
 def corner_and_size(box: Box, size: tuple[int, int]) -> Box:

@@ -67,17 +67,28 @@ class Thing(NamedTuple):
 
 
 def votes_of(word: Word, caption: int, category: str) -> list[Vote]:
-    """One, or one for each member. A member goes on as the box that overlaps its last one most."""
+    """One, or one for each member."""
     tracks: list[Track] = []
+    in_view: list[Track] = []
     for frame, (boxes, confidence) in sorted(word.by_frame.items()):
-        free = list(tracks)
-        for box in boxes:
-            overlaps = [_iou(box, track[max(track)][0]) for track in free]
-            if free and (not word.is_group or max(overlaps) > _SAME_MEMBER):
-                free.pop(int(np.argmax(overlaps)))[frame] = box, confidence
-            else:
-                tracks.append({frame: (box, confidence)})
+        if len(boxes) != len(in_view):  # or else they have kept their order
+            in_view = _continued(tracks, boxes)
+        for track, box in zip(in_view, boxes, strict=True):
+            track[frame] = box, confidence
     return [Vote(caption, category, word.phrase, word.is_group, track) for track in tracks]
+
+
+def _continued(tracks: list[Track], boxes: Sequence[Box]) -> list[Track]:
+    """For each box, the track whose last box it overlaps most, or a new one added to `tracks`."""
+    free, found = list(tracks), []
+    for box in boxes:
+        overlaps = [_iou(box, track[max(track)][0]) for track in free]
+        if max(overlaps, default=0) > _SAME_MEMBER:
+            found.append(free.pop(int(np.argmax(overlaps))))
+        else:
+            found.append({})
+            tracks.append(found[-1])
+    return found
 
 
 def merge(votes: Sequence[Vote], agreement: Agreement = FITTED) -> list[Thing]:

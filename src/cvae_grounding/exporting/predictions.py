@@ -11,6 +11,7 @@ from cvae_grounding.core.errors import InputError, counted
 from cvae_grounding.core.samples import Box, Sentence
 from cvae_grounding.formats.own.ids import has_suffix
 from cvae_grounding.io.files import expecting, require_file
+from cvae_grounding.io.pictures import PICTURE_SUFFIXES
 from cvae_grounding.metrics.boxes import as_box
 
 log = logging.getLogger(__name__)
@@ -133,7 +134,8 @@ def _predicted(line: dict[str, Any]) -> Predicted:
     file = line["source"] if has_suffix(line["source"]) else line.get("picture")
     entries = [entry for word in line["words"] for entry in (*word.get("track", ()), word)]
     seconds = None
-    if any("track" in entry or "seconds" in entry or entry["frame"] for entry in entries):
+    is_picture = Path(file or "").suffix.lower() in PICTURE_SUFFIXES  # a video model's has tracks
+    if not is_picture and any("track" in e or "seconds" in e or e["frame"] for e in entries):
         times = ((int(entry["frame"]), entry.get("seconds")) for entry in entries)
         seconds = {frame: None if time is None else float(time) for frame, time in times}
     words = [_word(word, sentence) for word in line["words"]]

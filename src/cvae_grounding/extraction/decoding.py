@@ -82,7 +82,8 @@ def segments(
                 yield head
             else:
                 shots: list[int] = []
-                yield Segment(*head, noting_shots((_or_raise(f) for _, f in group), shots), shots)
+                pictures = noting_shots((_or_raise(frame) for _, frame in group), shots)
+                yield Segment(head[0], head[1], pictures, shots)
 
 
 _Head = tuple[str, Cut] | Unreadable

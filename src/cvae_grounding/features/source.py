@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from cvae_grounding.core.layout import FeatureLayout
+from cvae_grounding.core.timing import Timing
 from cvae_grounding.features.sample import Classifier, Features
 
 _BYTES_CHECKED_EARLY = 2**30
@@ -37,6 +38,10 @@ class FeatureSource(ABC):
     @abstractmethod
     def classifier(self) -> Classifier | None:
         """The detector's classifier, over the detector's own classes."""
+
+    def timing(self, sample_id: str) -> Timing | None:
+        """When a segment's frames are shown, if that is known."""
+        return None
 
     def has_regions(self, sample_id: str) -> bool:
         """Whether the sample is there, and its detector found anything in it."""

@@ -1,8 +1,9 @@
 """Choosing a segment's frames and decoding them."""
 
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain, takewhile
 from pathlib import Path
 from types import TracebackType
 from typing import Any, Literal, NamedTuple, Self
@@ -61,12 +62,8 @@ def frame_count(span: tuple[float, float], rule: FrameRule, fps: float | None = 
     return max(1, round((span[1] - span[0]) * (fps or 1)))
 
 
-def frame_times(span: tuple[float, float], rule: FrameRule) -> list[float]:
-    """The middles of equal parts of a span."""
-    return middles(span, frame_count(span, rule))
-
-
 def middles(span: tuple[float, float], count: int) -> list[float]:
+    """Those of so many equal parts of a span."""
     start, end = span
     return [start + (index + 0.5) * (end - start) / count for index in range(count)]
 
@@ -111,7 +108,7 @@ class Video:
         """A span's start and end as fractions of the duration."""
         return min(span[0] / self.duration, 1), min(span[1] / self.duration, 1)
 
-    def frames(self, times: Sequence[float]) -> Iterator[Image.Image]:
+    def frames(self, times: Iterable[float]) -> Iterator[Image.Image]:
         """The frame on show at each of the rising `times`; past the end, the last one."""
         return (frame.image for frame in self.frames_in_shots(times))
 
@@ -135,6 +132,18 @@ class Video:
                 if shown is not seen:
                     shots.see((seen := shown)[1])
                 yield Frame(self._as_shown(shown[1]), shots.shot)
+
+    def cuts(self, span: tuple[float, float]) -> list[float]:
+        """The times within a span at which a new shot begins."""
+        shots, times = ShotCounter(), list[float]()
+        with self._decoding():
+            first, decoded = self._seek(span[0])
+            for time, frame in takewhile(lambda own: own[0] < span[1], chain([first], decoded)):
+                before = shots.shot
+                shots.see(frame)
+                if shots.shot > before and time > span[0]:
+                    times.append(time)
+        return times
 
     def _describe(self) -> None:
         stream: Any = self._container.streams.best("video")

@@ -7,12 +7,13 @@ it sums to 1 whatever the picture shows, so that one comes from the detector's o
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cvae_grounding.core.layout import FeatureLayout
-from cvae_grounding.core.predictions import GroundedWord
+from cvae_grounding.core.predictions import GroundedWord, TrackPoint
 from cvae_grounding.metrics.boxes import HIT_ABOVE, as_array, iou
 from cvae_grounding.placing.placer import Placer
 
@@ -128,19 +129,39 @@ class Rater:
 
     def __call__(
         self, word: GroundedWord, scores: np.ndarray, logits: Logits | None, is_tangible: bool
+    ) -> GroundedWord:
+        """The word with its confidence, and with those of any `TrackPoint`s.
+
+        `scores` are its (M,) log-probabilities.
+        """
+
+        def rated(point: TrackPoint) -> TrackPoint:
+            confidence = self._confidence(point, scores, logits, is_tangible)
+            return TrackPoint(point.frame, point.box, point.seconds, confidence, point.members)
+
+        own = rated(TrackPoint(word.frame, word.box, members=word.members))
+        track = tuple(rated(p) if isinstance(p, TrackPoint) else p for p in word.track)
+        return replace(word, confidence=own.confidence, track=track)
+
+    def _confidence(
+        self, point: TrackPoint, scores: np.ndarray, logits: Logits | None, is_tangible: bool
     ) -> float:
-        """`scores` are the word's (M,) log-probabilities. Only its box's frame counts."""
-        regions = self._placer.by_frame[word.frame]
-        parts = as_array(word.members or [word.box])
+        """Only the box's own frame counts."""
+        regions = self._placer.by_frame[point.frame]
+        parts = as_array(point.members or [point.box])
         overlaps = iou(self._placer.boxes[regions, None], parts).max(1)
-        size_prior = 0 if word.members else self._placer.size_prior[regions]
+        size_prior = 0 if point.members else self._placer.size_prior[regions]
         chances = _softmax(scores[regions] + size_prior)
         if not self._calibrated:
             matching = min(chances[overlaps > HIT_ABOVE].sum(), 1)
             return float(matching if is_tangible else matching * FITTED.intangible)
-        own = np.zeros((4, len(regions))) if logits is None else np.array(logits)[:, regions]
+        own = (
+            np.zeros((4, len(regions)))
+            if logits is None
+            else np.array([v[regions] for v in logits])
+        )
         phrase, noun, everyday, correction = own @ _softmax(scores[regions])
-        x1, y1, x2, y2 = word.box
+        x1, y1, x2, y2 = point.box
         cues = Cues(
             contrast=phrase - everyday,
             noun=noun,

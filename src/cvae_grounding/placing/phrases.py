@@ -11,6 +11,7 @@ from cvae_grounding.core.batch import NO_CLASS, Visual
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.core.predictions import GroundedSentence
 from cvae_grounding.core.samples import Mention, Sentence
+from cvae_grounding.core.timing import Timing
 from cvae_grounding.data.phrases import phrases_of
 from cvae_grounding.data.vocabulary import Vocabulary
 from cvae_grounding.model.grounding import Grounding
@@ -18,6 +19,7 @@ from cvae_grounding.placing.assignment import assign, bonds_of, given_the_others
 from cvae_grounding.placing.confidence import Logits, Rater, is_calibrated
 from cvae_grounding.placing.phrase_model import PhraseModel
 from cvae_grounding.placing.placer import Placer
+from cvae_grounding.placing.tracks import Tracker
 from cvae_grounding.text.phrases import Phrase
 
 PHRASE_RULE = Grounding("phrase", area_weight=0.3, vote_overlap=0.35, group_margin=1.1)
@@ -43,13 +45,19 @@ class PhrasePlacer:
     layout: FeatureLayout
 
     def __call__(
-        self, sentences: Sequence[Sequence[Sentence]], visual: Visual, fallback: np.ndarray | None
+        self,
+        sentences: Sequence[Sequence[Sentence]],
+        visual: Visual,
+        fallback: np.ndarray | None,
+        timings: Sequence[Timing | None] | None = None,
     ) -> list[list[Placed]]:
         """Each picture's captions.
 
         Args:
             fallback: (B, N, T, M) a network's scores for each word. A phrase of which the model
                 knows nothing takes its noun's, and failing those goes by size and the other rules.
+            timings: Each segment's, if phrases are to follow one thing. Without them, each frame
+                is taken apart, as the paper does.
         """
         language = self.model.lexicon.language
         phrases = [[phrases_of(s, language, self.vocabulary) for s in own] for own in sentences]
@@ -59,9 +67,11 @@ class PhrasePlacer:
         sizes, calibrated = visual.sizes.tolist(), is_calibrated(self.layout)
         pictures: list[list[Placed]] = []
         for b, count in enumerate(visual.mask.sum(1).tolist()):
-            video = self.layout.video or bool(frames[b].any())
+            timing = timings[b] if timings else None
+            video = self.layout.video or timing is not None or bool(frames[b].any())
             placer = Placer(boxes[b, :count], frames[b, :count], self.rule, video)
             rate = Rater(placer, sizes[b], calibrated)
+            tracker = Tracker(placer, timing) if timings and video else None
             pictures.append([])
             for n, (sentence, own) in enumerate(zip(sentences[b], phrases[b], strict=True)):
                 scores, logits = np.zeros((len(own), count)), list(islice(known, len(own)))
@@ -70,19 +80,24 @@ class PhrasePlacer:
                         row[:] = (found.phrase + found.correction)[:count]
                     elif fallback is not None and phrase.head < fallback.shape[2]:
                         row[:] = fallback[b, n, phrase.head, :count]
-                placed = self._place(sentence, own, scores, placer)
+                placed = self._place(sentence, own, scores, placer, tracker)
                 pictures[b].append(_rated(placed, own, logits, rate))
         return pictures
 
     def _place(
-        self, sentence: Sentence, phrases: Sequence[Phrase], scores: np.ndarray, placer: Placer
+        self,
+        sentence: Sentence,
+        phrases: Sequence[Phrase],
+        scores: np.ndarray,
+        placer: Placer,
+        tracker: Tracker | None,
     ) -> Placed:
         if not phrases:
             return Placed(GroundedSentence(sentence.tokens), scores)
         opening = min(range(len(phrases)), key=lambda index: phrases[index].start)
         if phrases[opening].count == 1 and self.rule.area_weight:
             scores[opening] += _OPENING_AREA_WEIGHT * placer.log_areas
-        for own in placer.by_frame.values():
+        for own in () if tracker else placer.by_frame.values():
             bonds = bonds_of(phrases, placer.boxes[own])
             chosen = assign((scores + placer.size_prior)[:, own], bonds)
             scores[:, own] = given_the_others(scores[:, own], bonds, chosen)
@@ -96,6 +111,8 @@ class PhrasePlacer:
             mention = mentions.get(phrase.end - 1, Mention(phrase.head, label))
             word = placer.place(mention, own, phrase.count)
             words.append(replace(word, extent=(phrase.start, phrase.end)))
+        if tracker:
+            words, scores = tracker(words, phrases, scores)
         return Placed(GroundedSentence(sentence.tokens, tuple(words)), scores)
 
 
@@ -104,7 +121,6 @@ def _rated(
 ) -> Placed:
     parts = zip(placed.sentence.words, placed.scores, logits, phrases, strict=True)
     words = tuple(
-        replace(word, confidence=rate(word, scores, own, phrase.is_tangible))
-        for word, scores, own, phrase in parts
+        rate(word, scores, own, phrase.is_tangible) for word, scores, own, phrase in parts
     )
     return Placed(replace(placed.sentence, words=words), placed.scores)

@@ -1,15 +1,17 @@
 """From a word's scores over regions to its box."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from cvae_grounding.core.predictions import GroundedWord
 from cvae_grounding.core.samples import Box, Mention
-from cvae_grounding.metrics.boxes import iou
+from cvae_grounding.metrics.boxes import as_array, iou
 from cvae_grounding.model.grounding import Grounding
 from cvae_grounding.text.english import group_size
 
-_SAME_MEMBER = 0.3  # regions that overlap more than this show the same member of a group
-_MOST_MEMBERS = 12
+SAME_MEMBER = 0.3  # regions that overlap more than this show the same member of a group
+MOST_MEMBERS = 12
 
 
 class Placer:
@@ -38,7 +40,7 @@ class Placer:
             count = 1
         ranking = scores + self.size_prior if count == 1 else scores
         placed = {
-            frame: (self._single(own, ranking), ())
+            frame: (self.voted(own[ranking[own].argmax()], ranking), ())
             if count == 1
             else self._group(own, ranking, count)
             for frame, own in self.by_frame.items()
@@ -55,13 +57,14 @@ class Placer:
             members=placed[frame][1],
         )
 
-    def _single(self, regions: np.ndarray, scores: np.ndarray) -> Box:
-        best = regions[scores[regions].argmax()]
+    def voted(self, best: int, scores: np.ndarray) -> Box:
+        """The box of region `best`, averaged with those that overlap it if the rule says so."""
         if self.rule.vote_overlap is None:
             return _box(self.boxes[best])
+        regions = self.by_frame[int(self.frames[best])]
         overlaps = iou(self.boxes[regions], self.boxes[best])
         voters = regions[(overlaps > self.rule.vote_overlap) | (regions == best)]
-        weights = np.exp(scores[voters] - scores[best])
+        weights = np.exp(scores[voters] - scores[voters].max())
         return _box(weights @ self.boxes[voters] / weights.sum())
 
     def _group(
@@ -72,11 +75,16 @@ class Placer:
         if count is None:
             regions = regions[scores[regions] >= scores[regions[0]] - self.rule.group_margin]
         members: list[np.ndarray] = []
-        while len(regions) and len(members) < (count or _MOST_MEMBERS):
+        while len(regions) and len(members) < (count or MOST_MEMBERS):
             members.append(self.boxes[regions[0]])
-            regions = regions[1:][iou(self.boxes[regions[1:]], members[-1]) <= _SAME_MEMBER]
-        corners = np.stack(members)
-        return _box(np.r_[corners[:, :2].min(0), corners[:, 2:].max(0)]), tuple(map(_box, members))
+            regions = regions[1:][iou(self.boxes[regions[1:]], members[-1]) <= SAME_MEMBER]
+        boxes = tuple(map(_box, members))
+        return enclosing(boxes), boxes
+
+
+def enclosing(boxes: Sequence[Box]) -> Box:
+    corners = as_array(boxes)
+    return _box(np.r_[corners[:, :2].min(0), corners[:, 2:].max(0)])
 
 
 def _box(values: np.ndarray) -> Box:

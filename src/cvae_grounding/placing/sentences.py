@@ -10,6 +10,7 @@ import torch
 from cvae_grounding.core.batch import NO_CLASS, Visual
 from cvae_grounding.core.predictions import GroundedSentence
 from cvae_grounding.core.samples import Mention, Sentence
+from cvae_grounding.core.timing import Timing
 from cvae_grounding.data.vocabulary import Vocabulary
 from cvae_grounding.model.decoding import Decoding
 from cvae_grounding.model.detector import own_class_logit
@@ -24,7 +25,10 @@ from cvae_grounding.placing.confidence import (
     is_calibrated,
 )
 from cvae_grounding.placing.placer import Placer
+from cvae_grounding.placing.tracks import Tracker
+from cvae_grounding.text.english import group_size
 from cvae_grounding.text.languages import ENGLISH
+from cvae_grounding.text.phrases import Phrase
 
 
 def with_class_words(tokens: Sequence[str], vocabulary: Vocabulary) -> Sentence:
@@ -57,11 +61,19 @@ def word_scores(alignments: Alignments, rule: Grounding) -> np.ndarray:
 
 
 def place_words(
-    alignments: Alignments, sentences: Sequence[Sequence[Sentence]], rule: Grounding, visual: Visual
+    alignments: Alignments,
+    sentences: Sequence[Sequence[Sentence]],
+    rule: Grounding,
+    visual: Visual,
+    timings: Sequence[Timing | None] | None = None,
 ) -> list[list[GroundedSentence]]:
     """Give each mention of each picture's sentences its box.
 
     A mention past the point where its caption was cut gets none.
+
+    Args:
+        timings: Each segment's, if words are to follow one thing. Without them, each frame is
+            taken apart, as the paper does.
     """
     captions, layout = alignments.captions, alignments.network.encoder.layout
     scores, sizes = word_scores(alignments, rule), visual.sizes.tolist()
@@ -70,20 +82,30 @@ def place_words(
     counts, lengths = visual.mask.sum(1).tolist(), captions.lengths.tolist()
     pictures = []
     for b, count in enumerate(counts):
-        place = Placer(boxes[b, :count], frames[b, :count], rule, layout.video)
+        timing = timings[b] if timings else None
+        video = layout.video or timing is not None or bool(frames[b].any())
+        place = Placer(boxes[b, :count], frames[b, :count], rule, video)
         rate = Rater(place, sizes[b], calibrated=detected is not None)
         grounded = []
         for n, sentence in enumerate(sentences[b]):
-            words = []
-            for mention in (m for m in sentence.mentions if m.position < lengths[b][n] - 1):
-                own = scores[b, n, mention.position, :count]
-                word = place(sentence.tokens, mention, own)
-                logits = detected and detected.of_word(b, n, mention.position)
-                confidence = rate(word, own, logits, ENGLISH.is_tangible(mention.label))
-                words.append(replace(word, confidence=confidence))
-            grounded.append(GroundedSentence(sentence.tokens, tuple(words)))
+            tokens = sentence.tokens
+            mentions = [m for m in sentence.mentions if m.position < lengths[b][n] - 1]
+            rows = scores[b, n, [mention.position for mention in mentions], :count]
+            words = [place(tokens, *pair) for pair in zip(mentions, rows, strict=True)]
+            if timings and video:
+                phrases = [_as_phrase(tokens, mention) for mention in mentions]
+                words, rows = Tracker(place, timing)(words, phrases, rows)
+            for k, (word, own) in enumerate(zip(words, rows, strict=True)):
+                logits = detected and detected.of_word(b, n, word.position)
+                words[k] = rate(word, own, logits, ENGLISH.is_tangible(word.label))
+            grounded.append(GroundedSentence(tokens, tuple(words)))
         pictures.append(grounded)
     return pictures
+
+
+def _as_phrase(tokens: tuple[str, ...], mention: Mention) -> Phrase:
+    at, count = mention.position, group_size(tokens, mention.position)
+    return Phrase(at, at + 1, at, mention.label, (tokens[at],), (), "", count=count)
 
 
 class _Detected(NamedTuple):

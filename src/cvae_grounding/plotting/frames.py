@@ -4,12 +4,15 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Self
 
 from PIL import Image
 
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.timing import Timing
+from cvae_grounding.features.sample import Features
 from cvae_grounding.io.pictures import open_picture
-from cvae_grounding.io.videos import Video
+from cvae_grounding.io.videos import Video, middles
 
 log = logging.getLogger(__name__)
 
@@ -29,11 +32,35 @@ Still = Image.Image | Path | Moment | None
 
 
 class Frames:
-    """What each frame shows. One that is absent or unreadable is drawn blank."""
+    """What each frame shows. One that is absent or unreadable is drawn blank.
 
-    def __init__(self, stills: Sequence[Still] = ()) -> None:
-        self._stills = dict(enumerate(stills))
+    Attributes:
+        timing: When each is shown, if that is known.
+        span: The segment's start and end in seconds, if the frames are a video file's.
+    """
+
+    def __init__(
+        self,
+        stills: Sequence[Still] = (),
+        timing: Timing | None = None,
+        span: tuple[float, float] | None = None,
+    ) -> None:
+        self._stills, self.timing, self.span = dict(enumerate(stills)), timing, span
         self._opened: dict[int, Image.Image | None] = {}
+
+    @classmethod
+    def of_video(cls, path: Path, features: Features) -> Self:
+        """Features that do not say when their frames are shown have them evenly spread."""
+        start, end = (0, 1) if features.position is None else features.position[2:].tolist()
+        with Video(path) as video:
+            span, count = (start * video.duration, end * video.duration), features.frame_count
+            even = Timing(tuple(middles(span, count)), (0,) * count, video.frame_rate)
+        timing = features.timing or even
+        return cls([Moment(path, time) for time in timing.seconds], timing, span)
+
+    def unopened(self) -> Self:
+        """The same, without the pictures that it has opened."""
+        return type(self)(list(self._stills.values()), self.timing, self.span)
 
     def __bool__(self) -> bool:
         return any(still is not None for still in self._stills.values())
@@ -46,9 +73,8 @@ class Frames:
         return first if isinstance(first, Path) and all(f == first for f in files) else None
 
     def seconds(self, frame: int) -> float | None:
-        """The frame's time, if it comes from a video file."""
-        still = self._stills.get(frame)
-        return still.seconds if isinstance(still, Moment) else None
+        """The frame's time in its video, if that is known."""
+        return self.timing.seconds[frame] if self.timing else None
 
     def name(self, frame: int) -> str:
         seconds = self.seconds(frame)

@@ -39,7 +39,9 @@ def _tile(
 ) -> Image.Image:
     panels = [_panel(result, frame, frames, fit(result.size, within), text) for frame in frames]
     pictures = _arrange(panels, 2)
-    return _arrange([pictures, _caption(result, max(pictures.width, 640), text)], 1, gap=text // 3)
+    return _arrange(
+        [pictures, draw_caption(result, max(pictures.width, 640), text)], 1, gap=text // 3
+    )
 
 
 def _panel(
@@ -57,9 +59,10 @@ def _panel(
     return panel
 
 
-def _caption(result: GroundedPicture, width: int, text: int) -> Image.Image:
+def draw_caption(result: GroundedPicture, width: int, text: int, first: int = 0) -> Image.Image:
+    """In letters `text` high. Its first word with a box has the colour of rank `first`."""
     font, line, pad = ImageFont.load_default(text), text * 8 // 5, text // 4
-    fills = {word.position: colour(rank) for rank, word in enumerate(result.words)}
+    fills = {word.position: colour(rank) for rank, word in enumerate(result.words, first)}
     sheet = Image.new("RGB", (width, line * _MOST_LINES), "white")
     pen, x, y = ImageDraw.Draw(sheet), 0.0, 0
     for position, piece in result.pieces().items():

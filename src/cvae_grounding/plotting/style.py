@@ -1,8 +1,7 @@
 """What overlays and the report have in common."""
 
-from cvae_grounding.core.predictions import DOUBTFUL_BELOW, GroundedWord
+from cvae_grounding.core.predictions import DOUBTFUL_BELOW, GroundedWord, points_of
 from cvae_grounding.core.samples import Box
-from cvae_grounding.metrics.boxes import track_of
 
 _COLOURS = ("#d6336c", "#0b7f96", "#d9620b", "#6741d9", "#2b8a3e", "#1c64d6", "#9c6410", "#ae3ec9")
 
@@ -28,4 +27,4 @@ def boxes_on(word: GroundedWord, frame: int) -> list[Box]:
     """The word's box on a frame, if it has one there, followed by a group's members."""
     if frame == word.frame:
         return [word.box, *word.members]
-    return [box for own, box in track_of(word) if own == frame]
+    return [box for own in points_of(word) if own.frame == frame for box in (own.box, *own.members)]

@@ -89,7 +89,12 @@ class Grounder:
 
     @overload
     def ground(  # type: ignore[overload-overlap]
-        self, source: Source, sentence: str, picture: Backdrop = None, spans: Spans | None = None
+        self,
+        source: Source,
+        sentence: str,
+        picture: Backdrop = None,
+        spans: Spans | None = None,
+        fps: float | None = None,
     ) -> Result: ...
 
     @overload
@@ -99,10 +104,16 @@ class Grounder:
         sentence: str | Sequence[str],
         picture: "Backdrop | Sequence[Backdrop]" = None,
         spans: Spans | Sequence[Spans | None] | None = None,
+        fps: float | None = None,
     ) -> list[Result]: ...
 
     def ground(
-        self, source: Any, sentence: Any, picture: Any = None, spans: Any = None
+        self,
+        source: Any,
+        sentence: Any,
+        picture: Any = None,
+        spans: Any = None,
+        fps: float | None = None,
     ) -> Result | list[Result]:
         """Find the box of each phrase of `sentence`, or of each word that names a class.
 
@@ -116,6 +127,8 @@ class Grounder:
                 With a list of sources, a list of those.
             spans: Ground exactly these phrases, each a `(start, end)` in characters. With a list
                 of sentences, a list of such lists.
+            fps: The frames to look at in each second of a video file. The default is as in the
+                model's training, and without training ten frames in all.
         """
         if not _is_list(sentence):
             parsed = [self._parse(sentence, "", spans)]
@@ -126,7 +139,7 @@ class Grounder:
             pairs = enumerate(zip(sentence, spans, strict=True))
             parsed = [self._parse(text, f"sentence[{at}]", own) for at, (text, own) in pairs]
         if not _is_list(source):
-            prepared = self._reader.read([source], [picture], [""])
+            prepared = self._reader.read([source], [picture], [""], fps)
             results = self._explain(prepared * len(parsed), parsed)
             return results if _is_list(sentence) else results[0]
         if not _is_list(sentence):
@@ -136,23 +149,28 @@ class Grounder:
                 f"There are {len(source):,} sources but {len(parsed):,} sentences. Give one "
                 "sentence for each source, or a single one for all."
             )
-        return self._run_list(source, parsed, picture)
+        return self._run_list(source, parsed, picture, fps)
 
     @overload
     def caption(  # type: ignore[overload-overlap]
-        self, source: Source, picture: Backdrop = None
+        self, source: Source, picture: Backdrop = None, fps: float | None = None
     ) -> Result: ...
 
     @overload
     def caption(
-        self, source: Sequence[Source], picture: Sequence[Backdrop] | None = None
+        self,
+        source: Sequence[Source],
+        picture: Sequence[Backdrop] | None = None,
+        fps: float | None = None,
     ) -> list[Result]: ...
 
-    def caption(self, source: Any, picture: Any = None) -> Result | list[Result]:
+    def caption(
+        self, source: Any, picture: Any = None, fps: float | None = None
+    ) -> Result | list[Result]:
         """Write a caption and ground it. The arguments are those of `ground`."""
         if _is_list(source):
-            return self._run_list(source, None, picture)
-        return self._explain(self._reader.read([source], [picture], [""]), None)[0]
+            return self._run_list(source, None, picture, fps)
+        return self._explain(self._reader.read([source], [picture], [""], fps), None)[0]
 
     def open_store(self, path: str | Path) -> FeatureStore:
         """A feature store, refused if it does not fit, and warned of if it was made another way."""
@@ -205,6 +223,7 @@ class Grounder:
         sources: Sequence[Source],
         sentences: Sequence[Sentence] | None,
         backdrops: Sequence[Backdrop] | None,
+        fps: float | None,
     ) -> list[Result]:
         if backdrops is None:
             backdrops = [None] * len(sources)
@@ -216,7 +235,7 @@ class Grounder:
         results = []
         for start in range(0, len(sources), _BATCH_SAMPLES):
             part = slice(start, start + _BATCH_SAMPLES)
-            prepared = self._reader.read(sources[part], backdrops[part], names[part])
+            prepared = self._reader.read(sources[part], backdrops[part], names[part], fps)
             results += self._explain(prepared, None if sentences is None else sentences[part])
         return results
 
@@ -235,7 +254,7 @@ class Grounder:
                 visual=collate_features(samples, self._schema.layout),
                 captions=collate_captions(tokens, self._schema.vocabulary),
             )
-            pictures = [Frames(item.stills) for item in prepared[part]]
+            pictures = [item.frames.unopened() for item in prepared[part]]
             found = self._explain_batch(batch, given, pictures)
             results += [Result(**vars(grounded)) for grounded in found]
         return results
@@ -243,7 +262,7 @@ class Grounder:
     def _explain_batch(
         self, batch: Batch, sentences: Sequence[Sentence] | None, pictures: Sequence[Frames]
     ) -> list[GroundedPicture]:
-        return explain(self.module, batch, sentences, pictures, given_phrases=True)
+        return explain(self.module, batch, sentences, pictures, as_scored=False)
 
 
 def reader_of(model: Grounder) -> SourceReader:

@@ -15,6 +15,7 @@ from cvae_grounding.io.files import write_text
 from cvae_grounding.io.signals import uninterrupted
 from cvae_grounding.plotting.report import Report
 from cvae_grounding.predict.inputs import Input
+from cvae_grounding.predict.movies import Movies
 from cvae_grounding.predict.result import Result
 
 log = logging.getLogger(__name__)
@@ -30,10 +31,15 @@ class Output:
         written: How many results it has.
         failures: Why each input was left out.
         language: That of the captions.
+        movies: The videos with their boxes.
     """
 
     def __init__(
-        self, folder: Path, min_confidence: float = 0.0, least_confident_first: bool = False
+        self,
+        folder: Path,
+        min_confidence: float = 0.0,
+        least_confident_first: bool = False,
+        mp4: bool = True,
     ) -> None:
         self.folder, self._output = folder, OutputFolder(folder)
         self._output.require_free(_PREDICTIONS, _REPORT)
@@ -42,6 +48,7 @@ class Output:
         self._lines: dict[int, str] = {}
         self._overlays: set[str] = set()
         self._stems = Stems()
+        self.movies, self._mp4 = Movies(self._output), mp4
         self.written = 0
         self.failures: list[str] = []
 
@@ -56,6 +63,9 @@ class Output:
             ) from None
         try:
             yield
+            if self.movies:  # they take long, and a kill is not to lose the predictions
+                self._write_lines()
+                self.failures += self.movies.write()
         finally:
             with uninterrupted():
                 self._finish(album)
@@ -80,6 +90,8 @@ class Output:
             line |= {"text": result.written} | result.to_dict()
             self.add_line(number, line | self._facts(item, result))
             self.written += 1
+            if self._mp4:
+                self.movies.add(number, result)
             if album.folder is None or result.pictures:
                 self._report.add(item.id if item.store else str(item.path), result)
 
@@ -112,8 +124,16 @@ class Output:
         if len(notes) > _MOST_FAILURES_SHOWN:
             notes[_MOST_FAILURES_SHOWN:] = [f"{len(notes):,} inputs in all were left out."]
         if self.written:
-            lines = (self._lines[number] for number in sorted(self._lines))
-            with self._output.writing(_PREDICTIONS, _REPORT):
-                write_text(self.folder / _PREDICTIONS, "".join(lines))
+            self._write_lines()
+            with self._output.writing(_REPORT):
                 self._report.write(self.folder / _REPORT, self.written, notes)
-            self._output.remove_others("overlays/", self._overlays)  # of earlier runs
+            kept = self._overlays | self.movies.written.keys()
+            self._output.remove_others("overlays/", kept)  # of earlier runs
+
+    def _write_lines(self) -> None:
+        for name, numbers in self.movies.written.items():
+            for number in numbers:
+                self.add_line(number, json.loads(self._lines[number]) | {"video": name})
+        lines = (self._lines[number] for number in sorted(self._lines))
+        with self._output.writing(_PREDICTIONS):
+            write_text(self.folder / _PREDICTIONS, "".join(lines))

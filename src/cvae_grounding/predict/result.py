@@ -7,13 +7,16 @@ from typing import Any, Self
 
 from PIL import Image
 
+from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.limits import check_confidence
-from cvae_grounding.core.predictions import GroundedWord
+from cvae_grounding.core.predictions import GroundedWord, TrackPoint, points_of
 from cvae_grounding.core.samples import Box
+from cvae_grounding.io.files import replacing
 from cvae_grounding.io.pictures import save_picture
 from cvae_grounding.plotting import overlay
 from cvae_grounding.plotting.card import Card, stylesheet
 from cvae_grounding.plotting.grounded import GroundedPicture
+from cvae_grounding.plotting.movie import write_movie
 
 
 class Result(GroundedPicture):
@@ -27,17 +30,33 @@ class Result(GroundedPicture):
         return " ".join(self.tokens)
 
     def confident(self, min_confidence: float) -> Self:
-        """Without the words whose `confidence` is less."""
+        """Without the words, and the points of their tracks, whose `confidence` is less."""
         check_confidence(min_confidence, "min_confidence")
-        return replace(self, words=tuple(w for w in self.words if w.confidence >= min_confidence))
+        words = (_confident(word, min_confidence) for word in self.words)
+        return replace(self, words=tuple(filter(None, words)))
 
     def draw(self) -> Image.Image:
         """The picture with its boxes and its caption."""
         return overlay.draw(self)
 
     def save(self, path: str | Path) -> None:
-        """Write what `draw` gives, as PNG, JPEG or whatever else the extension names."""
-        save_picture(self.draw(), Path(path))
+        """Write what `draw` gives, as PNG, JPEG or whatever else the extension names.
+
+        A name that ends in `.mp4` gets the video, or its segment, with the boxes moving.
+        """
+        path, video, span = Path(path), self.pictures.file, self.pictures.span
+        if path.suffix.lower() != ".mp4":
+            save_picture(self.draw(), path)
+        elif video is None or span is None:
+            raise InputError(
+                f"{path}: this result has no video file to draw on. End the name in .png, or give "
+                "the video as the source or as `picture`."
+            )
+        elif path.exists() and path.samefile(video):
+            raise InputError(f"{path}: is the video itself. Choose another name.")
+        else:
+            with replacing(path) as scratch:
+                write_movie(video, [self], scratch, span)
 
     def to_dict(self) -> dict[str, Any]:
         """The caption and its boxes, as in a line of `predictions.jsonl`.
@@ -63,12 +82,8 @@ class Result(GroundedPicture):
         if (seconds := self.pictures.seconds(word.frame)) is not None:
             plain["seconds"] = round(seconds, 3)
         if word.track:
-            plain["track"] = [self._on_frame(frame, box) for frame, box in word.track]
+            plain["track"] = list(map(_plain_point, points_of(word)))
         return plain
-
-    def _on_frame(self, frame: int, box: Box) -> dict[str, Any]:
-        seconds = self.pictures.seconds(frame)
-        return {"frame": frame, "box": _rounded(box), "seconds": seconds and round(seconds, 3)}
 
     def __repr__(self) -> str:
         lines = [self.text]
@@ -85,6 +100,28 @@ class Result(GroundedPicture):
         file = io.BytesIO()
         self.draw().save(file, "PNG")
         return file.getvalue()
+
+
+def _confident(word: GroundedWord, least: float) -> GroundedWord | None:
+    """A word whose own box is too unsure moves to its surest frame."""
+    track = tuple(point for point in points_of(word) if point.confidence >= least)
+    if word.confidence >= least:
+        return replace(word, track=track)
+    if not track:
+        return None
+    best = max(track, key=lambda point: point.confidence)
+    moved = replace(word, box=best.box, frame=best.frame, members=best.members)
+    return replace(moved, confidence=best.confidence, track=track)
+
+
+def _plain_point(point: TrackPoint) -> dict[str, Any]:
+    plain = {
+        "frame": point.frame,
+        "box": _rounded(point.box),
+        "seconds": point.seconds and round(point.seconds, 3),
+        "confidence": round(point.confidence, 4),
+    }
+    return plain | ({"members": list(map(_rounded, point.members))} if point.members else {})
 
 
 def _rounded(box: Box) -> list[float]:

@@ -15,8 +15,7 @@ from cvae_grounding.extraction.extractor import Extractor
 from cvae_grounding.extraction.settings import ExtractorSettings
 from cvae_grounding.features.sample import Features, require_usable
 from cvae_grounding.io.media import Media, is_video, resolve
-from cvae_grounding.io.videos import Video, middles
-from cvae_grounding.plotting.frames import Moment, Still
+from cvae_grounding.plotting.frames import Frames
 
 Source: TypeAlias = "Media | Features"
 """A picture or video, or its features."""
@@ -29,14 +28,19 @@ class Prepared(NamedTuple):
     """A source's features, and what each of its frames shows."""
 
     features: Features
-    stills: Sequence[Still]
+    frames: Frames
 
 
 class SourceReader:
-    """Checks features against a model's schema, and extracts them where it is given media."""
+    """Checks features against a model's schema, and extracts them where it is given media.
+
+    Attributes:
+        fps: The frames to look at in each second of a video. The default is the extractor's choice.
+    """
 
     def __init__(self, schema: Schema, device: str) -> None:
         self._schema, self._device = schema, device
+        self.fps: float | None = None
 
     @cached_property
     def extractor(self) -> Extractor:
@@ -56,7 +60,11 @@ class SourceReader:
         return extractor
 
     def read(
-        self, sources: Sequence[Source], backdrops: Sequence[Backdrop], names: Sequence[str]
+        self,
+        sources: Sequence[Source],
+        backdrops: Sequence[Backdrop],
+        names: Sequence[str],
+        fps: float | None = None,
     ) -> list[Prepared]:
         """Pictures pass through the extractor together. An error starts with the source's name."""
         prepared: dict[int, Prepared] = {}
@@ -64,23 +72,27 @@ class SourceReader:
         for index, (source, backdrop) in enumerate(zip(sources, backdrops, strict=True)):
             with naming(names[index]):
                 if isinstance(source, Features):
-                    prepared[index] = Prepared(self._checked(source), _stills(backdrop, source))
+                    if fps is not None:
+                        raise InputError("Features have their frames already. Leave `fps` out.")
+                    prepared[index] = Prepared(self._checked(source), _frames(backdrop, source))
                 elif backdrop is not None:
                     raise InputError("`picture` goes only with features. Leave it out.")
                 elif is_video(media := resolve(source)):
-                    prepared[index] = self.segment(media)
+                    prepared[index] = self.segment(media, fps=fps)
                 else:
                     pictures[index] = media
         if pictures:
             extracted = self.extractor.pictures(pictures.values())
             for (index, picture), features in zip(pictures.items(), extracted, strict=True):
-                prepared[index] = Prepared(features, [picture])
+                prepared[index] = Prepared(features, Frames([picture]))
         return [prepared[index] for index in range(len(sources))]
 
-    def segment(self, video: Path, span: tuple[float, float] | None = None) -> Prepared:
+    def segment(
+        self, video: Path, span: tuple[float, float] | None = None, fps: float | None = None
+    ) -> Prepared:
         """A video file from and to these seconds, or all of it."""
-        features = self.extractor.video(video, span)
-        return Prepared(features, _stills(video, features))
+        features = self.extractor.video(video, span, self.fps if fps is None else fps)
+        return Prepared(features, Frames.of_video(video, features))
 
     def _checked(self, features: Features) -> Features:
         require_usable(features, "The sample")
@@ -99,15 +111,11 @@ def naming(name: str) -> Iterator[None]:
         raise InputError(f"{name}: {error}" if name else str(error)) from None
 
 
-def _stills(backdrop: Backdrop, features: Features) -> Sequence[Still]:
+def _frames(backdrop: Backdrop, features: Features) -> Frames:
     if backdrop is None:
-        return ()
+        return Frames((), features.timing)
     if isinstance(backdrop, Sequence) and not isinstance(backdrop, str):
-        return list(map(resolve, backdrop))
-    media = resolve(backdrop)
-    if not is_video(media):
-        return [media]
-    start, end = (0, 1) if features.position is None else features.position[2:].tolist()
-    with Video(media) as video:
-        span = start * video.duration, end * video.duration
-    return [Moment(media, time) for time in middles(span, features.frame_count)]
+        return Frames(list(map(resolve, backdrop)), features.timing)
+    if is_video(media := resolve(backdrop)):
+        return Frames.of_video(media, features)
+    return Frames([media], features.timing)

@@ -75,7 +75,7 @@ class _Untrained(Grounder):
     def grounds_phrases(self) -> bool:
         return True
 
-    def caption(self, source: object, picture: object = None) -> NoReturn:
+    def caption(self, source: object, picture: object = None, fps: object = None) -> NoReturn:
         raise InputError(
             "Without training there is no captioner. Call `ground`, or `load` a trained model."
         )

@@ -22,19 +22,19 @@ def explain(
     batch: Batch,
     sentences: Sequence[Sentence] | None,
     pictures: Sequence[Frames],
-    given_phrases: bool = False,
+    as_scored: bool = True,
 ) -> list[GroundedPicture]:
     """Ground one caption in each picture of a batch.
 
     Args:
         sentences: The batch's captions, with the words to ground. With None, the model writes them.
         pictures: What to draw each on.
-        given_phrases: Ground the phrases that a caption comes with, even if the model's own rule
-            is for single words.
+        as_scored: Give the boxes that evaluation scores. Otherwise tracks follow one thing, and the
+            phrases that a caption comes with are grounded even by a model of single words.
     """
     assert module.schema is not None
     batch, network, rule = batch.to(module.device), module.network, module.grounding
-    visual = batch.visual
+    visual, timings = batch.visual, None if as_scored else [own.timing for own in pictures]
     with _evaluating(network):
         scene = network.encoder(visual)
         if sentences is None:
@@ -45,14 +45,15 @@ def explain(
         else:
             alignments, by_picture = network(scene, batch.captions), [[s] for s in sentences]
         words = [[] if rule.by == "phrase" else own for own in by_picture]
-        by_words = place_words(alignments, words, rule, visual)
+        by_words = place_words(alignments, words, rule, visual, timings)
         phrases = [
-            [s] if rule.by == "phrase" or (given_phrases and s.phrases is not None) else []
+            [s] if rule.by == "phrase" or (not as_scored and s.phrases is not None) else []
             for (s,) in by_picture
         ]
         by_phrases: Sequence[Sequence[Placed]] = [[] for _ in phrases]
         if any(phrases):
-            by_phrases = module.phrase_placer()(phrases, visual, word_scores(alignments, rule))
+            fallback = word_scores(alignments, rule)
+            by_phrases = module.phrase_placer()(phrases, visual, fallback, timings)
         log_probabilities = {
             "p": alignments.prior,
             "q": alignments.q,
@@ -78,8 +79,8 @@ def explain_without_network(
     placer: PhrasePlacer, visual: Visual, sentences: Sequence[Sentence], pictures: Sequence[Frames]
 ) -> list[GroundedPicture]:
     """The same by the detector alone. The one distribution is `rule`, and is even but for nouns."""
-    results = []
-    for b, (placed,) in enumerate(placer([[sentence] for sentence in sentences], visual, None)):
+    results, timings = [], [own.timing for own in pictures]
+    for b, (placed,) in enumerate(placer([[own] for own in sentences], visual, None, timings)):
         regions = placed.scores.shape[1]
         rule = np.full((len(sentences[b].tokens), regions), 1 / regions, np.float32)
         _enter(placed, rule)

@@ -9,6 +9,7 @@ from typing import Any
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.limits import check_text
 from cvae_grounding.core.samples import Box, Mention
+from cvae_grounding.core.timing import UNSTATED, Instant
 from cvae_grounding.io.files import invalid_json, parse_json
 from cvae_grounding.text.tokens import tokenize
 
@@ -24,7 +25,7 @@ def parse_entries(value: Any, field: str, where: str) -> list[Any]:
 
 
 def mentions_of(entries: list[Any], tokens: Sequence[str], where: str) -> tuple[Mention, ...]:
-    found: dict[int, list[tuple[Box, int]]] = {}
+    found: dict[int, list[tuple[Box, int, Instant | None]]] = {}
     starts = {}
     with reading_box(where, '{"word": "dog", "box": [x1, y1, x2, y2]}'):
         for entry in entries:
@@ -34,19 +35,29 @@ def mentions_of(entries: list[Any], tokens: Sequence[str], where: str) -> tuple[
                 starts[position] = position + 1 - length
     mentions = []
     for position, own in sorted(found.items()):
-        boxes, frames = zip(*own, strict=True)
-        mentions.append(Mention(position, tokens[position], boxes, frames, starts.get(position)))
+        boxes, frames, instants = zip(*own, strict=True)
+        start = starts.get(position)
+        mentions.append(Mention(position, tokens[position], boxes, frames, start, instants))
     return tuple(mentions)
 
 
-def box_of(entry: Any) -> tuple[Box, int]:
-    """An entry's box and frame. Call it within `reading_box`."""
+def box_of(entry: Any) -> tuple[Box, int, Instant | None]:
+    """An entry's box, its frame, and any moment in place of that. Call it within `reading_box`."""
     x1, y1, x2, y2 = box = tuple(map(float, entry["box"]))
     if not (all(map(math.isfinite, box)) and x1 <= x2 and y1 <= y2):
         raise ValueError(f"{entry['box']} is not left, top, right, bottom")
     if (frame := int(entry.get("frame", 0))) < 0:
         raise ValueError(f"the frame is {frame}")
-    return (x1, y1, x2, y2), frame
+    return (x1, y1, x2, y2), frame, None if "frame" in entry else _instant(entry)
+
+
+def _instant(entry: dict[str, Any]) -> Instant:
+    for key, is_frame in (("video_frame", True), ("seconds", False)):
+        if entry.get(key) is not None:
+            if not 0 <= (value := float(entry[key])) < math.inf or (is_frame and value % 1):
+                raise ValueError(f"its `{key}` is {value:g}")
+            return Instant(value, is_frame)
+    return UNSTATED
 
 
 @contextmanager

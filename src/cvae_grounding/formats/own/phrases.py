@@ -38,9 +38,10 @@ def with_phrases(sentence: Sentence, entries: Iterable[Any], where: str) -> Sent
         phrase = GivenPhrase(inside[0], inside[-1] + 1, span=span)
         if entry.get("box") is not None:
             with reading_box(where, '{"span": [0, 5], "box": [x1, y1, x2, y2]}'):
-                box, frame = box_of(entry)
-            phrase, last = replace(phrase, boxes=(box,), frames=(frame,)), inside[-1]
-            mentions.setdefault(last, Mention(last, sentence.tokens[last], (box,), (frame,)))
+                box, frame, instant = box_of(entry)
+            phrase = replace(phrase, boxes=(box,), frames=(frame,), instants=(instant,))
+            word = Mention(inside[-1], sentence.tokens[inside[-1]], (box,), (frame,))
+            mentions.setdefault(word.position, replace(word, instants=(instant,)))
         phrases.append(phrase)
     in_order = tuple(mentions[position] for position in sorted(mentions))
     return replace(sentence, mentions=in_order, phrases=tuple(phrases))

@@ -1,5 +1,6 @@
 """Pictures of what the model did in validation or testing."""
 
+import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -8,6 +9,7 @@ from typing import Any
 from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import WandbLogger
 
+from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.predictions import GroundedSentence
 from cvae_grounding.core.samples import Sample, Sentence
 from cvae_grounding.data.loader import Share
@@ -22,6 +24,8 @@ from cvae_grounding.plotting.grounded import GroundedPicture
 from cvae_grounding.plotting.report import Report
 from cvae_grounding.training.explaining import explain
 from cvae_grounding.training.module import GroundingModule
+
+log = logging.getLogger(__name__)
 
 _EXAMPLES = 6
 _GRID, _REPORT = "examples.png", "report.html"
@@ -93,7 +97,7 @@ def _examples(module: GroundingModule) -> Iterator[tuple[Sample, GroundedPicture
     """Each sample that has a picture, with its first caption that has a box."""
     for sample in _evaluated(module):
         boxed = [sentence for sentence, grounded in _captions(module, sample) if grounded.words]
-        if boxed and module.data.picture(sample.id):
+        if boxed and (module.data.picture(sample.id) or module.data.video(sample.id)):
             yield sample, _result(module, sample, boxed[0])
 
 
@@ -128,6 +132,16 @@ def _result(module: GroundingModule, sample: Sample, sentence: Sentence) -> Grou
         data.min_score,
         box_width=data.box_width,
     )
-    stills = [data.picture(sample.id, n) for n in range(data.source.frame_count(sample.id))]
     batch = read(Share([0], epoch=0, filler=False))
-    return explain(module, batch, [sentence], [Frames(stills)])[0]
+    return explain(module, batch, [sentence], [_frames(module, sample.id)])[0]
+
+
+def _frames(module: GroundingModule, sample_id: str) -> Frames:
+    data = module.data
+    if video := data.video(sample_id):
+        try:
+            return Frames.of_video(video, data.source.read(sample_id))
+        except InputError as error:
+            log.warning(f"{error} Its boxes are drawn on a blank.")
+    stills = [data.picture(sample_id, n) for n in range(data.source.frame_count(sample_id))]
+    return Frames(stills, data.source.timing(sample_id))

@@ -1,0 +1,119 @@
+"""`make labels`: how many exported labels are right, and a refit of what agreement adds, on val.
+
+It needs the runs of `make photos`. The constants that it prints go into `exporting/merging.py`.
+"""
+
+import argparse
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+
+from benchmarks.commands import read_lines, run
+from benchmarks.results import markdown, rewrite
+from cvae_grounding import tokenize
+from cvae_grounding.core.samples import Box
+from cvae_grounding.exporting.categories import Categories
+from cvae_grounding.exporting.dataset import votes_in
+from cvae_grounding.exporting.merging import FITTED, Agreement, Vote, merge
+from cvae_grounding.exporting.predictions import PredictionsFile
+from cvae_grounding.metrics.boxes import HIT_ABOVE, as_array, iou
+from cvae_grounding.metrics.confidence import calibration_error
+
+SYSTEMS = {"`--untrained`": None, "Trained on 1,500": "1500-with"}  # folders of `make photos`
+THRESHOLDS = (0.0, 0.5, 0.7, 0.9)
+TRIED = [Agreement(*own) for own in product(np.arange(0, 7) / 10, np.arange(-8, 1) / 4)]
+
+Truth = Mapping[Box, set[str]]
+"""Each object's box, and the last words of the phrases that name it."""
+
+Photo = tuple[list[Vote], Truth]
+
+
+def read_truth(folder: Path, photo: str) -> Truth:
+    """Unlike the benchmark's boxes, these are one for each member of a group."""
+    nouns, truth = defaultdict(set), defaultdict(set)
+    sentences = (folder / "Sentences" / f"{photo}.txt").read_text("utf-8")
+    for chain, phrase in re.findall(r"\[/EN#(\d+)\S* (.*?)\]", sentences):
+        nouns[chain].update(tokenize(phrase)[-1:])
+    for item in ElementTree.parse(folder / "Annotations" / f"{photo}.xml").iter("object"):
+        if (drawn := item.find("bndbox")) is not None:
+            box = tuple(int(drawn.findtext(tag)) - 1 for tag in ("xmin", "ymin", "xmax", "ymax"))
+            truth[box].update(*(nouns[name.text] for name in item.findall("name")))
+    return truth
+
+
+def judged(photo: Photo, agreement: Agreement) -> Iterator[tuple[float, bool]]:
+    """Each label's confidence, and whether it is the surest on an object that its words name."""
+    votes, free = photo[0], dict(photo[1])
+    for thing in sorted(merge(votes, agreement), key=lambda thing: -thing.track[0][1]):
+        (box, confidence), words = thing.track[0], set(tokenize(" ".join(thing.phrases)))
+        named = [true for true, nouns in free.items() if nouns & words]
+        overlaps = iou(as_array(named), np.array(box))
+        if is_right := bool((overlaps >= HIT_ABOVE).any()):
+            del free[named[overlaps.argmax()]]
+        yield confidence, is_right
+
+
+def outcomes(photos: Sequence[Photo], agreement: Agreement) -> tuple[np.ndarray, np.ndarray]:
+    return tuple(np.array([own for photo in photos for own in judged(photo, agreement)]).T)
+
+
+def brier(photos: Sequence[Photo], agreement: Agreement) -> float:
+    confidences, right = outcomes(photos, agreement)
+    return float(np.mean((confidences - right) ** 2))
+
+
+def cells(photos: Sequence[Photo]) -> list[str]:
+    confidences, right = outcomes(photos, FITTED)
+    objects = sum(len(truth) for _, truth in photos)
+    kept = (right[confidences >= least] for least in THRESHOLDS)
+    error = f"{calibration_error(confidences, right):.3f}"
+    return [*(f"{own.mean():.1%} / {own.sum() / objects:.1%}" for own in kept), error]
+
+
+def predicted(runs: Path, trained: str | None, entities: Path) -> dict[str, list[Photo]]:
+    """By split. The phrases are found, not given."""
+    place = runs / f"labels-{trained or 'untrained'}"
+    if not (place / "predictions.jsonl").exists():
+        rows = (row for row in read_lines(runs / "200.jsonl") if row["split"] != "train")
+        plain = ({key: row[key] for key in ("id", "split", "caption")} for row in rows)
+        (captions := runs / "plain.jsonl").write_text("\n".join(map(json.dumps, plain)), "utf-8")
+        found = (runs / trained).glob("*/checkpoints/last.ckpt") if trained else ()
+        model = [f"--ckpt_path={path}" for path in found] or ["--untrained"]
+        run("predict", runs / "features.h5", *model, "--captions", captions, "--output_dir", place)
+    photos = defaultdict(list)
+    for own in PredictionsFile(place):
+        annotation = ElementTree.parse(entities / "Annotations" / f"{own.id}.xml")
+        size = [int(annotation.findtext(f"size/{side}")) for side in ("width", "height")]
+        scale, outer = np.tile(np.divide(own.size, size), 2), np.array([0, 0, 1, 1])
+        truth = read_truth(entities, own.id).items()
+        scaled = {tuple((box + outer) * scale - outer): nouns for box, nouns in truth}
+        photos[own.split].append((list(votes_in(own, Categories(), Counter())), scaled))
+    return photos
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--root", type=Path, required=True, help="has Sentences and Annotations")
+    parser.add_argument("--runs", type=Path, default=Path("runs/photos"))
+    options = parser.parse_args()
+    found = {name: predicted(options.runs, own, options.root) for name, own in SYSTEMS.items()}
+    rows = [
+        [name, split, *cells(found[name][split])] for name in found for split in ("val", "test")
+    ]
+    header = ["Model", "Split", *(f"From {least:g}" for least in THRESHOLDS), "Calibration error"]
+    rewrite("labels", markdown(header, rows))
+    on_val = [photo for own in found.values() for photo in own["val"]]
+    print(
+        f"Fitted on val: {min(TRIED, key=lambda own: brier(on_val, own))}\nIn the code:   {FITTED}"
+    )
+
+
+if __name__ == "__main__":
+    main()
