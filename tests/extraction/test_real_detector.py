@@ -1,4 +1,4 @@
-"""The default detector, which is downloaded, on real photos."""
+"""The default detector, which is downloaded, on real photos and on drawn clips."""
 
 import json
 import tarfile
@@ -7,7 +7,9 @@ from itertools import islice
 import torch
 from torchvision.ops import box_iou
 
+import cvae_grounding as cg
 from cvae_grounding.features.store import FeatureStore
+from tests.balls import CROSSING, LEAVING, RESTING, followed, write_clip
 
 
 def test_class_logits_find_the_annotated_boxes(cli, real_data, tmp_path):
@@ -34,3 +36,11 @@ def test_class_logits_find_the_annotated_boxes(cli, real_data, tmp_path):
                     reachable.append(bool(hits.any()))
     assert sum(reachable) > 0.7 * len(reachable)
     assert sum(found) > 0.45 * len(found)
+
+
+def test_drawn_balls_keep_their_tracks_and_lose_them_when_they_leave(real_data, tmp_path):
+    model, caption = cg.untrained(device="cpu"), "a red ball rolls past a red ball"
+    for balls, lengths in [(CROSSING, [10, 10]), ((LEAVING, RESTING), [5, 10])]:
+        words = model.ground(write_clip(tmp_path / "clip.mp4", balls), caption).words
+        found = sorted((followed(word.track, balls), len(word.track)) for word in words)
+        assert found == [([0], lengths[0]), ([1], lengths[1])]

@@ -30,6 +30,10 @@ def phrases(text, language=ENGLISH, extents=None):
         ("Tighten the flange with a torque wrench", "the flange | a torque wrench"),
         ("A quokka sleeps near a water sports event", "a quokka | a water sports event"),
         ("It is raining", ""),
+        ("woman climbing stairs", "woman | stairs"),
+        ("man running", "man"),
+        ("boy swing the baseball", "boy | the baseball"),
+        ("A girl scout pushes a baby swing", "a girl scout | a baby swing"),
     ],
 )
 def test_english_phrases(text, expected):

@@ -18,11 +18,11 @@ Path = dict[int, int]
 """By frame, a region."""
 
 # Scores are in logits. All were chosen on J-HMDB's val split and on drawn clips.
-_FADED = 3.0  # a region that scores this much less than a path's first does not show its thing
+_FADED = 4.0  # a region that scores this much less than a path's first does not show its thing
 _ALIKE = 1.5  # regions whose scores are this close may show things of a kind
 _MOTION = 2.0  # the weight of a region's distance from where the thing should be
 _USUAL_DISTANCE = 0.25  # of its size; beyond this, the cost of a distance flattens
-_MEMORY = 8  # the frames over which a thing's velocity is measured
+_MEMORY = 8  # the frames over which a thing's velocity and size are measured
 _LONGEST_GAP = 1.0  # seconds for which a thing may be hidden; one frame may always be missed
 
 # IoUs
@@ -99,8 +99,7 @@ class Linker:
             return None
         regions, last = self._by_frame[frame], recent[-1]
         boxes, scores, box = self._boxes[regions], self._scores[regions], self._boxes[path[last]]
-        moved = (box - self._boxes[path[recent[0]]]).reshape(2, 2).mean(0)
-        expected = box + np.tile(moved, 2) * (frame - last) / (last - recent[0] or 1)
+        expected = _expected(self._boxes[[path[own] for own in recent]], recent, frame)
         fit = np.maximum(iou(boxes, box), iou(boxes, expected))
         rival_fit = self._rival_fit(regions, path[last])
         goes_on = (fit > _CLOSE) | (fit > np.maximum(rival_fit, _APART))
@@ -108,7 +107,7 @@ class Linker:
         leaps = (abs(frame - last) == 1) & (rival_fit < _APART) & (scores >= level - _ALIKE)
         if not (allowed := (goes_on & (scores >= level - _FADED)) | leaps).any():
             return None
-        size = np.sqrt((box[2:] - box[:2] + 1).clip(min=1).prod())
+        size = np.sqrt((expected[2:] - expected[:2] + 1).clip(min=1).prod())
         distance = np.abs(boxes - expected).mean(1) / size
         worth = self._ranking[regions] - _MOTION * np.log1p(distance / _USUAL_DISTANCE)
         return int(regions[allowed][worth[allowed].argmax()])
@@ -119,3 +118,14 @@ class Linker:
         others = before[(iou(self._boxes[before], self._boxes[last]) < _CLOSE) & (before != last)]
         alike = self._scores[others] >= self._scores[regions, None] - _ALIKE
         return (iou(self._boxes[regions, None], self._boxes[others]) * alike).max(1, initial=0)
+
+
+def _expected(boxes: np.ndarray, frames: deque[int], frame: int) -> np.ndarray:
+    """Where a thing that had these boxes on these frames goes on to.
+
+    It keeps its median size, because things that pass each other get one box around both.
+    """
+    centres, half = (boxes[:, :2] + boxes[:, 2:]) / 2, np.median(boxes[:, 2:] - boxes[:, :2], 0) / 2
+    velocity = (centres[-1] - centres[0]) / (frames[-1] - frames[0] or 1)
+    centre = centres[-1] + velocity * (frame - frames[-1])
+    return np.concatenate([centre - half, centre + half])

@@ -33,6 +33,7 @@ class Language:
         parts: Nouns that do so only before `of`, as in "on top of a hill".
         intangibles: The singulars of nouns that name an act, an event or an idea. They are
             phrases, but hardly ever the name of what is in their box.
+        actors: Nouns that a verb follows far more often than another noun does.
     """
 
     name: str
@@ -52,6 +53,7 @@ class Language:
     places: frozenset[str]
     parts: frozenset[str]
     intangibles: frozenset[str]
+    actors: frozenset[str] = frozenset()
 
     def is_tangible(self, lemma: str) -> bool:
         """Whether a noun names something that a box can hold."""
@@ -115,6 +117,10 @@ ENGLISH = Language(
         afternoon autumn dark darkness dawn daytime dusk evening morning summer weather winter
         golf gymnastics hockey karate rugby soccer tennis yoga
         """
+    ),
+    actors=_words(
+        "baby boy boys cat chef child children dog dogs girl girls guy guys kid kids lady man men "
+        "people person player players toddler woman women"
     ),
 )
 

@@ -33,6 +33,7 @@ _PHRASE = regex.compile(
     regex.VERBOSE,
 )
 _COLOURS = regex.compile(r"A{1,2}(?:JA{1,2}){0,2}")  # as in "a man in black and white"
+_PARTICIPLE = regex.compile(r"\w*[aeiouy]\w*ing")
 _PUNCTUATION = regex.compile(r"[,;:.!?()]")
 _CACHED_CAPTIONS = 50_000  # training reads each more than once, and validation again and again
 _MOST_WORDS_AFTER_HEAD = 6  # a text encoder keeps the end of a long phrase, and must keep the head
@@ -213,7 +214,7 @@ class Parse:
 
 
 def _letters(words: Sequence[str], tags: Sequence[str], language: Language) -> str:
-    """A letter for each word, with two of the tagger's habits mended."""
+    """A letter for each word, with some of the tagger's habits mended."""
     letters = [
         "J" if word == "," else language.roles.get(own, ".")
         for word, own in zip(words, tags, strict=True)
@@ -223,14 +224,25 @@ def _letters(words: Sequence[str], tags: Sequence[str], language: Language) -> s
         before, after = "".join(letters[max(at - 1, 0) : at]), "".join(letters[at + 1 : at + 2])
         if letter == "C" and word in language.stand_ins and before == "A" and after != "N":
             letters[at] = "N"  # "a brown one"
+        elif letter in "NA" and at and words[at - 1] in language.actors and _is_verb(word, after):
+            letters[at], opener = ".", word
         elif letter not in "NART":
             opener = word
         elif tags[at] in language.plural_tags and before == "N" and after not in ("N", "S"):
             # No plural ends "a man skateboards" or "jeans talks", so that is a verb.
-            is_verb = opener in language.singulars or tags[at - 1] in language.plural_tags
-            if is_verb and word not in language.pairs and words[at - 1] not in language.collectives:
+            is_action = opener in language.singulars or tags[at - 1] in language.plural_tags
+            if (
+                is_action
+                and word not in language.pairs
+                and words[at - 1] not in language.collectives
+            ):
                 letters[at] = "."
     return "".join(letters)
+
+
+def _is_verb(word: str, after: str) -> bool:
+    """After an actor, as in "man climbing stairs" or "boy kick the ball", but not "baby swing"."""
+    return after in ("D", "P") or _PARTICIPLE.fullmatch(word) is not None
 
 
 def _as_written(sentence: Sentence) -> tuple[list[str], list[int]]:
