@@ -15,7 +15,7 @@ def read(folder, *moments, timed=True, field="boxes", **row):
     features = features if timed else replace(features, timing=None)
     write_store(folder / "features.h5", {"clip_segment_00": features})
     what = {"word": "ball"} if field == "boxes" else {"span": [0, 6]}
-    boxes = [what | {"box": [n, 0, 50, 50]} | moment for n, moment in enumerate(moments)]
+    boxes = [what | {"box": [n, 0, 99, 50]} | moment for n, moment in enumerate(moments)]
     row |= {"id": "clip", "caption": "a ball", field: boxes}
     (folder / "captions.jsonl").write_text(json.dumps(row))
     (sentence,) = cg.CaptionsDataModule(folder).samples("all")[0].sentences

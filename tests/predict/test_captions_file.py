@@ -144,14 +144,19 @@ def test_segments_of_videos_are_cut_at_their_times(cli, videos, extracted):
     assert sum(extracted) == 3 * 10
     for line, (_, start, end) in zip(lines(), rows, strict=True):
         assert start < line["words"][0]["seconds"] < end
-        assert len(line["words"][0]["track"]) == 10
+        for point in line["words"][0]["track"]:
+            assert point["seconds"] == pytest.approx(
+                start + (end - start) * (point["frame"] + 0.5) / 10
+            )
 
 
 def test_an_untrained_store_of_videos(cli, videos):
     flag = write_rows({"video": "c.mp4", "caption": "a red ball"})
     cli("predict", videos[1] / "features.h5", "--untrained", flag)
     (line,) = lines()
-    assert (line["id"], len(line["words"][0]["track"])) == ("c_segment_00", 10)
+    (word,) = line["words"]
+    assert line["id"] == "c_segment_00"
+    assert word["seconds"] in [point["seconds"] for point in word["track"]]
 
 
 def test_captions_in_another_language_get_a_notice(cli, photos):

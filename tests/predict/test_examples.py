@@ -1,6 +1,7 @@
 """The pictures that `test` and `fit --wandb` leave."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -42,11 +43,13 @@ def test_a_hit_goes_after_the_misses(cli, demo):
     texts = [card.text for card in cards(Path("out/report.html"))]
     first_hit = next(rank for rank, text in enumerate(texts) if "miss" not in text)
     assert first_hit > 0
-    assert texts[first_hit].replace("✓", "").startswith(f"test-0000{first['caption']}")
+    assert re.sub("[✓?]", "", texts[first_hit]).startswith(f"test-0000{first['caption']}")
 
 
 def test_without_pictures_or_boxes_there_is_only_the_report(cli, videos):
-    cli("test", "--ckpt_path", videos[0], "--java=false", "--output_dir=out", "--report")
+    Path("empty").mkdir()
+    flags = "--java=false", "--output_dir=out", "--report", f"--data.pictures={Path.cwd()}/empty"
+    cli("test", "--ckpt_path", videos[0], *flags)
     assert not Path("out/examples.png").exists()
     (card,) = cards(Path("out/report.html"))
     assert (len(card.of_class("word")), card.of_class("true")) == (2, [])

@@ -160,7 +160,7 @@ def test_an_image_in_memory_is_turned_upright(photos, tmp_path):
 def test_a_stored_segment_shows_the_frames_that_were_extracted(videos):
     model, path = cg.load(videos[0], "cpu"), videos[1] / "photos/a.mp4"
     stored = model.open_store(videos[1] / "features.h5").read("a_segment_00")
-    second_half = replace(stored, position=np.array([1, 2, 0.5, 1]))
+    second_half = replace(stored, position=np.array([1, 2, 0.5, 1]), timing=None)
     for result, numbers in [
         (model.ground(path, "a dog"), range(1, 20, 2)),
         (model.ground(stored, "a dog", path), range(1, 20, 2)),

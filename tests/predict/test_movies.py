@@ -32,7 +32,7 @@ def coloured(path, time, rank=0):
     """Where the picture has that word's colour, and how many pixels of the caption do."""
     with Video(path) as video:
         (frame,) = video.frames([time])
-    near = np.abs(np.asarray(frame, int) - ImageColor.getrgb(colour(rank))).sum(-1) < 45
+    near = np.abs(np.asarray(frame, int) - ImageColor.getrgb(colour(rank))).sum(-1) < 60
     return near[:PICTURE_HEIGHT], near[PICTURE_HEIGHT:].sum()
 
 

@@ -53,7 +53,7 @@ def test_a_video_shows_the_words_frame(cli, request, trained_on):
     cli("predict", "--ckpt_path", checkpoint, "clip.MP4", "still.png", "--caption", "a ball")
     (word,), (still,) = (line["words"] for line in lines())
     assert word["seconds"] == pytest.approx(0.2 + 0.4 * word["frame"])
-    assert len(word.get("track", ())) == (10 if trained_on == "videos" else 0)
+    assert {point["frame"]: point["box"] for point in word["track"]}[word["frame"]] == word["box"]
     assert (still["frame"], "seconds" in still) == (0, False)
     card = cards(OUT / "report.html")[0]
     shown = shown_by(card.of_class("layer", "w0")[0], card).resize((64, 48))

@@ -22,7 +22,7 @@ _FADED = 4.0  # a region that scores this much less than a path's first does not
 _ALIKE = 1.5  # regions whose scores are this close may show things of a kind
 _MOTION = 2.0  # the weight of a region's distance from where the thing should be
 _USUAL_DISTANCE = 0.25  # of its size; beyond this, the cost of a distance flattens
-_MEMORY = 8  # the frames over which a thing's velocity and size are measured
+_MEMORY = 16  # the frames over which a thing's velocity and size are measured
 _LONGEST_GAP = 1.0  # seconds for which a thing may be hidden; one frame may always be missed
 
 # IoUs
@@ -123,9 +123,10 @@ class Linker:
 def _expected(boxes: np.ndarray, frames: deque[int], frame: int) -> np.ndarray:
     """Where a thing that had these boxes on these frames goes on to.
 
-    It keeps its median size, because things that pass each other get one box around both.
+    Each frame foretells a place and a size, and the median counts, because things that pass each
+    other get one box around both.
     """
     centres, half = (boxes[:, :2] + boxes[:, 2:]) / 2, np.median(boxes[:, 2:] - boxes[:, :2], 0) / 2
     velocity = (centres[-1] - centres[0]) / (frames[-1] - frames[0] or 1)
-    centre = centres[-1] + velocity * (frame - frames[-1])
+    centre = np.median(centres + np.outer(frame - np.array(frames), velocity), 0)
     return np.concatenate([centre - half, centre + half])

@@ -33,7 +33,7 @@ def draw_marks(
         text: The height of a caption's letters, which labels and lines are scaled to.
         corner: A note for the bottom right corner.
     """
-    pen, line, (width, height) = ImageDraw.Draw(picture), max(2, text // 7), picture.size
+    pen, line, (width, height) = ImageDraw.Draw(picture), max(2, round(text / 7)), picture.size
     labels: list[tuple[str, Box, str]] = []
     if corner:
         labels.append((corner, (width, 2 * height, width, 2 * height), INK))
