@@ -1,4 +1,4 @@
-"""Clips of balls that roll in straight lines, with the features of a detector that is not learnt."""
+"""Clips of balls that roll in straight lines, with the features of a made-up detector."""
 
 from fractions import Fraction
 from typing import NamedTuple

@@ -17,6 +17,7 @@ from cvae_grounding.data.vocabulary import Vocabulary
 from cvae_grounding.model.grounding import Grounding
 from cvae_grounding.placing.assignment import assign, bonds_of, given_the_others
 from cvae_grounding.placing.confidence import Logits, Rater, is_calibrated
+from cvae_grounding.placing.members import member_scores, members_in
 from cvae_grounding.placing.phrase_model import PhraseModel
 from cvae_grounding.placing.placer import Placer
 from cvae_grounding.placing.tracks import Tracker
@@ -78,10 +79,13 @@ class PhrasePlacer:
                 for row, phrase, found in zip(scores, own, logits, strict=True):
                     if found is not None:
                         row[:] = (found.phrase + found.correction)[:count]
+                        if tracker and phrase.count != 1:  # a group's track is made of its members'
+                            row[:] = member_scores(placer, row, found)
                     elif fallback is not None and phrase.head < fallback.shape[2]:
                         row[:] = fallback[b, n, phrase.head, :count]
                 placed = self._place(sentence, own, scores, placer, tracker)
-                pictures[b].append(_rated(placed, own, logits, rate))
+                placed = _rated(placed, own, logits, rate)
+                pictures[b].append(placed if video else _with_members(placed, own, logits, placer))
         return pictures
 
     def _place(
@@ -124,3 +128,16 @@ def _rated(
         rate(word, scores, own, phrase.is_tangible) for word, scores, own, phrase in parts
     )
     return Placed(replace(placed.sentence, words=words), placed.scores)
+
+
+def _with_members(
+    placed: Placed, phrases: Sequence[Phrase], logits: Sequence[Logits | None], placer: Placer
+) -> Placed:
+    """Each group keeps its box, and gets single things in place of the regions that made it."""
+    words, margin = list(placed.sentence.words), placer.rule.group_margin or 0
+    for n, (word, phrase, own) in enumerate(zip(words, phrases, logits, strict=True)):
+        if word.members and own is not None:
+            scores = member_scores(placer, placed.scores[n], own)
+            members = members_in(word.box, placer.boxes, scores, phrase.count, margin)
+            words[n] = replace(word, members=members or word.members)
+    return Placed(replace(placed.sentence, words=tuple(words)), placed.scores)
