@@ -4,6 +4,9 @@
 
 Each factor is a logistic function of a few cues. A softmax over regions cannot give the first, as
 it sums to 1 whatever the picture shows, so that one comes from the detector's own logits.
+
+The first factor is fitted as if absent things were common, so that they rank low. Captions seldom
+name one, so the product's logit is then rescaled to how often boxes are right.
 """
 
 from collections.abc import Sequence
@@ -21,6 +24,10 @@ FEWEST_EVERYDAY_CLASSES = 50
 EVERYDAY_LOGIT = -6.0
 """OWL-ViT's usual logit for a noun that a region does not show. It stands in for the mean over a
 classifier's classes if there are too few of those."""
+
+_EPSILON = np.finfo(float).eps
+_ELSEWHERE = 0.3  # a region with less IoU than this with a box shows something else
+_FAINTEST_RIVAL = 0.02  # odds below which it hardly matters how faint a rival is
 
 
 class Logits(NamedTuple):
@@ -47,9 +54,10 @@ class Cues(NamedTuple):
         noun: The mean of its noun's logit.
         correction: The mean of the correction.
         spread: The correction's standard deviation, which grows with training.
-        agreement: The mean IoU with the box. It is low if regions compete.
-        detector_agreement: The same by the detector's logits alone.
+        rival: The log-odds of the best region elsewhere against the best at the box.
+        agreement: The mean IoU with the box, by the detector's logits alone.
         log_area: Of the box, as a share of the picture.
+        is_crowd: Whether it is the box around more than two regions.
         is_read: Whether the detector has logits for the phrase. If not, the first four are 0.
         is_tangible: False for a noun that names nothing to box.
     """
@@ -58,9 +66,10 @@ class Cues(NamedTuple):
     noun: Any
     correction: Any
     spread: Any
+    rival: Any
     agreement: Any
-    detector_agreement: Any
     log_area: Any
+    is_crowd: Any
     is_read: Any
     is_tangible: Any
 
@@ -70,7 +79,7 @@ class Cues(NamedTuple):
 
     @property
     def of_place(self) -> np.ndarray:
-        return np.array([self.agreement, self.detector_agreement, self.log_area, self.spread])
+        return np.array([self.rival, self.agreement, self.log_area, self.is_crowd])
 
 
 class Calibration(NamedTuple):
@@ -79,21 +88,24 @@ class Calibration(NamedTuple):
     Attributes:
         presence: The weights of `Cues.of_presence`, and a bias.
         place: Likewise for `Cues.of_place`.
+        scale: The weight and bias for the logit of their product.
         unread: Stands in for the first factor where the detector has no logits.
         intangible: Multiplies the confidence of a noun that names nothing to box.
     """
 
     presence: Sequence[float]
     place: Sequence[float]
+    scale: Sequence[float]
     unread: float
     intangible: float
 
 
 FITTED = Calibration(
-    presence=(1.06, 0.4, 1.17, -2.46, 1.11),
-    place=(5.8, 0.0, 0.37, -1.27, -0.44),
-    unread=0.5,
-    intangible=0.2,
+    presence=(1.0, 0.41, 5.2, -4.8, 0.07),
+    place=(-1.19, 0.66, 0.48, -0.26, 1.12),
+    scale=(0.77, 0.44),
+    unread=0.32,
+    intangible=0.09,
 )
 """By `benchmarks/calibration.py`, on the boxes of Flickr8k-Entities' val split."""
 
@@ -104,12 +116,16 @@ def is_calibrated(layout: FeatureLayout) -> bool:
 
 
 def estimate(cues: Cues, calibration: Calibration = FITTED) -> np.ndarray:
-    presence = logistic(calibration.presence, cues.of_presence)
-    return (
-        np.where(cues.is_read, presence, calibration.unread)
-        * logistic(calibration.place, cues.of_place)
-        * np.where(cues.is_tangible, 1, calibration.intangible)
-    )
+    place = logistic(calibration.place, cues.of_place)
+    both = logistic(calibration.presence, cues.of_presence) * place
+    scaled = logistic(calibration.scale, np.array([logit(both)]))
+    chance = np.where(cues.is_read, scaled, calibration.unread * place)
+    return chance * np.where(cues.is_tangible, 1, calibration.intangible)
+
+
+def logit(chances: np.ndarray) -> np.ndarray:
+    chances = np.clip(chances, _EPSILON, 1 - _EPSILON)
+    return np.log(chances / (1 - chances))
 
 
 def logistic(weights: Sequence[float], cues: np.ndarray) -> np.ndarray:
@@ -167,13 +183,20 @@ class Rater:
             noun=noun,
             correction=correction,
             spread=Logits(*own).correction.std(),
-            agreement=chances @ overlaps,
-            detector_agreement=_softmax(Logits(*own).phrase + size_prior) @ overlaps,
+            rival=_rival(chances, overlaps),
+            agreement=_softmax(Logits(*own).phrase + size_prior) @ overlaps,
             log_area=np.log(max((x2 - x1 + 1) * (y2 - y1 + 1), 1) / self._area),
+            is_crowd=len(point.members) > 2,
             is_read=logits is not None,
             is_tangible=is_tangible,
         )
         return float(estimate(cues))
+
+
+def _rival(chances: np.ndarray, overlaps: np.ndarray) -> float:
+    elsewhere = overlaps < _ELSEWHERE
+    odds = chances[elsewhere].max(initial=0) / chances[~elsewhere].max(initial=_EPSILON)
+    return float(np.log(odds + _FAINTEST_RIVAL))
 
 
 def _softmax(scores: np.ndarray) -> np.ndarray:
