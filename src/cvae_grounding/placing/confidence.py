@@ -57,7 +57,6 @@ class Cues(NamedTuple):
         rival: The log-odds of the best region elsewhere against the best at the box.
         agreement: The mean IoU with the box, by the detector's logits alone.
         log_area: Of the box, as a share of the picture.
-        is_crowd: Whether it is the box around more than two regions.
         is_read: Whether the detector has logits for the phrase. If not, the first four are 0.
         is_tangible: False for a noun that names nothing to box.
     """
@@ -69,7 +68,6 @@ class Cues(NamedTuple):
     rival: Any
     agreement: Any
     log_area: Any
-    is_crowd: Any
     is_read: Any
     is_tangible: Any
 
@@ -79,7 +77,7 @@ class Cues(NamedTuple):
 
     @property
     def of_place(self) -> np.ndarray:
-        return np.array([self.rival, self.agreement, self.log_area, self.is_crowd])
+        return np.array([self.rival, self.agreement, self.log_area])
 
 
 class Calibration(NamedTuple):
@@ -101,10 +99,10 @@ class Calibration(NamedTuple):
 
 
 FITTED = Calibration(
-    presence=(1.0, 0.41, 5.2, -4.8, 0.07),
-    place=(-1.19, 0.66, 0.48, -0.26, 1.12),
+    presence=(0.99, 0.43, 1.18, -2.53, 0.2),
+    place=(-1.03, 1.07, 0.5, 1.09),
     scale=(0.77, 0.44),
-    unread=0.32,
+    unread=0.31,
     intangible=0.09,
 )
 """By `benchmarks/calibration.py`, on the boxes of Flickr8k-Entities' val split."""
@@ -186,7 +184,6 @@ class Rater:
             rival=_rival(chances, overlaps),
             agreement=_softmax(Logits(*own).phrase + size_prior) @ overlaps,
             log_area=np.log(max((x2 - x1 + 1) * (y2 - y1 + 1), 1) / self._area),
-            is_crowd=len(point.members) > 2,
             is_read=logits is not None,
             is_tangible=is_tangible,
         )
