@@ -14,20 +14,24 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from benchmarks.calibration import CONFIDENT
 from benchmarks.commands import read_lines, run
 from benchmarks.results import markdown, rewrite
 from cvae_grounding import tokenize
 from cvae_grounding.core.samples import Box
 from cvae_grounding.exporting.categories import Categories
 from cvae_grounding.exporting.dataset import votes_in
-from cvae_grounding.exporting.merging import FITTED, Agreement, Vote, merge
+from cvae_grounding.exporting.merging import FITTED, Agreement, Thing, Vote, merge
 from cvae_grounding.exporting.predictions import PredictionsFile
 from cvae_grounding.metrics.boxes import HIT_ABOVE, as_array, iou
 from cvae_grounding.metrics.confidence import calibration_error
+from cvae_grounding.placing.confidence import logistic, logit
 
 SYSTEMS = {"`--untrained`": None, "Trained on 1,500": "1500-with"}  # folders of `make photos`
-THRESHOLDS = (0.0, 0.5, 0.7, 0.9)
-TRIED = [Agreement(*own) for own in product(np.arange(0, 7) / 10, np.arange(-8, 1) / 4)]
+THRESHOLDS = (0.0, 0.5, CONFIDENT, 0.9)
+TRIED = [
+    Agreement(others / 10, member / 10) for others, member in product(range(11), range(-30, 1))
+]
 
 Truth = Mapping[Box, set[str]]
 """Each object's box, and the last words of the phrases that name it."""
@@ -48,33 +52,44 @@ def read_truth(folder: Path, photo: str) -> Truth:
     return truth
 
 
-def judged(photo: Photo, agreement: Agreement) -> Iterator[tuple[float, bool]]:
-    """Each label's confidence, and whether it is the surest on an object that its words name."""
-    votes, free = photo[0], dict(photo[1])
-    for thing in sorted(merge(votes, agreement), key=lambda thing: -thing.track[0][1]):
-        (box, confidence), words = thing.track[0], set(tokenize(" ".join(thing.phrases)))
-        named = [true for true, nouns in free.items() if nouns & words]
-        overlaps = iou(as_array(named), np.array(box))
-        if is_right := bool((overlaps >= HIT_ABOVE).any()):
-            del free[named[overlaps.argmax()]]
-        yield confidence, is_right
+def verdicts(things: Sequence[Thing], truth: Truth) -> np.ndarray:
+    """1 for the surest label on an object that its words name, else 0. NaN if they name none."""
+    free, found = dict(truth), np.full(len(things), np.nan)
+    for index in np.argsort([-thing.track[0][1] for thing in things], kind="stable"):
+        words = set(tokenize(" ".join(things[index].phrases)))
+        if any(nouns & words for nouns in truth.values()):
+            named = [true for true, nouns in free.items() if nouns & words]
+            overlaps = iou(as_array(named), np.array(things[index].track[0][0]))
+            found[index] = (overlaps >= HIT_ABOVE).any()
+            if found[index]:
+                del free[named[overlaps.argmax()]]
+    return found
 
 
 def outcomes(photos: Sequence[Photo], agreement: Agreement) -> tuple[np.ndarray, np.ndarray]:
-    return tuple(np.array([own for photo in photos for own in judged(photo, agreement)]).T)
+    """Every label's confidence and verdict. Their order does not depend on `agreement`."""
+    merged = [(merge(votes, agreement), truth) for votes, truth in photos]
+    confidences = np.array([thing.track[0][1] for things, _ in merged for thing in things])
+    return confidences, np.concatenate([verdicts(*own) for own in merged])
 
 
-def brier(photos: Sequence[Photo], agreement: Agreement) -> float:
-    confidences, right = outcomes(photos, agreement)
-    return float(np.mean((confidences - right) ** 2))
+def fit(photos: Sequence[Photo]) -> Agreement:
+    """By the Brier score. A label's logit is linear in the constants, so each is merged once."""
+    plain, right = outcomes(photos, Agreement(0, 0))
+    slopes = [logit(outcomes(photos, Agreement(*unit))[0]) - logit(plain) for unit in np.eye(2)]
+    cues = np.array([*slopes, logit(plain)])
+    return min(TRIED, key=lambda own: np.nanmean((logistic((*own, 1, 0), cues) - right) ** 2))
 
 
 def cells(photos: Sequence[Photo]) -> list[str]:
     confidences, right = outcomes(photos, FITTED)
-    objects = sum(len(truth) for _, truth in photos)
-    kept = (right[confidences >= least] for least in THRESHOLDS)
-    error = f"{calibration_error(confidences, right):.3f}"
-    return [*(f"{own.mean():.1%} / {own.sum() / objects:.1%}" for own in kept), error]
+    objects, judged = sum(len(truth) for _, truth in photos), ~np.isnan(right)
+    kept = (right[judged & (confidences >= least)] for least in THRESHOLDS)
+    return [
+        *(f"{own.mean():.1%} / {own.sum() / objects:.1%}" for own in kept),
+        f"{calibration_error(confidences[judged], right[judged]):.3f}",
+        f"{1 - judged[confidences >= CONFIDENT].mean():.1%}",
+    ]
 
 
 def predicted(runs: Path, trained: str | None, entities: Path) -> dict[str, list[Photo]]:
@@ -107,12 +122,10 @@ def main() -> None:
     rows = [
         [name, split, *cells(found[name][split])] for name in found for split in ("val", "test")
     ]
-    header = ["Model", "Split", *(f"From {least:g}" for least in THRESHOLDS), "Calibration error"]
-    rewrite("labels", markdown(header, rows))
+    header = ["Model", "Split", *(f"From {least:g}" for least in THRESHOLDS)]
+    rewrite("labels", markdown([*header, "Calibration error", f"Unjudged from {CONFIDENT}"], rows))
     on_val = [photo for own in found.values() for photo in own["val"]]
-    print(
-        f"Fitted on val: {min(TRIED, key=lambda own: brier(on_val, own))}\nIn the code:   {FITTED}"
-    )
+    print(f"Fitted on val: {fit(on_val)}\nIn the code:   {FITTED}")
 
 
 if __name__ == "__main__":

@@ -32,6 +32,8 @@ def phrases(text, language=ENGLISH, extents=None):
         ("It is raining", ""),
         ("woman climbing stairs", "woman | stairs"),
         ("man running", "man"),
+        ("woman swing golf ball", "woman | golf ball"),
+        ("a woman tennis player", "a woman tennis player"),
         ("boy swing the baseball", "boy | the baseball"),
         ("A girl scout pushes a baby swing", "a girl scout | a baby swing"),
     ],

@@ -33,7 +33,7 @@ class Agreement(NamedTuple):
     member: float
 
 
-FITTED = Agreement(others=0.5, member=0.0)
+FITTED = Agreement(others=0.3, member=-1.7)
 """By `benchmarks/labels.py`, on the boxes of Flickr8k-Entities' val split."""
 
 Track = dict[int, tuple[Box, float]]

@@ -37,8 +37,8 @@ class Linker:
     """Finds the paths of one word among a segment's regions.
 
     Args:
-        scores: (M,) the word's, comparable between frames.
-        ranking: (M,) the same with any prior on size.
+        scores: (M,) how plainly each region shows such a thing, comparable between frames.
+        ranking: (M,) the same with whatever else favours a region, such as a prior on size.
         timing: Without it, there is one shot.
     """
 

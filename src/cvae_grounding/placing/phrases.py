@@ -83,7 +83,7 @@ class PhrasePlacer:
                             row[:] = member_scores(placer, row, found)
                     elif fallback is not None and phrase.head < fallback.shape[2]:
                         row[:] = fallback[b, n, phrase.head, :count]
-                placed = self._place(sentence, own, scores, placer, tracker)
+                placed = self._place(sentence, own, scores, logits, placer, tracker)
                 placed = _rated(placed, own, logits, rate)
                 pictures[b].append(placed if video else _with_members(placed, own, logits, placer))
         return pictures
@@ -93,6 +93,7 @@ class PhrasePlacer:
         sentence: Sentence,
         phrases: Sequence[Phrase],
         scores: np.ndarray,
+        logits: Sequence[Logits | None],
         placer: Placer,
         tracker: Tracker | None,
     ) -> Placed:
@@ -116,7 +117,9 @@ class PhrasePlacer:
             word = placer.place(mention, own, phrase.count)
             words.append(replace(word, extent=(phrase.start, phrase.end)))
         if tracker:
-            words, scores = tracker(words, phrases, scores)
+            none = np.zeros(scores.shape[1])
+            learnt = np.array([own.correction[: len(none)] if own else none for own in logits])
+            words, scores = tracker(words, phrases, scores, learnt)
         return Placed(GroundedSentence(sentence.tokens, tuple(words)), scores)
 
 

@@ -24,19 +24,26 @@ class Tracker:
         self._placer, self._timing = placer, timing
 
     def __call__(
-        self, words: Sequence[GroundedWord], phrases: Sequence[Phrase], scores: np.ndarray
+        self,
+        words: Sequence[GroundedWord],
+        phrases: Sequence[Phrase],
+        scores: np.ndarray,
+        learnt: np.ndarray | float = 0.0,
     ) -> tuple[list[GroundedWord], np.ndarray]:
         """The words with their tracks, and their (P, M) log-probabilities given the others'.
 
         Args:
             scores: (P, M) each word's by itself.
+            learnt: (P, M) the part of those that is a correction to the detector. It helps to
+                choose among things, but does not tell whether one is still in view.
         """
         if not words:
             return [], scores
         placer, grouped = self._placer, self._placer.rule.group_margin is not None
         counts = [phrase.count if grouped else 1 for phrase in phrases]
         rankings = scores + np.outer([count == 1 for count in counts], placer.size_prior)
-        linkers = [Linker(placer, self._timing, *own) for own in zip(scores, rankings, strict=True)]
+        pairs = zip(scores - learnt, rankings, strict=True)
+        linkers = [Linker(placer, self._timing, *own) for own in pairs]
         choices = [
             linker.paths(_CHOICES + min(count or MOST_MEMBERS, MOST_MEMBERS) - 1)
             for linker, count in zip(linkers, counts, strict=True)

@@ -14,7 +14,7 @@ import regex
 
 from cvae_grounding.core.samples import Sentence
 from cvae_grounding.text.languages import Language
-from cvae_grounding.text.tagging import noun_lemma, tag
+from cvae_grounding.text.tagging import may_be_verb, noun_lemma, tag
 from cvae_grounding.text.tokens import token_spans
 
 Extent = tuple[int, int]
@@ -241,8 +241,9 @@ def _letters(words: Sequence[str], tags: Sequence[str], language: Language) -> s
 
 
 def _is_verb(word: str, after: str) -> bool:
-    """After an actor, as in "man climbing stairs" or "boy kick the ball", but not "baby swing"."""
-    return after in ("D", "P") or _PARTICIPLE.fullmatch(word) is not None
+    """After an actor, as in "man climbing stairs" or "boy kick ball", but not "baby swing"."""
+    has_object = after in ("D", "P") or (after == "N" and may_be_verb(word))
+    return has_object or _PARTICIPLE.fullmatch(word) is not None
 
 
 def _as_written(sentence: Sentence) -> tuple[list[str], list[int]]:

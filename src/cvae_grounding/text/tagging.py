@@ -14,6 +14,7 @@ from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 _LONGEST_WORD = 40  # the tagger's time grows fast with a word's length, so it reads only the end
 _MOSTLY_CAPITALS = 0.7  # with this share of its words capitalised, a text is a title
 _CACHED_WORDS = 100_000
+_BARE_VERBS = ("VVB", "VVI")
 _EVERYDAY = frozenset(EVERYDAY_NOUNS)
 
 _WORDS_JUDGED = 5_000
@@ -28,6 +29,12 @@ def tag(words: Sequence[str], language: Language) -> list[str]:
     capitals = sum(word[:1].isupper() for word in words[1:])
     cased = 0 < capitals < _MOSTLY_CAPITALS * len(words)
     return _tagger(language).tag_sent([w[-_LONGEST_WORD:] or "-" for w in words], 0, cased)
+
+
+@lru_cache(_CACHED_WORDS)
+def may_be_verb(word: str) -> bool:
+    """Whether an English word is ever a bare verb, as "swing" is and "tennis" is not."""
+    return any(own in _BARE_VERBS for own, _ in _tagger(ENGLISH).tag_word(word[-_LONGEST_WORD:]))
 
 
 @lru_cache(_CACHED_WORDS)
