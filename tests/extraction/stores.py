@@ -7,8 +7,8 @@ from cvae_grounding.features.store import FeatureStore
 
 def assert_same(first, second):
     for part, values in vars(first).items():
-        if values is None:
-            assert getattr(second, part) is None
+        if values is None or part == "timing":
+            assert getattr(second, part) == values
         else:
             np.testing.assert_allclose(values, getattr(second, part), 2e-3, 2e-3)
 

@@ -25,7 +25,7 @@ def test_the_next_segment_is_decoded_while_one_is_in_use_but_not_all(tmp_path, m
 
 
 def test_a_segment_that_breaks_half_way_costs_no_other(extract, tmp_path, monkeypatch):
-    frames = Video.frames
+    frames = Video.frames_in_shots
 
     def breaking(self, times):
         for time, frame in zip(times, frames(self, times), strict=True):
@@ -33,7 +33,7 @@ def test_a_segment_that_breaks_half_way_costs_no_other(extract, tmp_path, monkey
                 raise InputError("a.mp4: damaged.")
             yield frame
 
-    monkeypatch.setattr(Video, "frames", breaking)
+    monkeypatch.setattr(Video, "frames_in_shots", breaking)
     (tmp_path / "s.csv").write_text("id,start,end\na,0,1\na,1,2\na,2,3\n")
     said = extract(write_video(tmp_path / "a.mp4"), "--segments=s.csv").err
     assert "Left out: a_segment_01, of a.mp4: damaged." in said

@@ -33,6 +33,7 @@ CASES = [
     (["flickr", "no-classifier"], FLICKR, "accuracy"),
 ]
 TESTED_BELOW = {"scst-start", "scst", "flickr8k-scst", "own-data", "demo", "demo-video"}
+TESTED_WITH_EXTRACTION = {"own-video"}
 SHORT = [*SMALL, "--trainer.max_epochs=2", "--trainer.log_every_n_steps=1", "--data.num_workers=0"]
 VAL = ["--data.test_split=val", "--output_dir=.", "--java=false"]
 
@@ -42,7 +43,7 @@ def configs(*names):
 
 
 def test_no_config_is_left_out():
-    tested = TESTED_BELOW.union(*(names for names, _, _ in CASES))
+    tested = TESTED_BELOW.union(TESTED_WITH_EXTRACTION, *(names for names, _, _ in CASES))
     assert tested == {path.stem for path in SHIPPED.iterdir()}
 
 
@@ -55,6 +56,7 @@ def test_gvds_details_are_set_in_the_papers_configs_alone():
         "flickr": [True, True, True, False],
         "activitynet": [True, True, True, True],
         "youcook2": [True, False, False, False],
+        "own-video": [True, False, False, True],
     }
 
 
