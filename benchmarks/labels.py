@@ -74,7 +74,7 @@ def outcomes(photos: Sequence[Photo], agreement: Agreement) -> tuple[np.ndarray,
 
 
 def fit(photos: Sequence[Photo]) -> Agreement:
-    """By the Brier score. A label's logit is linear in the constants, so each is merged once."""
+    """By the Brier score. A label's logit is linear in the constants, so three merges serve all."""
     plain, right = outcomes(photos, Agreement(0, 0))
     slopes = [logit(outcomes(photos, Agreement(*unit))[0]) - logit(plain) for unit in np.eye(2)]
     cues = np.array([*slopes, logit(plain)])

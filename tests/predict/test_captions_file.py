@@ -144,6 +144,7 @@ def test_segments_of_videos_are_cut_at_their_times(cli, videos, extracted):
     assert sum(extracted) == 3 * 10
     for line, (_, start, end) in zip(lines(), rows, strict=True):
         assert start < line["words"][0]["seconds"] < end
+        assert line["words"][0]["track"]
         for point in line["words"][0]["track"]:
             assert point["seconds"] == pytest.approx(
                 start + (end - start) * (point["frame"] + 0.5) / 10

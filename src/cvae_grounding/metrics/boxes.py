@@ -14,11 +14,16 @@ NO_BOX: Box = (0.0, 0.0, 0.0, 0.0)
 """Stands for a frame without a prediction. Being one pixel, it hits no word."""
 
 
+def shared_area(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The pixels that (..., 4) boxes with inclusive corners have in common."""
+    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]) + 1
+    return sides.clip(min=0).prod(-1)
+
+
 def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Intersection over union of (..., 4) boxes with inclusive corners, in their own precision."""
-    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]) + 1
     with np.errstate(all="ignore"):
-        overlap = sides.clip(min=0).prod(-1)
+        overlap = shared_area(a, b)
         return np.nan_to_num(overlap / (_sides(a).prod(-1) + _sides(b).prod(-1) - overlap))
 
 

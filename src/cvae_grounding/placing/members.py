@@ -6,7 +6,7 @@ Asked for "two dogs", a detector likes a box around both. That serves the phrase
 import numpy as np
 
 from cvae_grounding.core.samples import Box
-from cvae_grounding.metrics.boxes import as_box, iou
+from cvae_grounding.metrics.boxes import as_box, iou, shared_area
 from cvae_grounding.placing.confidence import Logits
 from cvae_grounding.placing.placer import MOST_MEMBERS, SAME_MEMBER, Placer
 
@@ -56,9 +56,5 @@ def _are_apart(boxes: np.ndarray) -> np.ndarray:
 
 def _share_within(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
     """(O, I) the share of each inner box that lies within each outer one."""
-    sides = (
-        np.minimum(outer[:, None, 2:], inner[:, 2:])
-        - np.maximum(outer[:, None, :2], inner[:, :2])
-        + 1
-    )
-    return sides.clip(min=0).prod(-1) / (inner[:, 2:] - inner[:, :2] + 1).clip(min=1).prod(-1)
+    areas = (inner[:, 2:] - inner[:, :2] + 1).clip(min=1).prod(-1)
+    return shared_area(outer[:, None], inner) / areas

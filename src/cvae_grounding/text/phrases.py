@@ -230,12 +230,8 @@ def _letters(words: Sequence[str], tags: Sequence[str], language: Language) -> s
             opener = word
         elif tags[at] in language.plural_tags and before == "N" and after not in ("N", "S"):
             # No plural ends "a man skateboards" or "jeans talks", so that is a verb.
-            is_action = opener in language.singulars or tags[at - 1] in language.plural_tags
-            if (
-                is_action
-                and word not in language.pairs
-                and words[at - 1] not in language.collectives
-            ):
+            is_verb = opener in language.singulars or tags[at - 1] in language.plural_tags
+            if is_verb and word not in language.pairs and words[at - 1] not in language.collectives:
                 letters[at] = "."
     return "".join(letters)
 
