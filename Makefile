@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint format bench results photos calibration labels video schedules clean
+.PHONY: install demo test lint format bench results boxes photos calibration labels video schedules clean
 
 install: .venv/installed
 
@@ -34,6 +34,9 @@ bench: install
 
 results: install
 	$(BIN)/python -m benchmarks.results --root "$(DATA)"
+
+boxes: install
+	$(BIN)/python -m benchmarks.boxes --root "$(DATA)"
 
 photos: install
 	$(BIN)/python -m benchmarks.photos --root "$(DATA)"

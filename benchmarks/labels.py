@@ -103,7 +103,7 @@ def predicted(runs: Path, trained: str | None, entities: Path) -> dict[str, list
         model = [f"--ckpt_path={path}" for path in found] or ["--untrained"]
         run("predict", runs / "features.h5", *model, "--captions", captions, "--output_dir", place)
     photos = defaultdict(list)
-    for own in PredictionsFile(place):
+    for (own,) in PredictionsFile(place):
         annotation = ElementTree.parse(entities / "Annotations" / f"{own.id}.xml")
         size = [int(annotation.findtext(f"size/{side}")) for side in ("width", "height")]
         scale, outer = np.tile(np.divide(own.size, size), 2), np.array([0, 0, 1, 1])

@@ -120,7 +120,7 @@ def main() -> None:
     write_captions(clips, captions := folder / "captions.jsonl")
     if not (store := folder / "features.h5").exists():
         flags = f"--captions={captions}", f"--fps={FPS}", f"--output={store}"
-        run("extract", options.root / "videos", *flags)
+        run("extract", options.root / "videos", "--size=512", "--box_bias=plain", *flags)
     found = {name: measure(folder, configs, clips) for name, configs in SYSTEMS.items()}
     rows = [[split, name, *found[name][split]] for split in ("val", "test") for name in found]
     columns = ["Frames right", "Tracks that jump", "Unlinked: right", "Unlinked: jump", "CIDEr"]

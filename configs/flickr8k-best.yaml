@@ -21,6 +21,6 @@ model:
   decoding: {beam_size: 3, length_penalty: 0.7}
 data:
   class_path: cvae_grounding.Flickr30kDataModule
-  init_args: {batch_size: 16, min_count: 5}
+  init_args: {batch_size: 16, min_count: 5, max_length: 20}
 trainer:
   max_epochs: 6

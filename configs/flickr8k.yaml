@@ -20,6 +20,6 @@ model:
   optimisation: {learning_rate: 0.0035, decay: 0.6, decay_every: 1, clip_norm: 1.0}
 data:
   class_path: cvae_grounding.Flickr30kDataModule
-  init_args: {batch_size: 16, min_count: 5}
+  init_args: {batch_size: 16, min_count: 5, max_length: 20}
 trainer:
   max_epochs: 5

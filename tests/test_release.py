@@ -16,6 +16,12 @@ from tests.training.runs import logged, read_json
 
 STORED = Path(__file__).parent / "stored" / "e716b0d"
 DATA = f"--data.root={STORED / 'data'}"
+UPGRADE_STEPS = {  # those of CHANGELOG.md
+    "from cvae_grounding.annotations import": "from cvae_grounding import",
+    "from cvae_grounding.predictions import": "from cvae_grounding import",
+    "network.read(": "network(",
+    "shape=shape": "architecture=shape",
+}
 
 each_run = pytest.mark.parametrize(("name", "stopped_at"), [("own-data", 10), ("flickr8k", 6)])
 
@@ -56,7 +62,11 @@ def test_a_saved_config_repeats_its_run(cli, name, stopped_at):
 
 
 def test_a_program_prints_the_same(tmp_path):
-    command = [sys.executable, STORED / "program.py", STORED]
+    program = (STORED / "program.py").read_text()
+    for old, new in UPGRADE_STEPS.items():
+        program = program.replace(old, new)
+    (tmp_path / "program.py").write_text(program)
+    command = [sys.executable, "program.py", STORED]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert_same(json.loads(done.stdout), read_json(STORED / "program.json"))

@@ -39,8 +39,8 @@ def captions_of(reference, ids):
 
 
 def test_each_run_has_its_folder_and_bare_test_takes_the_latest(cli, config):
-    cli("fit", "-c", config, "--trainer.max_epochs=1")
-    cli("fit", "-c", config, "--trainer.max_epochs=1")
+    cli("fit", "-c", config, "--trainer.max_epochs=2")
+    cli("fit", "-c", config, "--trainer.max_epochs=2")
     output = cli("test", NO_JAVA).out
     assert "Testing runs/tiny-002/checkpoints/last.ckpt" in output
     scores = read_json("runs/tiny-002/test/metrics.json")
@@ -116,7 +116,8 @@ def test_predictions_are_saved_before_any_scorer_starts(cli, monkeypatch, traine
     )
     with pytest.raises(ZeroDivisionError):
         cli("test", "--ckpt_path", last(trained), "--output_dir=.")
-    assert len(read_json("captions.json")) == 5
+    (saved,) = Path().glob("unfinished-*/captions.json")
+    assert len(read_json(saved)) == 5
 
 
 def test_init_from_takes_weights_and_vocabulary_but_not_the_optimiser(cli, tmp_path, trained):
@@ -191,7 +192,7 @@ def test_features_from_another_extractor_are_named(cli, root, trained):
     flags = ["test", "--ckpt_path", last(trained), "--output_dir=.", NO_JAVA, "--data.root"]
     with h5py.File(root / "features.h5", "r+") as store:
         store.attrs["provenance"] = "another detector"
-    assert "its provenance is 'another detector'" in cli(*flags, root).err
+    assert "its provenance is 'another detector'" in cli(*flags, root, status=2).err
     wide = write_flickr30k_store(Path("wide"), width=24)
     assert (
         "region features of width 24, but the model needs width 16"

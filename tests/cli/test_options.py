@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
+from pytorch_lightning.accelerators import MPSAccelerator
 
 from cvae_grounding.cli.help import PAGES
 from tests.training.runs import finish, last, start
@@ -44,7 +45,7 @@ def test_a_fresh_process_knows_every_class_by_its_short_name(tmp_path):
 def test_threads_are_set_and_saved_with_the_run(cli, monkeypatch, config):
     asked = []
     monkeypatch.setattr(torch, "set_num_threads", asked.append)
-    cli("fit", "-c", config, "--trainer.max_epochs=1")
+    cli("fit", "-c", config, "--trainer.max_epochs=1", "--model.objective.warmup_epochs=0")
     assert asked == []
     cli("fit", "--resume", "--trainer.max_epochs=2", "--threads=3")
     cli("fit", "--resume", "--trainer.max_epochs=3")
@@ -63,3 +64,10 @@ def test_threads_wait_briefly_unless_the_user_has_chosen(cli, monkeypatch, own, 
     monkeypatch.setattr("os.environ", environment)
     cli("score", "--help")
     assert environment.get("GOMP_SPINCOUNT") == spins
+
+
+def test_a_mac_trains_on_its_cpu(cli, config, monkeypatch):
+    monkeypatch.setattr(MPSAccelerator, "is_available", staticmethod(lambda: True))
+    monkeypatch.setattr(torch.backends.mps, "is_available", lambda: True)
+    cli("fit", "-c", config, "--trainer.accelerator=auto", "--model.decoding.method=marginal")
+    assert Path("runs/tiny-001/checkpoints/last.ckpt").is_file()

@@ -30,11 +30,11 @@ def test_missing_samples_are_reported(cli):
     assert "they count as misses" in cli(*arguments("flickr_gt/edges")).err
 
 
-def test_boxes_as_fractions_are_pointed_out(cli, tmp_path):
+def test_boxes_as_fractions_are_refused(cli, tmp_path):
     data = load(GOLDEN / FLICKR / "submission.json")
     for entry in (entry for entries in data["results"].values() for entry in entries):
         entry["bbox"] = [[edge / 1000 for edge in box] for box in entry["bbox"]]
-    output = cli(*arguments(FLICKR, submission=save(tmp_path / "mine.json", data)))
+    output = cli(*arguments(FLICKR, submission=save(tmp_path / "mine.json", data)), status=2)
     assert "mine.json: its boxes look like fractions" in output.err
 
 

@@ -112,7 +112,9 @@ def test_each_format_keeps_a_name_as_text(cli):
     runs = [write_run(f"{name}-00{seed}", seed, value) for seed, value in enumerate([0.4, 0.6])]
 
     def table(kind):
-        return cli("compare", *runs, f"--format={kind}", "--plot=curves.svg").out.splitlines()
+        return cli(
+            "compare", *runs, f"--format={kind}", "--plot=curves.svg", "--overwrite"
+        ).out.splitlines()
 
     assert list(csv.reader(io.StringIO("\n".join(table("csv"))))) == [
         ["group", "runs", "accuracy_mean", "accuracy_std", "kl_mean", "kl_std"],
@@ -149,7 +151,7 @@ def test_a_repeated_seed_is_warned_of_and_a_repeated_folder_counts_once(cli):
         (["run/logs"], "holds no run"),
         (["run", "--scores=cidre"], "Choose among accuracy"),
         (["run", "--plot=curves.yaml"], "not the name of a picture"),
-        (["run", "--plot=run/config.yaml"], "would be replaced"),
+        (["run", "--plot=run/config.yaml"], "run/config.yaml: not the name of a picture"),
     ],
 )
 def test_bad_input_is_named(cli, flags, message):
@@ -162,3 +164,10 @@ def test_an_unfinished_or_partly_scored_run_is_warned_of(cli, config, trained):
     first, second, _ = cli("compare", "runs", trained).err.splitlines()
     assert first == "runs/tiny-001: its scores cover 29% of the split."
     assert second.startswith("runs/tiny-001: has got only to epoch 2.")
+
+
+def test_a_plot_replaces_no_file(cli):
+    Path("curves.png").write_text("mine")
+    said = cli("compare", write_run("run-001", 0, 0.4), "--plot=curves.png", status=2).err
+    assert "curves.png: would be replaced" in said
+    assert Path("curves.png").read_text() == "mine"

@@ -36,6 +36,7 @@ def test_unmatched_classes_get_zeros_and_are_reported_and_background_goes_last(c
 
 
 def test_other_classes_take_the_name_with_the_largest_cosine(tmp_path, caplog):
+    caplog.set_level("INFO", "cvae_grounding")
     rng = np.random.default_rng(0)
     vectors = {f"w{n}": rng.normal(size=4) * rng.uniform(0.1, 10) for n in range(40)}
     lines = [" ".join([word, *map(str, vector)]) for word, vector in vectors.items()]
@@ -50,7 +51,7 @@ def test_other_classes_take_the_name_with_the_largest_cosine(tmp_path, caplog):
 
     nearest = [max(words, key=partial(cosine, word=word)) for word in classes]
     assert chosen((*words, "rare"), [*classes, "rare", "odd"], path) == [*nearest, "rare", None]
-    assert "them: odd." in caplog.text
+    assert "alone: odd." in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -200,3 +200,16 @@ def test_raw_annotations_pair_with_gvds_features_and_split(folder, tmp_path, cap
         shutil.move(raw / name, folder)
     assert Flickr30kDataModule(folder).usable("val") == expected
     assert "not the paper's" not in caplog.text
+
+
+def test_a_class_that_the_detector_lacks_needs_word_vectors(tmp_path):
+    root = write_gvd_flickr30k(tmp_path / "data")
+    names = next(root.rglob("vg_object_vocab.txt"))
+    data = Flickr30kDataModule(root)
+    first = data.schema.vocabulary.classes[0]
+    names.write_text(names.read_text().replace(first, "quokka"))
+    with pytest.raises(InputError, match=rf"\({first}.*--data.word_vectors"):
+        _ = Flickr30kDataModule(root).schema
+    (vectors := tmp_path / "glove.txt").write_text(f"{first} 1 0\nquokka 1 0.1\n")
+    found = Flickr30kDataModule(root, word_vectors=vectors).schema.classifier
+    assert (found.weight[0] == data.schema.classifier.weight[0]).all()

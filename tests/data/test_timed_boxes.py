@@ -35,9 +35,8 @@ def read(folder, *moments, timed=True, field="boxes", **row):
         ({"frame": 1, "seconds": 3.5}, 1),
     ],
 )
-def test_a_box_goes_to_the_nearest_frame(tmp_path, caplog, field, moment, frame):
+def test_a_box_goes_to_the_nearest_frame(tmp_path, field, moment, frame):
     assert read(tmp_path, moment, field=field) == [(0, frame)]
-    assert "true boxes" not in caplog.text
 
 
 def test_of_a_box_on_every_frame_those_that_were_extracted_stay(tmp_path):
@@ -53,16 +52,17 @@ def test_of_a_box_on_every_frame_those_that_were_extracted_stay(tmp_path):
         ({"seconds": 7}, {"start": 0, "end": 8}, "higher --fps"),
     ],
 )
-def test_what_is_likely_a_mistake_gets_a_notice(tmp_path, caplog, moment, row, notice):
-    read(tmp_path, moment, **row)
-    assert notice in caplog.text
+def test_what_is_likely_a_mistake_is_refused(tmp_path, moment, row, notice):
+    with pytest.raises(cg.InputError, match=notice):
+        read(tmp_path, moment, **row)
 
 
 @pytest.mark.parametrize(
     ("moment", "options", "cause"),
     [
         ({"seconds": 2000}, {}, "outside its 0 to 4 s"),
-        ({"seconds": 1}, {"start": 2, "end": 4}, "from the start of the video"),
+        ({"seconds": 0}, {"start": 0.4, "end": 4}, "from the start of the video"),
+        ({"seconds": 3}, {"start": 2, "end": 4}, "is from 0.5 to 3.5 s"),
         ({"seconds": -1}, {}, "its `seconds` is -1"),
         ({"seconds": "nan"}, {}, "its `seconds` is nan"),
         ({"video_frame": 1.5}, {}, "its `video_frame` is 1.5"),

@@ -28,7 +28,7 @@ def line(*words, name="a", **more):
 
 
 def coco(folder, **options):
-    cg.export(folder, "coco", "coco.json", **options)
+    cg.export(folder, "coco", "coco.json", **{"min_confidence": 0, "overwrite": True} | options)
     return json.loads(Path("coco.json").read_text())
 
 

@@ -9,15 +9,15 @@ from PIL import Image
 from pycocotools.coco import COCO
 
 import cvae_grounding as cg
+from cvae_grounding.io.pictures import open_picture
 from tests.balls import CROSSING, features_of, followed, write_clip, write_store
-from tests.exporting.lines import RIGHT, coco, labels, line, word
+from tests.exporting.lines import RIGHT, coco, line, word
 from tests.media import draw_picture, write_pictures
 
 WHOLE = [0, 0, 95, 63]
 
 
 def test_coco_yolo_and_csv_hold_the_same_boxes(cli, predictions):
-    write_pictures(Path("photos"), ["a.png", "b.png"])
     folder = predictions(
         line(word("a dog", WHOLE), word("a ball", RIGHT, 0.6), word("a hat", confidence=0.1)),
         line(name="b"),
@@ -35,7 +35,8 @@ def test_coco_yolo_and_csv_hold_the_same_boxes(cli, predictions):
     assert [image["file_name"] for image in file.imgs.values()] == ["photos/a.png", "photos/b.png"]
 
     data = yaml.safe_load(Path("yolo/data.yaml").read_text())
-    assert all(Path("yolo", data[split]).is_dir() for split in ("train", "val"))
+    assert data.keys() == {"train", "nc", "names"}  # two pictures are too few for a val split
+    assert all(own["supercategory"] == own["name"] for own in file.cats.values())
     (image,) = Path("yolo/images").glob("*/a.png")
     rows = np.loadtxt(f"yolo/labels/{image.parent.name}/a.txt")
     boxes = np.c_[rows[:, 1:3] - rows[:, 3:] / 2, rows[:, 3:]] * [96, 64, 96, 64]
@@ -62,14 +63,19 @@ def test_coco_ids_names_and_splits_come_through_predict(cli, detector):
         (7, "b.png", "train"),
     ]
     assert [own["id"] for own in coco("predictions", split="train")["images"]] == [7]
-    cg.export("predictions", "yolo", "yolo")
+    cg.export("predictions", "yolo", "yolo", min_confidence=0)
     copies = sorted(str(path) for path in Path("yolo").glob("images/*/*"))
     assert copies == ["yolo/images/train/b.png", "yolo/images/val/x_a.png"]
 
 
-def test_a_stored_sample_without_its_picture_goes_by_its_id(predictions):
+def test_without_its_picture_a_sample_goes_only_into_a_table(predictions):
     folder = predictions(line(word("a dog"), name="trip/a", source="features.h5"))
-    assert coco(folder)["images"][0]["file_name"] == "trip/a"
+    for format in ("coco", "yolo"):
+        with pytest.raises(cg.InputError, match=r"'trip/a' is not .* --pictures"):
+            cg.export(folder, format, "out/labels")
+    assert not Path("out/labels").exists()
+    cg.export(folder, "csv", "labels.csv")
+    assert Path("labels.csv").read_text().splitlines()[1].startswith("trip/a,")
 
 
 def test_a_picture_is_one_even_if_a_video_model_grounded_it(predictions):
@@ -78,12 +84,45 @@ def test_a_picture_is_one_even_if_a_video_model_grounded_it(predictions):
     assert (image["file_name"], "frame" in image) == ("photos/a.png", False)
 
 
-def test_a_turned_photo_is_copied_upright(predictions):
-    folder, exif = predictions(line(word("a dog"), source="a.jpg", size=[64, 96])), Image.Exif()
+def turned(path):
+    exif = Image.Exif()
     exif[0x0112] = 6
-    draw_picture().save("a.jpg", exif=exif)
+    draw_picture().save(path, exif=exif)
+
+
+def transparent(path):
+    picture = Image.new("RGBA", (96, 64))
+    picture.paste(draw_picture(size=(40, 40)))
+    picture.save(path)
+
+
+def twelve_bits(path):
+    Image.fromarray(np.asarray(draw_picture().convert("L"), np.uint16) * 16).save(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [
+        ("a.jpg", turned),
+        ("a.png", transparent),
+        ("a.png", twelve_bits),
+        ("a.jpg", lambda path: draw_picture().convert("CMYK").save(path)),
+        ("a.tiff", lambda path: draw_picture().save(path)),
+    ],
+)
+@pytest.mark.parametrize("pictures", [None, "odd"])
+def test_a_plain_reader_sees_what_the_detector_saw(predictions, name, write, pictures):
+    Path("odd").mkdir()
+    write(source := Path("odd", name))
+    seen = open_picture(source)
+    folder = predictions(line(word("a dog"), source=str(source), size=seen.size))
+    (entry,) = coco(folder, pictures=pictures)["images"]
+    assert (entry["width"], entry["height"]) == seen.size
     cg.export(folder, "yolo", "yolo")
-    assert [Image.open(path).size for path in Path("yolo").glob("images/*/*")] == [(64, 96)]
+    for path in (Path(pictures or ".", entry["file_name"]), *Path("yolo").glob("images/*/*")):
+        with Image.open(path) as file:
+            assert (file.mode, dict(file.getexif())) == ("RGB", {})
+            assert np.abs(np.asarray(file, int) - np.asarray(seen)).mean() < 2
 
 
 @pytest.mark.parametrize("caption", ["a ball rolls past a ball", "two balls"])
@@ -102,14 +141,14 @@ def test_a_video_gives_frames_with_track_ids(cli, caption):
         ([0], 10),
         ([1], 10),
     ]
-    cg.export("predictions", "yolo", "yolo")
+    cg.export("predictions", "yolo", "yolo", min_confidence=0)
     ids = {number for path in Path("yolo").glob("tracks/*/*") for number in np.loadtxt(path)[:, 5]}
     assert ids == set(tracks)
 
 
 def test_names_stay_text(predictions):
     odd = ["no", "null", "1e3", "=cmd", "a: b"]
-    folder = predictions(line(word("=1+1 dog"), name="../../@up", source="features.h5"))
+    folder = predictions(line(word("=1+1 dog"), name="../../@up", source="photos/a.png"))
     cg.export(folder, "yolo", "out/yolo", categories={own: [] for own in odd} | {"- x": ["dog"]})
     assert yaml.safe_load(Path("out/yolo/data.yaml").read_text())["names"] == [*odd, "- x"]
     assert [path.parts[:3] for path in Path().rglob("*.txt")] == [("out", "yolo", "labels")]
@@ -126,7 +165,7 @@ def test_names_stay_text(predictions):
         ("yolo", "yolo", "yolo/labels/train/a.txt"),
     ],
 )
-def test_it_replaces_its_own_files_but_none_that_was_corrected(
+def test_it_can_be_repeated_but_replaces_a_correction_only_if_told_to(
     cli, predictions, format, output, file
 ):
     args = "export", predictions(line(word("a dog"), split="train")), "--format", format
@@ -135,19 +174,31 @@ def test_it_replaces_its_own_files_but_none_that_was_corrected(
     Path(file).write_text("corrected")
     assert "would be replaced" in cli(*args, "--output", output, status=2).err
     assert Path(file).read_text() == "corrected"
+    cli(*args, "--output", output, "--overwrite")
+    assert Path(file).read_text() != "corrected"
 
 
 def test_it_does_not_replace_the_predictions(predictions):
-    with pytest.raises(cg.InputError, match="would be replaced"):
-        cg.export(predictions(line(word("a dog"))), "coco", "predictions/predictions.jsonl")
+    with pytest.raises(cg.InputError, match="the predictions themselves"):
+        cg.export(
+            predictions(line(word("a dog"))), "csv", "predictions/predictions.jsonl", overwrite=True
+        )
 
 
-def test_predictions_of_the_first_release_are_read(predictions, caplog):
+def test_predictions_of_the_first_release_are_read_but_get_no_score(predictions):
     old = {key: value for key, value in word("dog").items() if key not in ("confidence", "phrase")}
-    plain = {"id": "a", "source": "a.jpg", "overlay": None, "caption": "a dog", "size": [96, 64]}
+    plain = {
+        "id": "a",
+        "source": "photos/a.jpg",
+        "overlay": None,
+        "caption": "a dog",
+        "size": [96, 64],
+    }
     folder = predictions(plain | {"words": [old | {"position": 1}]})
-    assert labels(folder) == [("dog", [0, 10, 40, 40], 0.99)]
-    assert "`probability` stands in" in caplog.text
+    (label,) = coco(folder)["annotations"]
+    assert (label["bbox"], "score" in label) == ([0, 10, 40, 40], False)
+    with pytest.raises(cg.InputError, match="have no `confidence`"):
+        cg.export(folder, "coco", "sure.json")
 
 
 @pytest.mark.parametrize(

@@ -75,8 +75,33 @@ def test_a_file_limits_and_maps_the_categories(predictions, name, text):
     assert summary.unlisted == {"hot dog": 1, "tree": 1}
 
 
+@pytest.mark.parametrize(
+    ("phrase", "category"),
+    [
+        ("a woman", "person"),
+        ("two young boys", "person"),
+        ("a tennis player", "person"),
+        ("a man", "man"),
+        ("a wooden table", "dining table"),
+    ],
+)
+def test_a_noun_without_a_category_of_its_own_takes_that_of_its_kind(predictions, phrase, category):
+    folder = predictions(line(word(phrase)), line(word("a dvd player"), name="b"))
+    assert names(folder, categories=["person", "man", "dining table"]) == [category]
+
+
+def test_unsure_labels_are_left_out_by_default(predictions):
+    folder = predictions(line(word("a dog", confidence=0.71), word("a cat", RIGHT, 0.69)))
+    assert cg.export(folder, "csv", "labels.csv").kept == {"dog": 1}
+    with pytest.raises(cg.InputError, match="none of its 2 labels is sure enough"):
+        cg.export(folder, "coco", "none.json", min_confidence=0.9)
+
+
 def test_a_coco_file_gives_its_categories_with_their_ids(predictions):
-    folder, given = predictions(line(word("a dog"))), [{"id": 18, "name": "dog"}]
+    folder, given = (
+        predictions(line(word("a dog"))),
+        [{"id": 18, "name": "dog", "supercategory": "pet"}],
+    )
     Path("instances.json").write_text(json.dumps({"images": [], "categories": given}))
     file = coco(folder, categories="instances.json")
     assert (file["categories"], file["annotations"][0]["category_id"]) == (given, 18)
@@ -87,6 +112,7 @@ def test_a_coco_file_gives_its_categories_with_their_ids(predictions):
     [
         ("", "names no category"),
         ("man, woman, person", "line 1: .* which is the category"),
+        ("tree\nhouse", "no phrase names any of these categories. The phrases name man"),
         ("person: man\nmale: man", "line 2: 'man' would be both"),
     ],
 )

@@ -95,14 +95,14 @@ def test_predict_loads_no_model_that_the_checkpoint_does_not_read(cli, stores, m
     assert read_json("predictions/predictions.jsonl")["words"][0]["label"] == "quokka"
 
 
-def test_another_precision_is_fine_but_another_model_is_warned_of(
+def test_another_precision_is_fine_but_another_model_is_refused(
     cli, extract, stores, siglip, tmp_path
 ):
     cli(*FIT, *SMALL)
     extract("photos", "--appearance", siglip, "--precision=fp32", output="exact.h5")
-    assert "nonsense" not in cli(*TEST, "--data.features=exact.h5").err
+    cli(*TEST, "--data.features=exact.h5")
     extract("photos", "--appearance", shutil.copytree(siglip, tmp_path / "other"), output="o.h5")
-    assert "are from other, but" in cli(*TEST, "--data.features=o.h5").err
+    assert "are from other, but" in cli(*TEST, "--data.features=o.h5", status=2).err
 
 
 def test_videos_train_with_it(cli, extract, siglip, tmp_path):

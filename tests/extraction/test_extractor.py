@@ -7,11 +7,12 @@ import torch
 import transformers
 from PIL import Image
 from torchvision.ops import box_iou
-from transformers import AutoTokenizer, OwlViTForObjectDetection
+from transformers import AutoTokenizer, OwlViTForObjectDetection, PreTrainedConfig
 
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.extraction.detector import box_bias
 from cvae_grounding.extraction.extractor import Extractor
-from cvae_grounding.extraction.settings import ExtractorSettings
+from cvae_grounding.extraction.settings import DEFAULT_APPEARANCE, ExtractorSettings
 from cvae_grounding.features.store import FeatureStore
 from cvae_grounding.io.videos import Video
 from tests.media import DETECTOR_SIZE, draw_picture, frame_number, write_video
@@ -30,7 +31,10 @@ def settings(detector):
 
 
 def test_logits_boxes_and_ranking_are_the_models_own(detector, settings):
-    image, extractor = draw_picture(), Extractor(replace(settings, precision="fp32"), "cpu")
+    image, extractor = (
+        draw_picture(),
+        Extractor(replace(settings, precision="fp32", box_bias="plain"), "cpu"),
+    )
     (features,), classifier = extractor.pictures([image]), extractor.classifier(NAMES)
 
     processor = OwlViTImageProcessorPil(size={"height": DETECTOR_SIZE, "width": DETECTOR_SIZE})
@@ -92,7 +96,7 @@ def test_a_segment_is_its_frames_joined(settings, tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("", "not made by"), (json.dumps({"version": 2}), "version 2"), ("{", "cannot be rebuilt")],
+    [("", "not made by"), (json.dumps({"version": 3}), "version 3"), ("{", "cannot be rebuilt")],
 )
 def test_an_unusable_record_is_explained(text, message):
     with pytest.raises(InputError, match=message):
@@ -118,3 +122,23 @@ def test_a_span_of_a_video_is_what_the_command_stores(extract, tmp_path):
     stored = store.read("a_segment_00")
     for name in ("boxes", "regions", "grid", "frames", "position"):
         np.testing.assert_allclose(getattr(features, name), getattr(stored, name), atol=0.01)
+
+
+def test_the_box_bias_is_owlvits_own_on_the_grid_that_it_was_trained_on(detector):
+    own = OwlViTForObjectDetection.from_pretrained(detector).compute_box_bias(24, 24)
+    torch.testing.assert_close(box_bias(24, 24).sigmoid(), own.sigmoid())
+    first = box_bias(16, 24)[0].sigmoid().tolist()
+    assert first == pytest.approx([1 / 32 + 1 / 48] * 2 + [1 / 18] * 2, abs=5e-4)
+
+
+def test_default_models_are_pinned_and_a_recorded_revision_is_the_one_loaded(monkeypatch):
+    record = json.loads(ExtractorSettings(appearance=DEFAULT_APPEARANCE).to_json())
+    assert [len(commit) for commit in record["revisions"].values()] == [40, 40]
+    record["revisions"][record["detector"]] = "abc"
+
+    def offline(name, revision):
+        raise OSError(f"asked for {revision}")
+
+    monkeypatch.setattr(PreTrainedConfig, "get_config_dict", offline)
+    with pytest.raises(InputError, match="asked for abc"):
+        Extractor.from_json(json.dumps(record))

@@ -23,7 +23,6 @@ def test_joined_shards_are_the_whole_store(cli, extract, many, siglip, seen, fir
     assert len(seen) == 9
     joined = cli("join", *parts, "--output=joined.h5")
     assert "Wrote 9 samples" in joined.out
-    assert "No part" not in joined.err
     extract(many, "--appearance", siglip)
     assert_same_stores("joined.h5", "features.h5")
     assert "9 unchanged" in extract(many, "--appearance", siglip, output="joined.h5").err
@@ -47,7 +46,7 @@ def test_a_new_file_moves_no_other_to_another_shard(extract, many):
     extract(many, "--shard=0/2")
     write_pictures(many, ["!first.png"])
     assert "0 changed" in (said := extract(many, "--shard=0/2").err)
-    assert "0 gone" in said
+    assert "0 of other files" in said
 
 
 @pytest.mark.parametrize("earlier", [(), ("--shard=0/2",)], ids=["whole", "shard"])
@@ -58,19 +57,21 @@ def test_a_shard_replaces_no_other_store(extract, many, earlier):
     assert Path("features.h5").read_bytes() == before
 
 
-def test_an_empty_shard_succeeds(extract, photos):
-    assert "no files" in extract(photos, "--shard=5/1000").out
-    assert not Path("features.h5").exists()
+def test_a_missing_shard_is_refused_and_an_empty_one_is_not(cli, extract, photos):
+    parts = [f"{number}.h5" for number in range(4)]
+    written = [extract(photos, f"--shard={n}/4", output=part).out for n, part in enumerate(parts)]
+    assert any("Wrote 0 samples" in said for said in written)
+    assert "no part is shard 3/4" in cli("join", *parts[:3], "--output=all.h5", status=2).err
+    assert "Wrote 3 samples" in cli("join", *parts, "--output=all.h5").out
 
 
 def test_parts_may_differ_in_precision_and_classes(cli, extract, many, photos, tmp_path):
     (tmp_path / "1.txt").write_text("dog\nquokka")
     (tmp_path / "2.txt").write_text("jetty\ndog")
-    extract(many, "--classes=1.txt", "--shard=1/2")
+    extract(many, "--classes=1.txt")
     extract(photos, "--classes=2.txt", "--precision=fp32", output="more.h5")
     second = FeatureStore("more.h5").classifier()
-    said = cli("join", "features.h5", "more.h5", "--output=features.h5").err
-    assert "No part is shard 0/2" in said
+    cli("join", "features.h5", "more.h5", "--output=features.h5")
     joined = FeatureStore("features.h5").classifier()
     assert joined.names == ("dog", "quokka", "jetty")
     np.testing.assert_allclose(joined.weight[[2, 0]], second.weight, atol=1e-5)
@@ -80,7 +81,7 @@ def test_parts_may_differ_in_precision_and_classes(cli, extract, many, photos, t
     ("parts", "output", "message"),
     [
         (["features.h5", "features.h5"], "new.h5", "has the id 'a', and so has"),
-        (["features.h5", "other.h5"], "new.h5", "other.h5: differs from features.h5 in regions"),
+        (["features.h5", "other.h5"], "new.h5", "other.h5: was made with --regions 2, not 3"),
         (["features.h5", "own.h5"], "new.h5", "own.h5: was not made by"),
         (["features.h5"], "own.h5", "did not write"),
         (["features.h5"], "other.h5", "9 samples that no part has"),

@@ -7,7 +7,6 @@ import h5py
 import pytest
 
 import cvae_grounding as cg
-from cvae_grounding.extraction.detector import Detector
 from cvae_grounding.io.videos import Video
 from tests.balls import CROSSING, write_clip
 from tests.pages import cards, shown_by
@@ -18,7 +17,7 @@ def test_a_cut_is_found_and_motion_is_none(tmp_path):
         assert [video.cuts(span) for span in ((0, 4), (0, 1.9), (2.1, 4))] == [[2], [], []]
 
 
-def test_a_store_has_it_and_one_without_gains_it_at_no_cost(extract, monkeypatch):
+def test_a_store_has_it_and_one_without_is_not_added_to(extract):
     write_clip(Path("cut.mp4"), CROSSING, cut_at=2.2)
     extract("cut.mp4", "--fps=1")
     expected = (0.5, 1.5, 2.5, 3.5), (0, 0, 1, 1), 15
@@ -26,8 +25,8 @@ def test_a_store_has_it_and_one_without_gains_it_at_no_cost(extract, monkeypatch
 
     with h5py.File("features.h5", "a") as file:
         del file["seconds"], file["shots"], file["frame_rates"]
-    monkeypatch.delattr(Detector, "detect")
-    extract("cut.mp4", "--fps=1")
+    extract("cut.mp4", "--fps=1", status=2)
+    extract("cut.mp4", "--fps=1", "--overwrite")
     assert cg.FeatureStore("features.h5").read("cut_segment_00").timing == expected
 
 

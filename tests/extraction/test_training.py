@@ -91,7 +91,7 @@ def test_an_extractor_in_python_trains_a_model_that_reads_pictures(detector, tmp
     pictures = [draw_picture(seed) for seed in range(4)]
     pairs = [(features, "A quokka and a dog") for features in extractor.pictures(pictures)]
     data = cg.DatasetDataModule(pairs, extractor=extractor, min_count=1)
-    quiet_trainer([cg.LastCheckpoint(tmp_path)], max_epochs=1).fit(tiny_module(), datamodule=data)
+    quiet_trainer([cg.LastCheckpoint(tmp_path)], max_epochs=2).fit(tiny_module(), datamodule=data)
 
     model = cg.load(tmp_path / "last.ckpt", "cpu")
     assert sorted(model.classes) == ["dog", "quokka"]

@@ -99,7 +99,6 @@ def test_subtitles(read_each_way, write):
         ('id,caption\na,"[A dog, A pup]"', "texts that may be lists"),
         ("id,captions\na,A dog;A pup", "texts that may be lists"),
         ('id,caption\na,"A dog\nA pup"', "texts of several lines"),
-        ("id,start_frame,end_frame,caption\na,1,9,A dog", "may be times"),
         ("id,caption\na,A dog\na,...", "captions without a word"),
     ],
 )

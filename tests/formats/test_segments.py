@@ -12,7 +12,7 @@ from cvae_grounding.formats.own.samples import read_segments
             {"database": {"v": {"annotations": [{"segment": [0, 2]}, {"segment": [3, 9]}]}}},
             "youcook2",
         ),
-        ({"v": {"duration": 9, "timestamps": [[0, 2], [3, 9]]}}, "activitynet"),
+        ({"v": {"duration": 9, "timestamps": [[0, 2], [3, 9]]}}, "auto"),
         (
             {
                 "vocab": [],
@@ -24,7 +24,7 @@ from cvae_grounding.formats.own.samples import read_segments
         ),
         (
             [{"id": "v.mp4", "start": 3, "end": "0:09"}, {"id": "v", "start": 0, "end": 2}],
-            "activitynet",
+            "auto",
         ),
     ],
 )

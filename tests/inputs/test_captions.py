@@ -38,16 +38,15 @@ def test_every_caption_is_read_whole(case, folder, name, expected):
     assert texts(read_captions(case(folder) / name).samples) == expected
 
 
-@pytest.mark.parametrize(
-    ("name", "shown"),
-    [
-        ("unquoted-comma.csv", "line 2, 'A dog' and 'leaping on sand'"),
-        ("misspelt-key.jsonl", "line 2, which has only `id`, `captoin`"),
-    ],
-)
-def test_a_doubtful_line_is_named(case, caplog, name, shown):
-    report_captions(read_captions(case("captions-lost-or-joined") / name))
+def test_a_doubtful_line_is_named(case, caplog):
+    report_captions(read_captions(case("captions-lost-or-joined") / "misspelt-key.jsonl"))
+    shown = "line 2, which has only `id`, `captoin`"
     assert any(shown in r.message for r in caplog.records if r.levelno == logging.WARNING)
+
+
+def test_a_caption_that_a_comma_may_have_cut_is_refused(case):
+    with pytest.raises(InputError, match=r"line 2: .* 'A dog' and 'leaping on sand'"):
+        read_captions(case("captions-lost-or-joined") / "unquoted-comma.csv")
 
 
 @pytest.mark.parametrize("column", ["img_path", "img_name", "image_file_name", "photo_id", "x"])
@@ -122,11 +121,14 @@ def test_times_are_read_in_their_unit(case, extract, name, spans):
     assert found == pytest.approx(spans, abs=1e-4)
 
 
-def test_times_that_go_unused_are_pointed_out(case, extract):
+def test_times_never_go_unused(case, extract):
     case("segment-times")
-    assert "give the file as --segments too" in extract("v.mp4", "--captions", "seconds.csv").err
+    assert "Wrote 2 samples" in extract("v.mp4", "--captions", "seconds.csv", output="a.h5").out
     Path("odd.csv").write_text("id,von,bis\nv.mp4,0,2\nv.mp4,2,4\n")
-    assert "no times were found" in extract("v.mp4", "--segments", "odd.csv").err
+    assert "no times were found" in extract("v.mp4", "--segments", "odd.csv", status=2).err
+    Path("frames.csv").write_text("id,start_frame,end_frame,caption\nv.mp4,1,9,A dog\n")
+    assert "may hold the captions' times" in extract("v.mp4", "--captions=frames.csv", status=2).err
+    extract("v.mp4", "--captions=frames.csv", "--fields=start=", output="b.h5")
     named = extract("v.mp4", "--segments", "odd.csv", "--fields", "start=von,end=bis")
     assert "Wrote 2 samples" in named.out
 
@@ -146,11 +148,10 @@ def test_fields_are_listed_and_can_be_named(case, extract, fit):
     assert "`Foto`, `Bildtext`" in extract("photos", "--captions", path, status=2).err
     extract("photos", "--captions", path, "--fields", "caption=Bildtext")
     assert "caption=FIELD" in fit(status=2).err
-    said = fit("--data.fields=id=Foto,caption=Bildtext", "--data.max_length=5").err.splitlines()
+    said = fit("--data.fields=id=Foto,caption=Bildtext").err.splitlines()
     assert said[:4] == [
         f"Read {path.absolute()}: a table with commas, in UTF-8.",
         "  Fields: id from `Foto`; caption from `Bildtext`",
         "  6 pictures, 6 captions. It names no splits, so they go by id: 4 train, 1 val, 1 test.",
         "  Example: 'p0' is captioned 'A goat stands by a gate'",
     ]
-    assert "only the first 5 words of 4 captions. --data.max_length 6" in said[4]

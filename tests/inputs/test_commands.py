@@ -109,15 +109,14 @@ def test_cider_of_one_picture_is_pointed_out(case, cli):
     assert "needs several pictures, and is always 0 for one" in output.err
 
 
-def test_boxes_as_fractions_are_pointed_out(case, cli, fit):
+def test_boxes_as_fractions_are_refused(case, fit):
     case("boxes-as-fractions")
-    assert fit().err.count("true boxes look like fractions") == 1
-    assert "look like fractions" in cli("test", "--java=false", "--data.test_split=all").err
+    assert "true boxes look like fractions" in fit(status=2).err
+    assert not list(Path().glob("runs/*"))
 
 
-def test_youcook2_at_another_frame_rate_is_pointed_out(case, cli):
+def test_youcook2_at_another_frame_rate_is_refused(case, cli):
     case("youcook2-store-at-another-frame-rate")
     flags = ["--data.root=data", "--data.num_workers=0", "--trainer.max_epochs=1", *SMALL]
-    cli("fit", "--config=youcook2.yaml", *flags)
-    said = cli("test", "--data.test_split=val", "--java=false").err
+    said = cli("fit", "--config=youcook2.yaml", *flags, status=2).err
     assert "_segment_00 lasts 8 s but has 16 frames" in said

@@ -1,4 +1,4 @@
-"""No command replaces a file that it did not write."""
+"""No command loses a file unless it is given --overwrite."""
 
 import json
 import shutil
@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import cvae_grounding as cg
-from cvae_grounding.formats.output_folder import MANIFEST, OutputFolder
+from cvae_grounding.io.outputs import OutputFolder
 from tests.media import write_pictures
 from tests.training.runs import last
 
@@ -54,30 +54,41 @@ def test_a_file_of_the_users_stops_a_test_before_it_starts(test_into, name):
     assert contents(".") == {Path(name): MINE.encode()}
 
 
-@pytest.mark.parametrize("by_release", [False, True])
-def test_our_results_are_replaced_until_they_are_edited(test_into, by_release):
-    if by_release:
-        shutil.copytree(RELEASE / "own-data" / "test", "out")
-    else:
-        test_into("out", "--report")
-        Path("out", MANIFEST).unlink()  # as in a copy without hidden files
-    test_into("out", "--report")
-    test_into("out", "--report")
-    Path("out/captions.json").write_text(MINE)
-    test_into("out", status=2)
-    assert Path("out/captions.json").read_text() == MINE
-
-
-def test_a_users_captions_in_a_folder_of_the_release_are_theirs(test_into):
+def test_earlier_results_are_kept_with_their_edits(test_into):
     shutil.copytree(RELEASE / "own-data" / "test", "out")
-    Path("out/captions.json").write_text(json.dumps({"a.jpg": ["My own words"]}) + "\n")
-    assert "captions.json: would be replaced" in test_into("out", status=2).err
+    Path("out/captions.json").write_text(MINE)
+    test_into("out", "--report")
+    assert Path("out/earlier/001/captions.json").read_text() == MINE
+    test_into("out", "--overwrite")
+    assert [path.name for path in Path("out/earlier").iterdir()] == ["001"]
+    assert not Path("out/report.html").exists()
 
 
-def test_a_link_or_a_folder_in_a_files_place_is_kept(tmp_path):
+@pytest.mark.parametrize("name", ["link", "folder"])
+def test_a_link_or_a_folder_in_a_files_place_is_kept(tmp_path, name):
     (tmp_path / "link").symlink_to("nowhere")
     (tmp_path / "folder").mkdir()
-    assert [OutputFolder(tmp_path).is_free(n) for n in ("link", "folder", "new")] == [0, 0, 1]
+    output = OutputFolder(tmp_path, "--output")
+    (output.stage / name).write_text("new")
+    with pytest.raises(cg.InputError, match="would be replaced"):
+        output.publish(name)
+
+
+def test_a_move_that_fails_puts_everything_back(tmp_path, monkeypatch):
+    output, move = OutputFolder(tmp_path, "--output", overwrite=True), shutil.move
+    for name in ("index", "part"):
+        (tmp_path / name).write_text("old")
+        (output.stage / name).write_text("new")
+
+    def failing(source, target):
+        if source == output.stage / "index":
+            raise OSError(28, "No space left on device")
+        return move(source, target)
+
+    monkeypatch.setattr(shutil, "move", failing)
+    with pytest.raises(cg.InputError, match="No space left"), output.writing():
+        output.publish("index")
+    assert contents(tmp_path) == {tmp_path / "index": b"old", tmp_path / "part": b"old"}
 
 
 def test_extract_replaces_only_its_own_stores(case, extract):
@@ -90,7 +101,7 @@ def test_extract_replaces_only_its_own_stores(case, extract):
     assert contents(".") == before
     extract("a.jpg")
     extract(write_pictures(Path("more"), ["b.png"]))
-    assert list(cg.FeatureStore("features.h5").ids) == ["b"]
+    assert list(cg.FeatureStore("features.h5").ids) == ["a", "b"]
 
 
 def test_resuming_keeps_a_config_of_the_users(cli, trained):

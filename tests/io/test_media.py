@@ -8,7 +8,7 @@ from PIL import Image
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.io.folders import find_files
 from cvae_grounding.io.pictures import PICTURE_SUFFIXES, open_picture
-from cvae_grounding.io.videos import Video, frame_count, middles
+from cvae_grounding.io.videos import Video, frame_times
 from tests.media import draw_picture, frame_number, write_pictures, write_video
 
 
@@ -58,13 +58,13 @@ def test_ids_are_paths_without_extensions(tmp_path):
 
 
 def test_frame_rules():
-    def frame_times(span, rule, fps=None):
-        return middles(span, frame_count(span, rule, fps))
-
-    assert frame_times((2, 4), "activitynet", fps=2) == [2.25, 2.75, 3.25, 3.75]
-    assert frame_times((10, 30), "activitynet") == [11, 13, 15, 17, 19, 21, 23, 25, 27, 29]
-    assert frame_times((30, 34), "youcook2") == [30.5, 31.5, 32.5, 33.5]
-    assert frame_times((1, 1.25), "youcook2") == [1.125]
+    assert frame_times((2, 4), 99, "activitynet", fps=2) == [2.25, 2.75, 3.25, 3.75]
+    assert frame_times((10, 30), 99, "activitynet") == [11, 13, 15, 17, 19, 21, 23, 25, 27, 29]
+    assert frame_times((30, 34), 99, "youcook2") == [30.5, 31.5, 32.5, 33.5]
+    assert frame_times((1, 1.25), 99, "youcook2") == [1.125]
+    assert [len(frame_times((0, end), 99, "auto")) for end in (1, 5, 60)] == [10, 10, 120]
+    assert frame_times((97, 103), 99, "auto", fps=1) == [97.5, 98.5]
+    assert frame_times((97, 103), 98.8, "youcook2") == [97.5, 98.5]
 
 
 @pytest.mark.parametrize(

@@ -40,3 +40,22 @@ def test_a_config_that_is_too_deep_or_too_wide_is_refused(tmp_path, text):
     (tmp_path / "c.yaml").write_text(text)
     with pytest.raises(InputError, match="nested more than 50 deep"):
         read_yaml(tmp_path / "c.yaml")
+
+
+@pytest.mark.parametrize(
+    ("words", "encoding"),
+    [
+        ("Mały chłopiec gra w piłkę", "cp1250"),
+        ("Pies biegnie po plaży", "cp1250"),
+        ("Černý pes běží přes řeku", "cp1250"),
+        ("Dječak trči", "cp1250"),
+        ("Egy nő fűben ül", "cp1250"),
+        ("Küçük bir çocuk ağaçta", "cp1254"),
+        ("Собака бежит", "cp1251"),
+        ("一只狗在草地上跑", "gbk"),
+    ],
+)
+def test_another_code_page_is_refused(tmp_path, words, encoding):
+    (tmp_path / "c.csv").write_text(f"id,caption\na.jpg,{words}\n", encoding)
+    with pytest.raises(InputError, match="several code pages"):
+        read_text(tmp_path / "c.csv")

@@ -160,9 +160,9 @@ def test_an_untrained_store_of_videos(cli, videos):
     assert word["seconds"] in [point["seconds"] for point in word["track"]]
 
 
-def test_captions_in_another_language_get_a_notice(cli, photos):
+def test_captions_in_another_language_are_refused(cli, photos):
     flag = write_rows({"id": "a", "caption": "Ein Hund läuft mit einem Ball über die Wiese"})
-    output = cli("predict", photos[1] / "features.h5", "--untrained", flag)
+    output = cli("predict", photos[1] / "features.h5", "--untrained", flag, status=2)
     assert "look like German, not English" in output.err
 
 
@@ -182,10 +182,3 @@ def test_bad_input_gets_one_error(cli, photos, args, cause):
     model = [] if "--untrained" in args else ["--ckpt_path", photos[0]]
     assert cause in cli("predict", *args, *model, status=2).err
     assert not OUT.exists()
-
-
-def test_flags_that_were_cut_short_still_mean_the_same(cli, photos):
-    pictures = photos[1] / "photos"
-    args = ("--ck", photos[0], "--capt=a dog", "--p", pictures, "--de", "cpu")
-    cli("predict", photos[1] / "features.h5", *args)
-    assert all(line["overlay"] and line["text"] == "a dog" for line in lines())

@@ -129,11 +129,11 @@ def test_sources_that_cannot_be_used(demo, model, features):
             model.caption(*arguments)
 
 
-def test_stores_are_checked(model, features, tmp_path, caplog):
+def test_stores_are_checked(model, features, tmp_path):
     with cg.StoreWriter(tmp_path / "other.h5", "another detector") as store:
         store.add("a", features)
-    assert list(model.open_store(tmp_path / "other.h5").ids) == ["a"]
-    assert "another detector" in caplog.text
+    with pytest.raises(cg.InputError, match="its provenance is 'another detector'"):
+        model.open_store(tmp_path / "other.h5")
     with cg.StoreWriter(tmp_path / "narrow.h5", "another detector") as store:
         store.add("a", replace(features, regions=features.regions[:, :9]))
     with pytest.raises(cg.InputError, match=r"narrow\.h5.*width 9"):

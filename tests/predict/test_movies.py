@@ -1,6 +1,5 @@
 """The MP4s of `predict` and of a `Result`, and the choice of frames."""
 
-import json
 from pathlib import Path
 
 import av
@@ -97,12 +96,10 @@ def test_subtitles_share_one_video_and_each_shows_in_its_span(talk):
     assert shown == [[True, False], [False, False], [True, True]]
 
 
-def test_it_replaces_only_its_own_and_can_be_left_out(talk):
+def test_it_can_be_left_out(talk):
     talk()
-    (OUT / "overlays/talk.mp4").write_text("mine")
-    assert talk()[0]["video"] == "overlays/talk-2.mp4"
     assert "video" not in talk("--no_mp4")[0]
-    assert [path.read_text() for path in OUT.glob("overlays/*.mp4")] == ["mine"]
+    assert not list(OUT.glob("overlays/*.mp4"))
 
 
 def test_an_interruption_while_drawing_keeps_the_predictions(talk, monkeypatch):
@@ -142,9 +139,7 @@ def test_the_frames_a_second_can_be_chosen(cli, videos):
         assert cause in cli("predict", source, "--ckpt_path", videos[0], "--fps", fps, status=2).err
 
 
-def test_frames_far_apart_get_one_notice(cli, videos):
-    write_video(Path("long.mp4"), seconds=40, rate=1)
-    Path("rows.jsonl").write_text(f"{json.dumps({'id': 'long', 'caption': 'a dog'})}\n" * 2)
-    args = "predict", "long.mp4", "--ckpt_path", videos[0], "--captions=rows.jsonl", "--no_mp4"
-    assert cli(*args).err.count("4.0 s apart") == 1
-    assert "apart" not in cli(*args, "--fps=0.25").err
+@pytest.mark.parametrize(("fps", "frames"), [(None, 80), (0.25, 10)])
+def test_a_long_video_gets_two_frames_a_second(videos, tmp_path, fps, frames):
+    long = write_video(tmp_path / "long.mp4", seconds=40, rate=1)
+    assert cg.load(videos[0]).ground(long, "a dog", fps=fps).frames.max() + 1 == frames

@@ -7,15 +7,16 @@ import pytest
 from PIL import Image
 
 import cvae_grounding as cg
-from cvae_grounding.formats.output_folder import MANIFEST
 from tests.media import draw_picture, frame_number, write_pictures, write_video
 from tests.pages import cards, shown_by
 
 OUT = Path("predictions")
+PARTIAL = "unfinished-*/predictions.partial.jsonl"
 
 
-def lines():
-    return list(map(json.loads, (OUT / "predictions.jsonl").read_text().splitlines()))
+def lines(name="predictions.jsonl"):
+    (path,) = OUT.glob(name)
+    return list(map(json.loads, path.read_text().splitlines()))
 
 
 def test_files_and_folders_with_unreadable_and_same_named_ones(cli, photos):
@@ -86,7 +87,7 @@ def test_a_store_with_the_folder_that_it_was_made_from(cli, request, trained_on)
 
 def test_a_second_run_passes_over_the_overlays_of_the_first(cli, photos):
     draw_picture().save("dog.png")
-    for _ in range(2):
+    for _ in range(3):
         cli("predict", "--ckpt_path", photos[0], ".")
     assert [line["id"] for line in lines()] == ["dog"]
 
@@ -101,7 +102,7 @@ def test_an_interruption_keeps_what_is_done(cli, photos, monkeypatch):
 
     monkeypatch.setattr(cg.Grounder, "caption", interrupted)
     cli("predict", "--ckpt_path", photos[0], photos[1] / "photos", status=130)
-    assert [line["id"] for line in lines()] == ["a", "b"]
+    assert [line["id"] for line in lines(PARTIAL)] == ["a", "b"]
 
 
 def test_what_stops_it(cli, demo, photos):
@@ -112,7 +113,7 @@ def test_what_stops_it(cli, demo, photos):
         ([demo[1] / "pictures"], "cannot read pictures"),
         ([store, "--caption", "nothing here"], "no word that this model can ground"),
         ([store, "--pictures", "absent"], "absent: no such folder"),
-        ([store, "--output_dir", "file"], "cannot be made"),
+        ([store, "--output_dir", "file"], "cannot be written"),
         ([store, "--device", "abacus"], "cannot be used"),
         ([photos[1] / "features.h5"], "but the model needs width"),
     ]:
@@ -131,21 +132,21 @@ def test_sigterm_keeps_what_is_done(cli, photos, monkeypatch):
 
     monkeypatch.setattr(cg.Grounder, "caption", terminated)
     cli("predict", "--ckpt_path", photos[0], photos[1] / "photos", status=143)
-    assert [line["id"] for line in lines()] == ["a", "b"]
-    assert len(cards(OUT / "report.html")) == 2
+    assert [line["id"] for line in lines(PARTIAL)] == ["a", "b"]
+    assert not (OUT / "predictions.jsonl").exists()
 
 
-@pytest.mark.parametrize("has_manifest", [True, False])
-def test_stale_overlays_go_and_the_users_own_stay(cli, photos, has_manifest):
+def test_earlier_results_move_aside_whole_unless_they_are_overwritten(cli, photos):
     write_pictures(Path(), ["old.png", "new.png"])
     cli("predict", "--ckpt_path", photos[0], "old.png")
-    if not has_manifest:  # as the first release left it
-        (OUT / MANIFEST).unlink()
     (OUT / "overlays/new.jpg").write_text("mine")
-    cli("predict", "--ckpt_path", photos[0], "new.png")
-    assert sorted(path.name for path in OUT.glob("overlays/*")) == ["new-2.jpg", "new.jpg"]
-    assert (OUT / "overlays/new.jpg").read_text() == "mine"
-    assert lines()[0]["overlay"] == "overlays/new-2.jpg"
+    assert "earlier/001" in cli("predict", "--ckpt_path", photos[0], "new.png").err
+    assert [path.name for path in OUT.glob("overlays/*")] == ["new.jpg"]
+    assert (OUT / "earlier/001/overlays/new.jpg").read_text() == "mine"
+    assert [line["id"] for line in lines("earlier/001/predictions.jsonl")] == ["old"]
+    cli("predict", "--ckpt_path", photos[0], "old.png", "--overwrite")
+    assert [path.name for path in OUT.glob("earlier/*")] == ["001"]
+    assert [path.name for path in OUT.glob("overlays/*")] == ["old.jpg"]
 
 
 @pytest.mark.parametrize("name", ["report.html", "predictions.jsonl"])

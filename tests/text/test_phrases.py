@@ -111,3 +111,17 @@ def test_phrases_are_in_order_and_never_overlap(words, language):
 )
 def test_the_language_of_a_text(text, code, stated):
     assert apparent_language(tokenize(text), stated) == code
+
+
+@pytest.mark.parametrize(
+    ("text", "code"),
+    [
+        ("grasper hook clipper irrigator gallbladder cystic duct bipolar trocar", "en"),
+        ("A café with a piñata", "en"),
+        ("A man in El Paso", "en"),
+        ("Ein Hund", "de"),
+        ("Un chien sur la plage", "other"),
+    ],
+)
+def test_jargon_is_english_and_a_short_foreign_text_is_not(text, code):
+    assert apparent_language(tokenize(text), "en") == code

@@ -12,7 +12,8 @@ from typing import Any
 import torch
 from pytorch_lightning import Callback
 
-from cvae_grounding import BetaSchedule, Encoder, Loss, Objective, Posterior
+from cvae_grounding import BetaSchedule, Encoder, InputError, Loss, Objective, Posterior
+from cvae_grounding.training.processes import from_first_process
 
 
 class LinearEncoder(Encoder):
@@ -91,6 +92,21 @@ class SlowScoring(Callback):
         pl_module.evaluation.scores = slow
         trainer.strategy.barrier()
         torch.distributed.distributed_c10d._set_pg_timeout(timedelta(seconds=3))
+
+
+class FailingScoring(Callback):
+    """Makes the first process fail while the others wait for its scores, and notes who hears."""
+
+    def setup(self, trainer, pl_module, stage):
+        def fail():
+            raise InputError("scores.json: the scorer gave up.")
+
+        try:
+            from_first_process(fail)
+        except InputError as error:
+            Path(f"{trainer.global_rank}.txt").write_text(str(error))
+            trainer.strategy.barrier()
+            raise
 
 
 class Holder(Callback):

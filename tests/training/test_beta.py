@@ -1,4 +1,5 @@
 import math
+from pathlib import Path
 
 import pytest
 import torch
@@ -74,7 +75,6 @@ def test_a_share_of_an_endless_run_is_refused(cli, config):
     [
         (linear(20_000), "this run: 6. β reaches only 0.0003"),
         (["--model.beta.ki=-0.0001"], "raises β only to 0.0079"),
-        (["--model.objective.warmup_epochs=3"], "ends within its warm-up"),
         (["--model.beta.ki=-0.0001", "--model.objective.weight=0"], None),
         (linear(6), None),
         ([], None),
@@ -85,6 +85,19 @@ def test_a_schedule_that_cannot_act_in_time_is_warned_of(cli, config, flags, war
     _, *lines, last = said.splitlines()
     assert "too little data" in last
     assert [warning in line for line in lines] == ([True] if warning else [])
+
+
+def test_a_q_that_has_never_trained_grounds_nothing(cli, config):
+    said = cli("fit", "-c", config, "--model.objective.warmup_epochs=3", status=2).err
+    assert "would end within its warm-up" in said
+    assert not list(Path().glob("runs/*"))
+    cli("fit", "-c", config, "--trainer.max_steps=2")
+    assert "its q is untrained" in cli("test", status=2).err
+    with pytest.raises(cg.InputError, match="its q is untrained"):
+        cg.load("runs/tiny-001/checkpoints/last.ckpt")
+    cli("test", "--java=false", "--model.grounding.by=p")
+    cli("fit", "--resume", "--trainer.max_steps=4")
+    cli("test", "--java=false")
 
 
 class Overflowing(cg.HybridObjective):

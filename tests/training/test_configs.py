@@ -68,7 +68,14 @@ def test_the_paper_grounds_20_words_and_gvd_40(cli, tmp_path, overlays, cut):
         caption["tokens"] = ["a"] * 20 + caption["tokens"]
         caption["process_idx"] = [20 + index for index in caption["process_idx"]]
     path.write_text(json.dumps(reference))
-    cli("fit", *configs("flickr"), *SHORT, f"--data.root={root}", "--trainer.max_steps=1")
+    cli(
+        "fit",
+        *configs("flickr"),
+        *SHORT,
+        f"--data.root={root}",
+        "--trainer.max_steps=1",
+        "--model.objective.warmup_epochs=0",
+    )
     cli("test", *configs(*overlays), *VAL)
     misses = read_json("misses.json")
     assert misses["no_box"] == (sum(misses.values()) if cut else 0)
@@ -125,7 +132,13 @@ def test_fit_and_test(cli, tmp_path, names, write, score):
 
 @pytest.mark.parametrize("name", ["scst", "flickr8k-scst"])
 def test_scst_continues_from_its_start(cli, tmp_path, name):
-    cli("fit", *configs("flickr", "scst-start"), *SHORT, f"--data.root={FLICKR(tmp_path / 'data')}")
+    cli(
+        "fit",
+        *configs("flickr", "scst-start"),
+        *SHORT,
+        f"--data.root={FLICKR(tmp_path / 'data')}",
+        "--model.objective.warmup_epochs=0",
+    )
     cli("fit", *configs(name), *SHORT, "--model.init_from", last(tmp_path))
     assert len(logged(f"runs/{name}-001", "train/reward")) == 2
     assert f"{name}-001" in cli("test", *VAL).out

@@ -55,12 +55,12 @@ def test_resuming_from_any_step(cli, tmp_path, config, trained, step):
     "stops",
     [
         [f"--trainer.max_steps={step}" for step in range(1, 10)],
-        [f"--trainer.max_epochs={epochs}" for epochs in (1, 2, 3)],
+        [f"--trainer.max_epochs={epochs} --trainer.max_steps=99" for epochs in (1, 2, 3)],
     ],
 )
 def test_resuming_again_and_again(cli, tmp_path, config, trained, stops):
     for stop in stops:
-        cli("fit", "-c", config, "--resume", stop)
+        cli("fit", "-c", config, "--resume", *stop.split())
     assert_close(outcome(tmp_path), outcome(trained), rtol=0, atol=0)
 
 
@@ -80,7 +80,7 @@ def test_resuming_with_random_frames_and_accumulated_gradients(cli, tmp_path):
 
 
 def test_a_non_finite_loss_stops_the_run_and_keeps_the_checkpoint(cli, tmp_path, config):
-    cli("fit", "-c", config, "--trainer.max_epochs=1")
+    cli("fit", "-c", config, "--trainer.max_epochs=1", "--model.objective.warmup_epochs=0")
     flags = ["--trainer.max_epochs=3", "--model.optimisation.learning_rate=1e30"]
     assert "is not finite" in cli("fit", "--resume", *flags, status=2).err
     assert all(weight.isfinite().all() for weight in load(tmp_path)["state_dict"].values())
@@ -94,7 +94,7 @@ def test_the_last_checkpoint_is_the_last_beside_a_monitored_one(cli, tmp_path, c
 
 
 def test_resuming_an_earlier_checkpoint_or_into_another_root_leaves_the_run_alone(cli, config):
-    cli("fit", "-c", config, "--trainer.max_epochs=1")
+    cli("fit", "-c", config, "--trainer.max_epochs=1", "--model.objective.warmup_epochs=0")
     first = Path(shutil.copy(last("runs"), last("runs").with_name("first.ckpt")))
     cli("fit", "--resume", "--trainer.max_epochs=2")
     cli(

@@ -18,7 +18,7 @@ def test_fc7_and_the_class_weights_learn_at_a_tenth_and_resume_so(cli, tmp_path)
     """Adam's first step moves a weight by the learning rate."""
     flags = ["-c=flickr", *SMALL, f"--data.root={write_gvd_flickr30k(tmp_path / 'data')}"]
     flags += ["--data.num_workers=0", "--model.optimisation.clip_norm=null"]
-    cli("fit", *flags, "--trainer.max_epochs=1")
+    cli("fit", *flags, "--trainer.max_epochs=1", "--model.objective.warmup_epochs=0")
     weights = load("runs")["state_dict"]
     steps = {"fc7.0.weight": 2e-5, "fc7.0.bias": 2e-5, "classes.weight": 2e-5, "classes.bias": 2e-4}
     for name, step in steps.items():
@@ -31,9 +31,9 @@ def test_fc7_and_the_class_weights_learn_at_a_tenth_and_resume_so(cli, tmp_path)
 
 
 def test_a_run_keeps_its_behaviour_under_a_config_that_has_gained_them(cli, config, trained):
-    cli("fit", "-c", config, "--trainer.max_epochs=1")
+    cli("fit", "-c", config, "--trainer.max_steps=3")
     for epochs in (2, 3):
-        error = cli("fit", "-c", config, "--resume", *GVD, f"--trainer.max_epochs={epochs}").err
+        error = cli("fit", "-c", config, "--resume", *GVD, f"--trainer.max_steps={3 * epochs}").err
         assert "was trained with `architecture.embedding_relu` False" in error
     assert_close(outcome("runs"), outcome(trained), rtol=0, atol=0)
     assert load("runs")[KEY]["config"]["model"] == load(trained)[KEY]["config"]["model"]

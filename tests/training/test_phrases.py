@@ -151,9 +151,9 @@ def test_german(cli, tmp_path):
     assert (dogs.phrase, dogs.label, len(dogs.members)) == ("Zwei Hunde", "hund", 2)
 
 
-def test_captions_in_another_language_than_the_stated_one_get_a_notice(cli, tmp_path):
+def test_captions_in_another_language_than_the_stated_one_are_refused(cli, tmp_path):
     write_world(tmp_path, german, pictures=30)
-    assert "look like German, not English. If so, pass --data.language de" in cli(*FIT).err
+    assert "look like German, not English. Pass --data.language de" in cli(*FIT, status=2).err
 
 
 def test_a_language_without_a_tagger_grounds_the_listed_words(cli, tmp_path):
@@ -189,18 +189,13 @@ def test_a_model_of_single_words_is_scored_on_the_phrases_too(cli, tmp_path):
     assert learnt()["correction"]
 
 
-def test_a_store_whose_text_encoder_is_gone_trains_on_its_classifier(
-    cli, tmp_path, extract, detector
-):
+def test_a_store_whose_text_encoder_is_gone_is_refused(cli, tmp_path, extract, detector):
     moved = shutil.copytree(detector, tmp_path / "moved")
     write_pictures(tmp_path / "photos", [f"{name}.png" for name in "abcd"])
     write_rows(tmp_path, [{"id": name, "caption": "A dog chases a ball"} for name in "abcd"])
     extract("photos", "--detector", moved)
     (moved / "config.json").unlink()
-    assert "Only a phrase's noun is read" in cli(*FIT).err
-    model = cg.load(last("runs"))
-    result = model.ground(model.open_store("features.h5").read("a"), "a brown dog")
-    assert [word.phrase for word in result.words] == ["a brown dog"]
+    assert "moved: cannot be loaded" in cli(*FIT, status=2).err
 
 
 def test_fine_tuning_learns_the_new_datas_words(cli, tmp_path, coloured):

@@ -93,3 +93,10 @@ def test_sigterm_to_one_process_ends_all_and_two_torchrun_nodes_resume(tmp_path,
     for node in nodes:
         finish(node)
     assert_close(outcome(tmp_path), outcome(alone), **CLOSE)
+
+
+def test_an_error_of_the_first_process_ends_all(tmp_path, config):
+    flags = ["--trainer.devices=2", "--trainer.callbacks+=tests.training.plugins.FailingScoring"]
+    assert "Traceback" not in finish(start("fit", "-c", config, *flags, cwd=tmp_path), status=2)
+    heard = [(tmp_path / f"{rank}.txt").read_text() for rank in (0, 1)]
+    assert heard == ["scores.json: the scorer gave up."] * 2

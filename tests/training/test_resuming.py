@@ -25,7 +25,7 @@ def contents(folder):
 
 @pytest.fixture(params=["now", "by an earlier release"])
 def started(request, cli, config):
-    cli("fit", "-c", config, "--trainer.max_epochs=1")
+    cli("fit", "-c", config, "--trainer.max_epochs=2")
     if request.param != "now":
         checkpoint = load(RUN)
         del checkpoint[KEY]["fingerprint"]
@@ -63,7 +63,7 @@ def test_a_run_has_one_command_even_without_the_file_systems_locks(cli, monkeypa
         monkeypatch.setattr("fcntl.flock", no_locks)
     monkeypatch.setattr(resuming, "_LOCK_SECONDS", 0.1)
     monkeypatch.setattr(resuming, "_LEASE_SECONDS", 1.5)
-    cli("fit", "-c", config, "--trainer.max_epochs=1")
+    cli("fit", "-c", config, "--trainer.max_epochs=1", "--model.objective.warmup_epochs=0")
     with resuming.holding(RUN):
         error = cli("fit", "-c", config, "--resume", status=2).err
     assert "tiny-001: another command is training in it" in error

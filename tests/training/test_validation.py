@@ -72,7 +72,7 @@ def test_limited_validation_scores_as_a_split_of_what_was_seen(cli, config):
     root = Path(shutil.copytree(config.parent / "data", "short"))
     splits = read_json(path := root / "split_ids_flickr30k_entities.json")
     path.write_text(json.dumps(splits | {"val": splits["val"][:3]}))
-    flags = ["fit", "-c", config, "--trainer.max_epochs=1"]
+    flags = ["fit", "-c", config, "--trainer.max_epochs=1", "--model.objective.warmup_epochs=0"]
     assert "left 3 of the 7 samples" in cli(*flags, "--trainer.limit_val_batches=3").err
     assert "left" not in cli(*flags, "--data.root=short").err
     limited, short = (cg.compare(f"runs/tiny-00{n}").groups[0].scores for n in (1, 2))
@@ -90,7 +90,7 @@ def test_limited_validation_scores_as_a_split_of_what_was_seen(cli, config):
 )
 def test_a_limited_test_of_videos_counts_nothing_unseen(cli, tmp_path, name, write, score):
     flags = [*SMALL, f"--data.root={write(tmp_path / 'data')}", "--data.num_workers=0"]
-    cli("fit", "-c", name, *flags, "--trainer.max_steps=1")
+    cli("fit", "-c", name, *flags, "--trainer.max_steps=1", "--model.objective.warmup_epochs=0")
     flags = ["test", "--data.test_split=val", "--data.eval_batch_size=1", "--java=false"]
     cli(*flags, "--output_dir=all")
     cli(*flags, "--output_dir=some", "--trainer.limit_test_batches=3")

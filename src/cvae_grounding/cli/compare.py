@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import cvae_grounding
-from cvae_grounding.formats.output_folder import OutputFolder
+from cvae_grounding.io.outputs import OutputFolder
 
 log = logging.getLogger(__name__)
 
@@ -18,8 +18,10 @@ def main(args: Sequence[str]) -> None:
     log.info(f"Scores on {comparison.split}, as mean ± standard deviation over seeds:")
     print(table)
     if options.plot is not None:
-        with OutputFolder(options.plot.parent, "--plot").writing(options.plot.name):
-            comparison.plot(options.plot)
+        output = OutputFolder(options.plot.parent, "--plot", options.overwrite)
+        with output.writing() as stage:
+            comparison.plot(stage / options.plot.name)
+            output.publish(options.plot.name)
         log.info(f"The curves are in {options.plot}")
 
 
@@ -48,4 +50,5 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--plot", type=Path, metavar="FILE", help="draw the loss, KL, β and accuracy by step"
     )
+    parser.add_argument("--overwrite", action="store_true", help="replace that file")
     return parser

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import get_args
 
 from cvae_grounding.core.limits import check_confidence
-from cvae_grounding.exporting.job import Format, export
+from cvae_grounding.exporting.job import MIN_CONFIDENCE, Format, export
 from cvae_grounding.io.signals import exiting_on_sigterm
 
 
@@ -22,18 +22,19 @@ def main(args: Sequence[str]) -> None:
     add(
         "--min_confidence",
         type=float,
-        default=0.0,
+        default=MIN_CONFIDENCE,
         metavar="X",
-        help="drop labels whose chance of being right is less, such as 0.7",
+        help="drop labels whose chance of being right is less (%(default)s)",
     )
     add(
         "--categories",
         type=Path,
         metavar="FILE",
-        help="keep only these: one a line, alone or as in `person: man, woman`; or a COCO file",
+        help="keep only these: one a line, alone or as in `dog: puppy`; a COCO file; a data.yaml",
     )
-    add("--pictures", type=Path, metavar="DIR", help="their folder; names are relative to it")
+    add("--pictures", type=Path, metavar="DIR", help="their folder, if they have moved")
     add("--split", help="only the pictures that the captions file gave this split")
+    add("--overwrite", action="store_true", help="replace what is at --output")
     options = parser.parse_args(args)
     check_confidence(options.min_confidence, "--min_confidence")
     with exiting_on_sigterm():

@@ -6,10 +6,25 @@ from pathlib import Path
 from typing import get_args
 
 from cvae_grounding.extraction.annotations import Annotations
-from cvae_grounding.extraction.settings import DEFAULT_APPEARANCE, ExtractorSettings, Precision
+from cvae_grounding.extraction.settings import (
+    DEFAULT_APPEARANCE,
+    BoxBias,
+    ExtractorSettings,
+    Precision,
+)
 from cvae_grounding.io.videos import FrameRule
 
-_DETECTOR_OPTIONS = ("detector", "size", "regions", "segments", "frames", "fps", "shard")
+_DETECTOR_OPTIONS = (
+    "detector",
+    "size",
+    "box_bias",
+    "regions",
+    "segments",
+    "frames",
+    "fps",
+    "shard",
+)
+_SETTINGS = ("detector", "size", "box_bias", "regions", "cnn", "appearance", "precision", "fps")
 
 
 def main(args: Sequence[str]) -> None:
@@ -38,7 +53,11 @@ def main(args: Sequence[str]) -> None:
 
     tune_cpu()
     annotations = Annotations(options.classes, options.captions, options.segments, options.fields)
-    shared = {"device": options.device, "batch_size": options.batch_size}
+    shared = {
+        "device": options.device,
+        "batch_size": options.batch_size,
+        "overwrite": options.overwrite,
+    }
     if options.regions_from is not None:
         job = planning.amend(
             options.regions_from,
@@ -52,9 +71,7 @@ def main(args: Sequence[str]) -> None:
         )
     else:
         chosen = {
-            name: value
-            for name in ("detector", "size", "regions", "cnn", "appearance", "precision", "fps")
-            if (value := getattr(options, name)) is not None
+            name: value for name in _SETTINGS if (value := getattr(options, name)) is not None
         }
         job = planning.extract(
             options.source,
@@ -65,9 +82,6 @@ def main(args: Sequence[str]) -> None:
             shard=None if options.shard is None else Shard.parse(options.shard),
             **shared,
         )
-    if not job.written:
-        print("This shard has no files, so nothing was written.")
-        return
     left_out = f" Left out: {len(job.failures):,}, listed above." if job.failures else ""
     print(f"Wrote {job.written:,} samples to {options.output}.{left_out}")
 
@@ -77,11 +91,16 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="cvae-ground extract",
         description="Turn pictures or videos into a feature store. "
-        "Run again, it does only what is new, changed or unfinished.",
+        "Given a store that exists, it adds what is new, changed or unfinished.",
     )
     add = parser.add_argument
     add("source", type=Path, nargs="?", metavar="SOURCE", help="a folder, or one picture or video")
     add("--output", type=Path, required=True, metavar="STORE", help="the file to write")
+    add(
+        "--overwrite",
+        action="store_true",
+        help="drop that store's other samples, or all if the options differ",
+    )
 
     add = parser.add_argument_group(
         "classes", "The words to store a classifier for. The default is a list of everyday nouns."
@@ -104,6 +123,11 @@ def _parser() -> argparse.ArgumentParser:
         "--size",
         type=int,
         help=f"the side of the detector's input in pixels ({default.size})",
+    )
+    add(
+        "--box_bias",
+        choices=get_args(BoxBias),
+        help=f"corrected keeps boxes tight at other sizes than 768 ({default.box_bias})",
     )
     add(
         "--regions",
@@ -132,12 +156,12 @@ def _parser() -> argparse.ArgumentParser:
         type=Path,
         metavar="FILE",
         help="captions with times, subtitles, or a table of id, start and end; "
-        "without it a video is one segment",
+        "the default is the times of --captions, if it has any",
     )
     add(
         "--frames",
         choices=get_args(FrameRule),
-        help="10 frames a segment, or one a second (the default with YouCook2's annotations)",
+        help="auto: 2 a second, and at least 10 a segment; activitynet: 10; youcook2: 1 a second",
     )
     add("--fps", type=float, help="or this many frames a second")
 

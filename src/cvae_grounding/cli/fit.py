@@ -60,6 +60,10 @@ def main(args: Sequence[str]) -> None:
                 ckpt_path=checkpoint,
                 weights_only=True,
             )
+    except InputError:
+        if command.made_run and not command.trainer.global_step:
+            shutil.rmtree(command.run, ignore_errors=True)  # it was refused before its first step
+        raise
     finally:
         if command.made_run and not (command.run / "config.yaml").exists():
             shutil.rmtree(command.run, ignore_errors=True)  # it never started

@@ -50,6 +50,7 @@ options apply, then --config, then flags.
   --ckpt_path FILE              the model (the latest run's); `best` is its best.ckpt
   --config NAME                 an overlay, such as gvd-grd.yaml
   --output_dir DIR              for scores and result files (in the run's folder)
+  --overwrite                   delete earlier results there, instead of keeping them
   --report                      write report.html, with the misses first
 
 data

@@ -13,9 +13,10 @@ def main(args: Sequence[str]) -> None:
     add = parser.add_argument
     add("parts", type=Path, nargs="+", metavar="STORE", help="the stores, which stay as they are")
     add("--output", type=Path, required=True, metavar="STORE", help="the file to write")
+    add("--overwrite", action="store_true", help="replace a store that has other samples")
     options = parser.parse_args(args)
 
     from cvae_grounding.extraction import planning  # only now, as it imports torch
 
-    job = planning.join(options.parts, options.output)
+    job = planning.join(options.parts, options.output, options.overwrite)
     print(f"Wrote {job.written:,} samples to {options.output}.")

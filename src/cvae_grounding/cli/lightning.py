@@ -163,6 +163,8 @@ class Command(LightningCLI):
     def make_trainer(self, callbacks: list[Callback], **overrides: Any) -> Trainer:
         """The configured trainer, with the verb's own callbacks after the user's."""
         options, first = self.config_init.trainer, self.configured_callbacks()
+        if options.accelerator == "auto" and torch.backends.mps.is_available():
+            overrides["accelerator"] = "cpu"  # MPS has no float64
         shown = options.enable_progress_bar is not False
         if shown and not any(isinstance(callback, ProgressBar) for callback in first):
             first.append(Progress(refresh_rate=options.log_every_n_steps))

@@ -13,8 +13,6 @@ from cvae_grounding.training import runs
 if TYPE_CHECKING:
     from cvae_grounding.predict.grounder import Grounder
 
-_SHORTEST = {"--caption": "--ca", "--pictures": "--p", "--device": "--d", "--fields": "--f"}
-
 
 def main(args: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(
@@ -53,6 +51,7 @@ def main(args: Sequence[str]) -> None:
         metavar="DIR",
         help="for predictions.jsonl, overlays/ and report.html (%(default)s)",
     )
+    add("--overwrite", action="store_true", help="delete earlier results there, instead of keeping")
     add(
         "--min_confidence",
         type=float,
@@ -65,12 +64,16 @@ def main(args: Sequence[str]) -> None:
         action="store_true",
         help="fill the report with the captions that have the most doubtful boxes",
     )
-    add("--fps", type=float, help="frames to look at in each second of a video (as in training)")
+    add(
+        "--fps",
+        type=float,
+        help="frames to look at in each second of a video (2, or as in training)",
+    )
     add("--no_mp4", action="store_true", help="do not write videos with their boxes")
     add("--pictures", type=Path, metavar="DIR", help="the pictures or videos behind a store")
     add("--device", help="a torch device (the GPU if there is one)")
     add("--detector", metavar="MODEL", help="for --untrained: an OWL-ViT's name or folder")
-    options = parser.parse_args(_spelt_out(args))
+    options = parser.parse_args(args)
     if options.untrained and options.caption is None and options.captions is None:
         raise InputError(
             "--untrained has no captioner. Give the words to ground with --caption or --captions."
@@ -100,6 +103,7 @@ def main(args: Sequence[str]) -> None:
         options.min_confidence,
         options.least_confident_first,
         not options.no_mp4,
+        options.overwrite,
     )
     grounder = (
         load(checkpoint, options.device, options.phrases) if checkpoint else _untrained(options)
@@ -119,19 +123,6 @@ def main(args: Sequence[str]) -> None:
         movies = counted(len(output.movies.written), "video")
         print(f"Wrote {movies} with boxes to {options.output_dir / 'overlays'}")
     print(f"The report is {options.output_dir / 'report.html'}")
-
-
-def _spelt_out(args: Sequence[str]) -> list[str]:
-    """argparse takes any unambiguous start of a flag, and these must stay what they were."""
-    spelt = []
-    for name, equals, value in (arg.partition("=") for arg in args):
-        meant = (
-            flag
-            for flag, short in _SHORTEST.items()
-            if name.startswith(short) and flag.startswith(name)
-        )
-        spelt.append(next(meant, name) + equals + value)
-    return spelt
 
 
 def _latest() -> Path:

@@ -15,7 +15,7 @@ from cvae_grounding.metrics import submissions
 from cvae_grounding.metrics.box_accuracy import BoxAccuracy
 from cvae_grounding.metrics.captions import score_corpus, score_timed
 from cvae_grounding.metrics.detections import read_detections
-from cvae_grounding.metrics.fractions import notice_fractions, true_boxes
+from cvae_grounding.metrics.fractions import refuse_fractions, true_boxes
 from cvae_grounding.metrics.generation import Generation
 from cvae_grounding.metrics.java import require_spice
 from cvae_grounding.metrics.localisation import Localisation
@@ -34,7 +34,7 @@ def main(args: Sequence[str]) -> None:
         read = _read_youcook2 if options.benchmark == "youcook2" else _read_entities
         rule, predictions = read(options)
         boxes = [word.box for found in predictions.values() for s in found for word in s.words]
-        notice_fractions(boxes, f"{options.submission}: its boxes")
+        refuse_fractions(boxes, f"{options.submission}: its boxes")
         verdicts = rule.judge(predictions)
         scores = rule.summarise(verdicts)
         if options.per_class:
@@ -92,7 +92,7 @@ def _read_entities(options: argparse.Namespace) -> tuple[Rule, Predictions]:
     boxed = [name for name, sample in samples.items() if _has_boxes(sample)]
     if not boxed:
         raise _no_boxes(options.reference, options.split)
-    notice_fractions(true_boxes(samples.values()), f"{options.reference}: its boxes")
+    refuse_fractions(true_boxes(samples.values()), f"{options.reference}: its boxes")
     if segments:
         mode, predictions = submissions.read_segments(options.submission)
     else:

@@ -3,6 +3,7 @@
 import signal
 from argparse import SUPPRESS
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,11 @@ from pytorch_lightning.cli import LightningArgumentParser
 from cvae_grounding.cli.arguments import Arguments
 from cvae_grounding.cli.lightning import Command, Saved
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.formats.output_folder import OutputFolder
 from cvae_grounding.io.files import require_file
+from cvae_grounding.io.outputs import ResultsFolder
 from cvae_grounding.training import runs
-from cvae_grounding.training.callbacks.examples import ExampleWriter
-from cvae_grounding.training.callbacks.results import ResultWriter
+from cvae_grounding.training.callbacks.examples import GRID, REPORT, ExampleWriter
+from cvae_grounding.training.callbacks.results import RESULT_FILES, ResultWriter
 from cvae_grounding.training.checkpoint import saved_config
 
 
@@ -35,13 +36,22 @@ def main(args: Sequence[str]) -> None:
     if command.trainer.is_global_zero:
         print(f"Testing {checkpoint} on the {command.datamodule.test_split} split")
     command.model.score_tests_with(command.config.java, command.config.spice)
-    command.trainer.test(
-        command.model,
-        datamodule=command.datamodule,
-        ckpt_path=checkpoint.absolute(),
-        verbose=False,
-        weights_only=True,
-    )
+    output, is_first = command.output, command.trainer.is_global_zero
+    with output.writing(keep_unfinished=True) if is_first else nullcontext():
+        command.trainer.test(
+            command.model,
+            datamodule=command.datamodule,
+            ckpt_path=checkpoint.absolute(),
+            verbose=False,
+            weights_only=True,
+        )
+        if is_first:
+            output.publish_results()
+    if is_first:
+        print(f"Results are in {output.path}")
+        for name, saying in ((GRID, "Some grounded captions are in"), (REPORT, "The report is")):
+            if (output.path / name).exists():
+                print(saying, output.path / name)
 
 
 def _latest(arguments: Arguments) -> Path:
@@ -74,6 +84,9 @@ class Test(Command):
             help="The default is named after the split, in the run.",
         )
         parser.add_argument(
+            "--overwrite", action="store_true", help="Delete earlier results in that folder."
+        )
+        parser.add_argument(
             "--java",
             type=bool,
             default=True,
@@ -95,10 +108,11 @@ class Test(Command):
         )
         if run and self.checkpoint.name == runs.BEST.name:
             beside = run / f"{split}-best"
-        folder = OutputFolder(Path(self.config.output_dir or beside))
+        folder, names = Path(self.config.output_dir or beside), (*RESULT_FILES, GRID, REPORT)
+        self.output = ResultsFolder(folder, names, self.config.overwrite)
         callbacks = [
-            ResultWriter(folder),
-            ExampleWriter(folder, self.config.report),
+            ResultWriter(self.output),
+            ExampleWriter(self.output, self.config.report),
             _DieOnSigterm(),
         ]
         return self.make_trainer(callbacks, logger=False, enable_checkpointing=False)

@@ -60,7 +60,7 @@ def check_regions(count: int, where: object) -> None:
     if count > MAX_REGIONS:
         raise InputError(
             f"{where}: {count:,} regions in one sample; the limit is {MAX_REGIONS:,}. "
-            "Keep fewer regions or frames, or cut the video into shorter segments."
+            "Keep fewer regions, lower --fps, or cut the video into shorter segments."
         )
 
 

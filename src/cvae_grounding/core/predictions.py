@@ -7,6 +7,11 @@ from typing import NamedTuple, Self
 from cvae_grounding.core.arrays import to_array
 from cvae_grounding.core.samples import Box
 
+PREDICTIONS_FILE = "predictions.jsonl"
+"""What `predict` calls its result, once that is whole."""
+
+PARTIAL_PREDICTIONS_FILE = "predictions.partial.jsonl"
+
 DOUBTFUL_BELOW = 0.5
 """A box of less confidence is more likely wrong than right."""
 

@@ -10,23 +10,25 @@ from typing import ClassVar, get_args
 
 import numpy as np
 from pytorch_lightning import LightningDataModule
-from pytorch_lightning.utilities import rank_zero_only
 
 from cvae_grounding.core.batch import NO_CLASS
 from cvae_grounding.core.errors import InputError, listed
 from cvae_grounding.core.samples import Mention, Sample, Sentence
-from cvae_grounding.data.classes import choose_classes, match_classes
+from cvae_grounding.data.classes import choose_classes, match_classes, unmatched
+from cvae_grounding.data.lexicon import Lexicon, text_reader
 from cvae_grounding.data.loader import Loader
 from cvae_grounding.data.schema import Schema
 from cvae_grounding.data.split import SplitReader
 from cvae_grounding.data.vocabulary import Vocabulary
+from cvae_grounding.extraction.text_encoder import PROMPT
 from cvae_grounding.features.sample import Classifier
 from cvae_grounding.features.source import FeatureSource
 from cvae_grounding.features.store import FeatureStore
-from cvae_grounding.formats.own.classes import notice_language, noun_lemmas
+from cvae_grounding.formats.own.agreement import require_current
+from cvae_grounding.formats.own.classes import noun_lemmas, require_language
 from cvae_grounding.metrics.activitynet import ActivityNetScorer
 from cvae_grounding.metrics.flickr30k import Flickr30kScorer
-from cvae_grounding.metrics.fractions import notice_fractions, true_boxes
+from cvae_grounding.metrics.fractions import refuse_fractions, true_boxes
 from cvae_grounding.metrics.scorer import Scorer
 from cvae_grounding.text.languages import LANGUAGES, LanguageCode
 from cvae_grounding.text.tagging import lemma_alone
@@ -47,7 +49,7 @@ class GroundingDataModule(LightningDataModule, ABC):
         batch_size: Pictures or segments a training step, over all processes.
         eval_batch_size: The same for each process in validation and testing.
         num_workers: Reading processes for each training process.
-        max_length: Words kept of a training caption.
+        max_length: Words kept of a training caption. The default keeps all.
         eval_max_length: Words kept of a caption to be grounded; later ones count as misses. The
             default keeps all.
         min_count: How often a word must occur in training to enter a vocabulary built here.
@@ -76,7 +78,7 @@ class GroundingDataModule(LightningDataModule, ABC):
         batch_size: int = 16,
         eval_batch_size: int = 32,
         num_workers: int = 0,
-        max_length: int = 20,
+        max_length: int | None = None,
         eval_max_length: int | None = None,
         min_count: int = 4,
         min_score: float | None = None,
@@ -210,8 +212,19 @@ class GroundingDataModule(LightningDataModule, ABC):
         """That of a new model. `own_rows` are those of `match_classes`."""
         classifier = self.read_classifier(vocabulary.classes)
         if classifier is not None:
-            classifier = match_classes(classifier, vocabulary.classes, self.word_vectors, own_rows)
+            classes, own_rows = vocabulary.classes, dict(own_rows or {})
+            lacking = [name for name in unmatched(classifier, classes) if name not in own_rows]
+            own_rows |= self._rows_for_unmatched(lacking)
+            classifier = match_classes(classifier, classes, self.word_vectors, own_rows)
         return Schema(vocabulary, self.source.layout, classifier)
+
+    def _rows_for_unmatched(self, names: Sequence[str]) -> dict[str, np.ndarray]:
+        """For classes that the classifier lacks, the rows of the text encoder, if there is one."""
+        read_text = text_reader(self.source.layout) if names and self.language == "en" else None
+        if read_text is None:
+            return {}
+        rows = Lexicon("en", read_text=read_text).text_rows([PROMPT.format(n) for n in names])
+        return dict(zip(names, rows.numpy(), strict=True))
 
     @cached_property
     def _lemmas(self) -> dict[str, str]:
@@ -219,12 +232,9 @@ class GroundingDataModule(LightningDataModule, ABC):
         is_tagged = self.language in LANGUAGES and self.language != "en"
         return noun_lemmas(self.samples("train"), self.language) if is_tagged else {}
 
-    @rank_zero_only
-    def _notice_language(self) -> None:
+    def _require_language(self) -> None:
         sentences = (sentence for sample in self.samples("train") for sentence in sample.sentences)
-        notice_language(
-            sentences, self.language, self.origin, "If so, pass --data.language {code}."
-        )
+        require_language(sentences, self.language, self.origin, "Pass --data.language {code}.")
 
     def samples(self, split: str) -> list[Sample]:
         """The whole split, whether or not each sample has features."""
@@ -247,12 +257,13 @@ class GroundingDataModule(LightningDataModule, ABC):
         return self._usable[split]
 
     def _check(self, samples: Sequence[Sample]) -> None:
-        """Refuse damaged features of a split's samples, and warn of what looks like a mistake."""
-        self.source.check([sample.id for sample in samples])
-        notice_fractions(true_boxes(samples), f"{self.origin}: the true boxes")
+        """Refuse damaged or outdated features, and boxes that are not in pixels."""
+        self.source.check(ids := [sample.id for sample in samples])
+        require_current(self.source, ids)
+        refuse_fractions(true_boxes(samples), f"{self.origin}: the true boxes")
         if samples:
             proposals = self.source.read(samples[0].id).boxes
-            notice_fractions(proposals, f"{self.source.path}: the boxes of {samples[0].id!r}")
+            refuse_fractions(proposals, f"{self.source.path}: the boxes of {samples[0].id!r}")
 
     def setup(self, stage: str) -> None:
         needed = {"fit": "train", "validate": "val"}.get(stage, self.test_split)

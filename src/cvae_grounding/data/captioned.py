@@ -1,6 +1,5 @@
 """A user's own pictures or videos, with their captions."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -8,12 +7,16 @@ from typing import Any
 
 from pytorch_lightning.utilities import rank_zero_only
 
-from cvae_grounding.core.errors import InputError, counted, listed
+from cvae_grounding.core.errors import InputError, listed
 from cvae_grounding.core.samples import Sample
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.classes import choose_classes, mentioned
 from cvae_grounding.data.timed_boxes import on_extracted_frames
-from cvae_grounding.formats.output_folder import OutputFolder
+from cvae_grounding.formats.own.agreement import (
+    changed_files,
+    require_same_folders,
+    require_same_times,
+)
 from cvae_grounding.formats.own.album import Album
 from cvae_grounding.formats.own.classes import read_classes
 from cvae_grounding.formats.own.ids import IdMatcher
@@ -23,8 +26,6 @@ from cvae_grounding.formats.own.samples import CaptionsFile, read_captions
 from cvae_grounding.formats.own.summary import report_captions
 from cvae_grounding.io.folders import find_files
 from cvae_grounding.io.media import is_video
-
-log = logging.getLogger(__name__)
 
 _CAPTIONS = [f"captions.{kind}" for kind in ("jsonl", "csv", "tsv", "json", "txt", "vtt", "srt")]
 _PICTURES = ("photos", "pictures", "images")
@@ -41,7 +42,7 @@ class CaptionsDataModule(GroundingDataModule):
         captions: A file of captions, or a folder with one for each picture or video. The default
             is the file named `captions`, and failing that the files beside the pictures.
         classes: The words to ground, one a line. The default is those of the store's classes that
-            occur in the captions, and failing that the captions' frequent nouns.
+            occur in the training captions, and failing that those captions' frequent nouns.
         pictures: The folder of pictures or videos, for reports. The default is `videos`,
             `photos`, `pictures` or `images`, and failing those `root`.
         fields: Which of the file's fields has which meaning, such as `id=photo,caption=alt_text`.
@@ -66,8 +67,7 @@ class CaptionsDataModule(GroundingDataModule):
     def setup(self, stage: str) -> None:
         super().setup(stage)
         if stage == "fit":
-            rank_zero_only(self._report_long_captions)()
-            self._notice_language()
+            self._require_language()
 
     def read_split(self, split: str) -> list[Sample]:
         if split not in ("train", "val", "test", "all"):
@@ -79,11 +79,12 @@ class CaptionsDataModule(GroundingDataModule):
         return samples
 
     def read_classes(self) -> Sequence[str]:
-        samples = self._file.samples
         if self.classes is None:
-            return choose_classes(samples, self.source.classifier(), self._path, self.language)
+            return choose_classes(
+                self.samples("train"), self.source.classifier(), self._path, self.language
+            )
         classes = read_classes(self.root / self.classes)
-        if not mentioned(classes, samples, self._lemmas):
+        if not mentioned(classes, self._file.samples, self._lemmas):
             raise InputError(
                 f"{self.root / self.classes}: none of its classes occurs in {self._path}. "
                 "Write one a line."
@@ -107,17 +108,23 @@ class CaptionsDataModule(GroundingDataModule):
         return found if isinstance(found, Path) and is_video(found) else None
 
     def _find(self, sample_id: str) -> Path | list[Path] | None:
-        if not self.source.layout.video or sample_id not in self.source.ids:
-            return self._album.find(sample_id, 1)
-        return self._album.find(sample_id, self.source.frame_count(sample_id))
+        """A file that is not what the features were made from would show the boxes wrongly."""
+        is_stored_video = self.source.layout.video and sample_id in self.source.ids
+        found = self._album.find(
+            sample_id, self.source.frame_count(sample_id) if is_stored_video else 1
+        )
+        if isinstance(found, Path) and changed_files(self.source, {sample_id: found}):
+            return None
+        return found
 
     @cached_property
     def _path(self) -> Path:
         if self.captions is not None:
             return self.root / self.captions
         found = sorted(path for path in self.root.glob("*") if path.name.lower() in _CAPTIONS)
-        results = OutputFolder(self.root)  # `test` may have written its own captions here
-        found = [path for path in found if not results.owns(path.name)] or self._sidecars() or found
+        # `test` may have written its own captions.json here, beside its scores.
+        results = "captions.json" if (self.root / "metrics.json").exists() else None
+        found = [path for path in found if path.name != results] or self._sidecars() or found
         if len(found) == 1:
             return found[0]
         cause = f"both {found[0].name} and {found[1].name}" if found else f"no {listed(_CAPTIONS)}"
@@ -140,15 +147,11 @@ class CaptionsDataModule(GroundingDataModule):
         ids, video = self.source.ids, self.source.layout.video
         file = read_captions(self._path, ids, video, self.fields)
         rank_zero_only(report_captions)(file)
+        require_same_folders(file.source, self.source.origin.file, file.row_ids)
+        for row, sample_id in zip(file.source.rows, file.row_ids, strict=True):
+            if row.span is not None and sample_id in ids:
+                require_same_times(self.source, sample_id, row.span, row.record.where)
         return file
-
-    def _report_long_captions(self) -> None:
-        lengths = [len(one.tokens) for sample in self.usable("train") for one in sample.sentences]
-        if cut := sum(length > self.max_length for length in lengths):
-            log.warning(
-                f"Training reads only the first {self.max_length} words of "
-                f"{counted(cut, 'caption')}. --data.max_length {max(lengths)} would keep them all."
-            )
 
     @cached_property
     def _album(self) -> Album:

@@ -17,7 +17,7 @@ from cvae_grounding.text.english import singular
 
 log = logging.getLogger(__name__)
 
-_VECTORS_REMEDY = "Name a GloVe text file, such as glove.6B.300d.txt, with --data.word_vectors."
+VECTORS_REMEDY = "Name a GloVe text file, such as glove.6B.300d.txt, with --data.word_vectors."
 
 
 def choose_classes(
@@ -38,6 +38,12 @@ def mentioned(
     return tuple(name for index, name in enumerate(classes) if index in found)
 
 
+def unmatched(detector: Classifier, classes: Sequence[str]) -> list[str]:
+    """Those of `classes` that no row of the detector's is named after."""
+    rows = _match_names(classes, dict(enumerate(detector.names)))
+    return [name for name in classes if name not in rows]
+
+
 def match_classes(
     detector: Classifier,
     classes: Sequence[str],
@@ -56,15 +62,15 @@ def match_classes(
     objects = {row: name for row, name in enumerate(detector.names) if name != BACKGROUND}
     rows = _match_names(classes, objects)
     if word_vectors is not None:
-        require_file(word_vectors, _VECTORS_REMEDY)
+        require_file(word_vectors, VECTORS_REMEDY)
         rows |= _match_vectors(
             [name for name in classes if name not in rows], objects, word_vectors
         )
-    if unmatched := [name for name in classes if name not in rows and name not in own_rows]:
-        log.warning(
-            f"{len(unmatched)} of the {len(classes)} classes match none of the detector's, so it "
-            f"says nothing about them: {listed(unmatched, 10)}."
-            + (f" {_VECTORS_REMEDY}" if word_vectors is None else "")
+    if unknown := [name for name in classes if name not in rows and name not in own_rows]:
+        log.info(
+            f"{len(unknown)} of the {len(classes)} classes match none of the detector's, so they "
+            f"learn from the captions alone: {listed(unknown, 10)}."
+            + (f" {VECTORS_REMEDY}" if word_vectors is None else "")
         )
     names = tuple(classes)
     if BACKGROUND in detector.names:
@@ -109,7 +115,7 @@ def _match_vectors(
             directions[name] = total / length
     rows = [row for row, name in objects.items() if name in directions]
     if not rows:
-        raise InputError(f"{path}: has none of the detector's words. {_VECTORS_REMEDY}")
+        raise InputError(f"{path}: has none of the detector's words. {VECTORS_REMEDY}")
     matrix = np.stack([directions[objects[row]] for row in rows])
     return {
         name: rows[(matrix @ directions[name]).argmax()] for name in classes if name in directions
@@ -136,7 +142,7 @@ def _read_vectors(path: Path, words: Collection[str]) -> dict[str, np.ndarray]:
                 except ValueError:
                     raise InputError(
                         f"{path}, line {number}: not a word and {width or 'its'} numbers. "
-                        f"{_VECTORS_REMEDY}"
+                        f"{VECTORS_REMEDY}"
                     ) from None
                 vectors[word.decode()] = vector
     except OSError as error:

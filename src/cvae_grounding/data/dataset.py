@@ -75,7 +75,7 @@ class DatasetDataModule(GroundingDataModule):
     def setup(self, stage: str) -> None:
         super().setup(stage)
         if stage == "fit":
-            self._notice_language()
+            self._require_language()
 
     def read_split(self, split: str) -> list[Sample]:
         if split not in self._items.samples:

@@ -7,7 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
+import numpy as np
+
+from cvae_grounding.core.errors import InputError, listed
 from cvae_grounding.data.base import GroundingDataModule
+from cvae_grounding.data.classes import VECTORS_REMEDY
 from cvae_grounding.data.vocabulary import END_WORD, Vocabulary
 from cvae_grounding.features.gvd.download import Download
 from cvae_grounding.features.gvd.source import GvdFeatures
@@ -57,6 +61,16 @@ class GvdDataModule(GroundingDataModule):
         if (dictionary := self.download.dictionary) is None:
             return super().build_vocabulary()
         return Vocabulary((END_WORD, *dictionary.words), dictionary.classes, dictionary.lemmas)
+
+    def _rows_for_unmatched(self, names: Sequence[str]) -> dict[str, np.ndarray]:
+        """The paper's recipe starts every class from a row of the detector's."""
+        rows = super()._rows_for_unmatched(names)
+        if self.word_vectors is None and (lacking := [n for n in names if n not in rows]):
+            raise InputError(
+                f"{self.source.path}: its detector lacks the names of {len(lacking):,} classes "
+                f"({listed(lacking, 5)}), which would start from zeros. {VECTORS_REMEDY}"
+            )
+        return rows
 
     def _split_ids(self, file_name: str, split: str, optional: bool) -> list[str]:
         path = self.download.require(file_name, "It comes with GVD's checkout; copy it there.")

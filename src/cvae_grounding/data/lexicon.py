@@ -5,12 +5,15 @@ A row is the layer's weights followed by its bias, so a region's logit is `[feat
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from cvae_grounding.extraction.text_encoder import PROMPT
+from cvae_grounding.core.layout import FeatureLayout
+from cvae_grounding.extraction.settings import ExtractorSettings
+from cvae_grounding.extraction.text_encoder import PROMPT, TextEncoder
 from cvae_grounding.features.sample import BACKGROUND, Classifier
 from cvae_grounding.text.english import words_of
 from cvae_grounding.text.languages import LANGUAGES
@@ -111,3 +114,27 @@ def named_rows(classifier: Classifier | None) -> dict[str, Tensor]:
         for name in names.split(",") if names != BACKGROUND and row.any() else ():
             named.setdefault(" ".join(words_of(name)), row)
     return named
+
+
+def text_reader(layout: FeatureLayout) -> ReadText | None:
+    """The text encoder of the detector that made such features. It is loaded at its first use."""
+    return _LazyReader(layout.extractor) if layout.extractor else None
+
+
+@dataclass(frozen=True)
+class _LazyReader:
+    """It holds no model itself, so that it is cheap to copy and to pickle."""
+
+    extractor: str
+
+    def __call__(self, texts: Sequence[str]) -> Tensor:
+        settings = ExtractorSettings.from_json(self.extractor)
+        detector = ExtractorSettings(detector=settings.detector, revisions=settings.revisions)
+        return _encoder(detector)(texts)
+
+
+@cache
+def _encoder(settings: ExtractorSettings) -> TextEncoder:
+    # Validation may be the first to ask, and weights made in its inference mode would stay so.
+    with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
+        return TextEncoder.load(settings)

@@ -1,6 +1,6 @@
 """Everything that a model takes from its training data, and keeps in its checkpoint."""
 
-import logging
+import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -10,10 +10,8 @@ import torch
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.data.vocabulary import Vocabulary
-from cvae_grounding.extraction.settings import appearance_model
+from cvae_grounding.extraction.settings import ExtractorSettings, appearance_model, without_cnn
 from cvae_grounding.features.sample import Classifier
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -29,7 +27,7 @@ class Schema:
     classifier: Classifier | None = None
 
     def check(self, found: FeatureLayout, path: str | Path) -> None:
-        """Refuse features that do not fit, and warn of ones that come from another extractor."""
+        """Refuse features that do not fit, or that come from another extractor."""
         wanted = self.layout
         remedy = f"Use features made as the model's were: {wanted.provenance!r}."
         if wanted.appearance_width and not found.appearance_width:
@@ -44,16 +42,16 @@ class Schema:
                 raise InputError(f"{path}: has {cause}, but the model needs width {need}. {remedy}")
         if wanted.positions and not found.positions:
             raise InputError(f"{path}: has no segment positions, which the model needs. {remedy}")
-        if found.provenance != wanted.provenance:
-            log.warning(
+        if _maker(found, wanted) != _maker(wanted, wanted):
+            raise InputError(
                 f"{path}: its provenance is {found.provenance!r}, but the model was trained on "
-                f"{wanted.provenance!r}. Another extractor's features give nonsense."
+                f"{wanted.provenance!r}. {_how_to_make(wanted)}"
             )
         trained_on, given = appearance_model(wanted.extractor), appearance_model(found.extractor)
         if wanted.appearance_width and trained_on and given and given != trained_on:
-            log.warning(
+            raise InputError(
                 f"{path}: its appearance features are from {given}, but the model was trained on "
-                f"those of {trained_on}. Another model's features give nonsense."
+                f"those of {trained_on}. Extract with that as --appearance."
             )
 
     def state(self) -> dict[str, Any]:
@@ -75,3 +73,22 @@ class Schema:
             names = state["classifier"]["names"]
             classifier = Classifier(names, weight, bias, (fc7[0], fc7[1]) if fc7 else None)
         return cls(Vocabulary(**state["vocabulary"]), FeatureLayout(**state["layout"]), classifier)
+
+
+def _maker(layout: FeatureLayout, wanted: FeatureLayout) -> str:
+    """The part of a provenance that matters to a model that reads the `wanted` features."""
+    reads_cnn = wanted.global_width or wanted.grid_width
+    provenance = layout.provenance if reads_cnn else without_cnn(layout.provenance)
+    # A detector is the same whether it came from the hub, as owner/name, or from a folder.
+    return re.sub(r"^[\w.-]+/", "", provenance)
+
+
+def _how_to_make(layout: FeatureLayout) -> str:
+    if not layout.extractor:
+        return "Use features that were made the same way, and give them the same provenance."
+    made = ExtractorSettings.from_json(layout.extractor)
+    cnn = f" --cnn {made.cnn}" if made.cnn else ""
+    return (
+        f"Extract with --detector {made.detector} --size {made.size} --box_bias {made.box_bias}"
+        f"{cnn}, or train a model on these features."
+    )

@@ -1,9 +1,7 @@
 """Moving true boxes that are given by time onto the frames that were extracted."""
 
-import logging
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,8 +12,6 @@ from cvae_grounding.core.samples import GivenPhrase, Mention, Sample, Sentence
 from cvae_grounding.core.timing import UNSTATED, Instant
 from cvae_grounding.features.source import FeatureSource
 
-log = logging.getLogger(__name__)
-
 Boxed = TypeVar("Boxed", Mention, GivenPhrase)
 
 _FAR_SECONDS = 0.5  # in which a thing may well have moved away
@@ -23,7 +19,7 @@ _SLACK_SECONDS = 0.1  # by which a box may lie outside its segment
 
 _FAR = f"lie over {_FAR_SECONDS} s from any extracted frame. Extract with a higher --fps."
 _BEYOND = "have a `frame` past those extracted. For the video's own number, write `video_frame`."
-_TIMELESS = "are taken to be on the first frame. Give each its `seconds` or `video_frame`."
+_TIMELESS = "do not say when they are. Give each its `seconds` or `video_frame`."
 
 
 def on_extracted_frames(
@@ -31,17 +27,13 @@ def on_extracted_frames(
 ) -> list[Sample]:
     """A box goes to the nearest frame. Of a word's that go to the same, only the nearest stays."""
     mover = _Mover(source, file)
-    moved = [mover.sample(sample) if sample.id in source.ids else sample for sample in samples]
-    for notice, ids in mover.notices.items():
-        log.warning(f"{file}: true boxes in {len(ids):,} segments, such as {min(ids)!r}, {notice}")
-    return moved
+    return [mover.sample(sample) if sample.id in source.ids else sample for sample in samples]
 
 
 @dataclass
 class _Mover:
     source: FeatureSource
     file: Path
-    notices: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # sample ids
 
     def sample(self, sample: Sample) -> Sample:
         def moved(sentence: Sentence) -> Sentence:
@@ -51,13 +43,16 @@ class _Mover:
 
         return replace(sample, sentences=tuple(map(moved, sample.sentences)))
 
+    def _error(self, sample: Sample, cause: str) -> InputError:
+        return InputError(f"{self.file}: true boxes of {sample.id!r} {cause}")
+
     def _moved(self, word: Boxed, sample: Sample) -> Boxed:
         if not word.boxes:
             return word
         places = [self._place(*own, sample) for own in zip(word.frames, word.instants, strict=True)]
         least = dict(sorted(places, reverse=True))  # by frame, the smallest distance
         if min(least.values()) > _FAR_SECONDS:
-            self.notices[_FAR].add(sample.id)
+            raise self._error(sample, _FAR)
         kept = [n for n, (frame, distance) in enumerate(places) if distance == least[frame]]
         boxes, frames = tuple(word.boxes[n] for n in kept), tuple(places[n][0] for n in kept)
         return replace(word, boxes=boxes, frames=frames, instants=())
@@ -67,7 +62,7 @@ class _Mover:
         if instant is None or instant is UNSTATED:
             count = self.source.frame_count(sample.id)
             if frame >= count or (instant is UNSTATED and count > 1):
-                self.notices[_BEYOND if frame else _TIMELESS].add(sample.id)
+                raise self._error(sample, _BEYOND if frame else _TIMELESS)
             return frame, 0.0
         if (timing := self.source.timing(sample.id)) is None:
             raise InputError(

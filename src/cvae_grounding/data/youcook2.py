@@ -1,19 +1,20 @@
 """YouCook2-BB."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.samples import Sample
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.vocabulary import Vocabulary
 from cvae_grounding.formats import youcook2
 from cvae_grounding.metrics.youcook2 import YouCook2Scorer
 
-log = logging.getLogger(__name__)
-
 _SPARE_FRAMES = 1  # extractors differ on whether both ends of a segment have a frame
+_SPARE_SECONDS = 0.1
 
 
 class YouCook2DataModule(GroundingDataModule):
@@ -62,6 +63,13 @@ class YouCook2DataModule(GroundingDataModule):
         in_root = super().store_path
         return in_root if self.features or in_root.exists() else self.folder / in_root.name
 
+    def _is_cut_short(self, sample_id: str) -> bool:
+        """Whether it has a frame for each second until its video ends, which is too early."""
+        timing, position = self.source.timing(sample_id), self.source.read(sample_id).position
+        if timing is None or position is None or position[3] < 1:
+            return False
+        return bool(np.allclose(np.diff(timing.seconds), 1, atol=_SPARE_SECONDS))
+
     def _check(self, samples: Sequence[Sample]) -> None:
         """Frame f is scored against the true box of second f, so the frame rate must be 1."""
         super()._check(samples)
@@ -70,9 +78,11 @@ class YouCook2DataModule(GroundingDataModule):
             start, end = sample.span or (0, 0)
             frames = self.source.frame_count(sample.id)
             if sample.span and abs(frames - (end - start)) > _SPARE_FRAMES:
+                if frames < end - start and self._is_cut_short(sample.id):
+                    continue
                 odd.append(f"{sample.id} lasts {end - start:g} s but has {frames} frames")
         if odd:
-            log.warning(
+            raise InputError(
                 f"{self.source.path}: {len(odd):,} of {len(samples):,} segments do not have one "
                 f"frame a second, so their scores would be wrong: {odd[0]}. Extract them with "
                 "--frames youcook2."

@@ -1,41 +1,53 @@
 """COCO's JSON for detection."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from itertools import count
 from pathlib import Path
 from typing import Any, TextIO
 
-from cvae_grounding.exporting.dataset import Dataset
-from cvae_grounding.exporting.images import ImageWriter, with_file_names
-from cvae_grounding.formats.output_folder import OutputFolder
+from PIL import Image
+
+from cvae_grounding.exporting.dataset import Dataset, Picture
+from cvae_grounding.exporting.images import image_files, name_within
 from cvae_grounding.io.files import replacing
+from cvae_grounding.io.outputs import OutputFolder
 
 _INFO = {"description": "Boxes that cvae-grounding placed from captions. They are model-labelled."}
 
 
-def write_coco(dataset: Dataset, output: OutputFolder, name: str) -> None:
-    """The frames of videos go into a folder beside the file."""
-    folder = f"{Path(name).stem}-frames"
-    frames = (f"{folder}/{file}" for own, file in with_file_names(dataset) if own.frame is not None)
-    output.require_free(name, *frames)
-    writer, written = ImageWriter(output), set()
-    for picture, file in with_file_names(dataset):
-        if picture.frame is not None and writer.write(picture, f"{folder}/{file}"):
-            written.add(f"{folder}/{file}")
-    categories = ({"id": number, "name": own} for own, number in dataset.category_ids.items())
-    with (
-        output.writing(name),
-        replacing(output.path / name) as scratch,
-        scratch.open("w", encoding="utf-8") as text,
-    ):
+def write_coco(dataset: Dataset, output: OutputFolder, name: str, pictures: Path | None) -> None:
+    """Frames, and pictures that other programs would misread, go into a folder beside the file.
+
+    Names are relative to `pictures` or, without that or for frames, to the file's own folder.
+    """
+    folder, files = f"{Path(name).stem}-frames", {}
+    for image in image_files(dataset):
+        picture = image.picture
+        if isinstance(file := image.content, Image.Image):
+            image.write(output.stage / folder)
+            file = output.path / folder / image.name
+        root = pictures if pictures and picture.frame is None else output.path
+        files[_key(picture)] = name_within(file, root)
+    categories = (
+        {
+            "id": number,
+            "name": own,
+            "supercategory": dataset.categories.supercategories.get(own, own),
+        }
+        for own, number in dataset.category_ids.items()
+    )
+    with replacing(output.stage / name) as scratch, scratch.open("w", encoding="utf-8") as text:
         text.write(f'{{"info": {json.dumps(_INFO)}, "licenses": []')
         _write_list(text, "categories", categories)
-        _write_list(text, "images", _images(dataset, folder))
+        _write_list(text, "images", _images(dataset, files, pictures or output.path))
         _write_list(text, "annotations", _annotations(dataset))
         text.write("}\n")
-    output.remove_others(f"{folder}/", written)
-    writer.report()
+    output.publish(name)
+
+
+def _key(picture: Picture) -> Hashable:
+    return picture.file, picture.id, picture.frame
 
 
 def _write_list(text: TextIO, key: str, entries: Iterable[dict[str, Any]]) -> None:
@@ -59,18 +71,21 @@ def _image_ids(dataset: Dataset) -> list[int | str]:
     return ids
 
 
-def _images(dataset: Dataset, folder: str) -> Iterator[dict[str, Any]]:
-    for number, (picture, file) in zip(_image_ids(dataset), with_file_names(dataset), strict=True):
-        is_frame = picture.frame is not None
+def _images(
+    dataset: Dataset, files: Mapping[Hashable, str], root: Path
+) -> Iterator[dict[str, Any]]:
+    for number, picture in zip(_image_ids(dataset), dataset, strict=True):
+        video = None if picture.frame is None else picture.file
         yield {
             "id": number,
-            "file_name": f"{folder}/{file}" if is_frame else picture.name,
+            "file_name": files[_key(picture)],
             "width": picture.size[0],
             "height": picture.size[1],
             "split": picture.split,
-            "video": picture.name if is_frame else None,
+            "video": video and name_within(video, root),
             "frame": picture.frame,
             "seconds": picture.seconds,
+            "timestamp": picture.timestamp,
         }
 
 

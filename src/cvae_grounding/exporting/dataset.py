@@ -3,7 +3,7 @@
 import pickle
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -21,7 +21,7 @@ class Label(NamedTuple):
 
     category: str
     box: Box
-    confidence: float
+    confidence: float | None
     phrases: list[str]
     track_id: int | None
 
@@ -30,8 +30,10 @@ class Picture(NamedTuple):
     """A picture, or the `frame` of a video.
 
     Attributes:
-        name: Its path as the dataset gives it, or else its id.
+        name: The path that the predictions give it, or else its id.
         file: Where the picture or the video is, if it was found.
+        seconds: The time at which a frame was looked at.
+        timestamp: The time at which that frame begins to show.
     """
 
     id: str
@@ -43,6 +45,7 @@ class Picture(NamedTuple):
     coco_id: int | str | None = None
     frame: int | None = None
     seconds: float | None = None
+    timestamp: float | None = None
 
 
 @dataclass
@@ -76,13 +79,19 @@ class ExportSummary:
 class Dataset:
     """Pictures wait in a temporary file, as no format can be written until all are known.
 
+    Args:
+        min_confidence: None if the boxes have no confidence.
+        folder: For that file.
+
     Attributes:
         names: Every category that has a label in any split.
     """
 
-    def __init__(self, categories: Categories, min_confidence: float, split: str | None) -> None:
-        self._categories, self._min_confidence, self._split = categories, min_confidence, split
-        self._spool = tempfile.TemporaryFile()  # noqa: SIM115
+    def __init__(
+        self, categories: Categories, min_confidence: float | None, split: str | None, folder: Path
+    ) -> None:
+        self.categories, self._min_confidence, self._split = categories, min_confidence, split
+        self._spool = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
         self._tracks = 0
         self.names: set[str] = set()
         self.summary = ExportSummary()
@@ -93,15 +102,19 @@ class Dataset:
     @property
     def category_ids(self) -> dict[str, int]:
         """As COCO has them, in the order of YOLO's classes."""
-        return self._categories.ids or {name: n for n, name in enumerate(sorted(self.names), 1)}
+        return self.categories.ids or {name: n for n, name in enumerate(sorted(self.names), 1)}
 
-    def add(self, predicted: Predicted, name: str, file: Path | None) -> None:
-        is_wanted = self._split in (None, predicted.split)
+    def wants(self, predicted: Predicted) -> bool:
+        return self._split in (None, predicted.split)
+
+    def add(self, predicted: Predicted, file: Path | None, timestamps: Mapping[int, float]) -> None:
+        """One of another split only adds its categories."""
+        is_wanted, name = self.wants(predicted), predicted.file or predicted.id
         summary = self.summary if is_wanted else ExportSummary()
         is_video = predicted.seconds is not None
-        times = predicted.seconds or {0: None}
+        times = {0: None} if predicted.seconds is None else predicted.seconds
         labels: dict[int, list[Label]] = {frame: [] for frame in sorted(times)}
-        for thing in merge(list(votes_in(predicted, self._categories, summary.unlisted))):
+        for thing in merge(list(votes_in(predicted, self.categories, summary.unlisted))):
             self._tracks += 1
             for frame, label in self._labels(thing, predicted.size, summary):
                 labels[frame].append(label._replace(track_id=self._tracks) if is_video else label)
@@ -113,6 +126,7 @@ class Dataset:
         for frame, own in labels.items():
             if is_video:
                 picture = whole._replace(labels=own, frame=frame, seconds=times[frame])
+                picture = picture._replace(timestamp=timestamps.get(frame))
             else:
                 picture = whole._replace(labels=own, coco_id=predicted.coco_id)
             pickle.dump(picture, self._spool)
@@ -127,12 +141,14 @@ class Dataset:
     ) -> Iterator[tuple[int, Label]]:
         for frame, (box, confidence) in thing.track.items():
             confidence, extent = round(confidence, 4), corner_and_size(box, size)
-            if confidence < self._min_confidence or min(extent[2:]) <= 0:
+            if confidence < (self._min_confidence or 0) or min(extent[2:]) <= 0:
                 summary.below[thing.category] += 1
                 continue
             summary.kept[thing.category] += 1
             summary.merged[thing.category] += sum(frame in v.track for v in thing.votes) - 1
-            yield frame, Label(thing.category, extent, confidence, thing.phrases, None)
+            score = None if self._min_confidence is None else confidence
+            phrases = dict.fromkeys(vote.phrase for vote in thing.votes if frame in vote.track)
+            yield frame, Label(thing.category, extent, score, list(phrases), None)
 
 
 def votes_in(
@@ -140,12 +156,12 @@ def votes_in(
 ) -> Iterator[Vote]:
     """Those of a picture's phrases that name a category. The others are counted in `unlisted`."""
     numbers: dict[tuple[str, ...], int] = {}
-    for sentence, words in predicted.captions:
+    for sentence, words, segment in predicted.captions:
         number = numbers.setdefault(sentence.tokens, len(numbers))
         for word in words:
             name, is_category = categories(sentence, word.position, word.lemma, predicted.language)
             if is_category:
-                yield from votes_of(word, number, name)
+                yield from votes_of(word, number, name, segment)
             else:
                 unlisted[name] += 1
 

@@ -48,6 +48,7 @@ class Vote(NamedTuple):
     phrase: str
     is_member: bool
     track: Track
+    segment: int
 
     @property
     def confidence(self) -> float:
@@ -66,7 +67,7 @@ class Thing(NamedTuple):
         return list(dict.fromkeys(vote.phrase for vote in self.votes))
 
 
-def votes_of(word: Word, caption: int, category: str) -> list[Vote]:
+def votes_of(word: Word, caption: int, category: str, segment: int) -> list[Vote]:
     """One, or one for each member."""
     tracks: list[Track] = []
     in_view: list[Track] = []
@@ -75,7 +76,7 @@ def votes_of(word: Word, caption: int, category: str) -> list[Vote]:
             in_view = _continued(tracks, boxes)
         for track, box in zip(in_view, boxes, strict=True):
             track[frame] = box, confidence
-    return [Vote(caption, category, word.phrase, word.is_group, track) for track in tracks]
+    return [Vote(caption, category, word.phrase, word.is_group, track, segment) for track in tracks]
 
 
 def _continued(tracks: list[Track], boxes: Sequence[Box]) -> list[Track]:
@@ -111,12 +112,16 @@ def merge(votes: Sequence[Vote], agreement: Agreement = FITTED) -> list[Thing]:
 
 
 def _needed(vote: Vote, group: Sequence[Vote], captions: Mapping[str, set[int]]) -> float:
-    """The IoU with which `vote` joins `group`. Names that one caption uses are of two things."""
+    """The IoU with which `vote` joins `group`.
+
+    Two names are of two things if one caption uses both, or if they come from different subtitles.
+    """
     names = {other.category for other in group}
     has_voted = any(other.caption == vote.caption for other in group)
     if vote.category in names:
         return _SAME_IN_ONE_CAPTION if has_voted else _SAME
     is_contrasted = any(captions[name] & captions[vote.category] for name in names)
+    is_contrasted |= vote.segment != group[0].segment
     return 1.0 if is_contrasted else _SAME_BY_ANOTHER_NAME
 
 

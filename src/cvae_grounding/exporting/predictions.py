@@ -8,10 +8,14 @@ from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 from cvae_grounding.core.errors import InputError, counted
+from cvae_grounding.core.predictions import PARTIAL_PREDICTIONS_FILE, PREDICTIONS_FILE
 from cvae_grounding.core.samples import Box, Sentence
+from cvae_grounding.core.segments import is_segment_id, video_of
 from cvae_grounding.formats.own.ids import has_suffix
 from cvae_grounding.io.files import expecting, require_file
+from cvae_grounding.io.outputs import UNFINISHED
 from cvae_grounding.io.pictures import PICTURE_SUFFIXES
+from cvae_grounding.io.videos import VIDEO_SUFFIXES
 from cvae_grounding.metrics.boxes import as_box
 
 log = logging.getLogger(__name__)
@@ -37,8 +41,11 @@ class Word(NamedTuple):
 
 
 class Caption(NamedTuple):
+    """`segment` tells apart the captions of a video's overlapping segments."""
+
     sentence: Sentence
     words: list[Word]
+    segment: int = 0
 
 
 class Predicted(NamedTuple):
@@ -47,6 +54,8 @@ class Predicted(NamedTuple):
     Attributes:
         file: Its picture or video, if that is known.
         seconds: The time of each frame of a video that has a box, if known. None for a picture.
+        stamp: The `stamp_of` that file when the boxes were found. Empty if it is not known.
+        start: When a segment begins, in seconds, if that is known.
     """
 
     id: str
@@ -57,6 +66,8 @@ class Predicted(NamedTuple):
     language: str
     seconds: dict[int, float | None] | None
     captions: list[Caption]
+    stamp: str = ""
+    start: float | None = None
 
 
 class PredictionsFile:
@@ -64,14 +75,18 @@ class PredictionsFile:
 
     Args:
         path: The file, or its folder.
+
+    Attributes:
+        is_rated: Whether its boxes have a confidence.
     """
 
     def __init__(self, path: Path) -> None:
-        self.path = require_file(
-            path / "predictions.jsonl" if path.is_dir() else path,
-            "Name the folder that `cvae-ground predict` wrote.",
-        )
-        self._lines: dict[tuple[str, str], list[tuple[int, int]]] = {}  # numbers and offsets
+        self.path = path / PREDICTIONS_FILE if path.is_dir() else path
+        if path.is_dir() and not self.path.exists():
+            _refuse_unfinished(path)
+        require_file(self.path, "Name the folder that `cvae-ground predict` wrote.")
+        # By picture or video and then by sample, the numbers and offsets of the lines.
+        self._lines: dict[tuple[str, str], dict[str, list[tuple[int, int]]]] = {}
         failed = offset = unrated = 0
         with self.path.open("rb") as file:
             for number, text in enumerate(file, 1):
@@ -81,31 +96,28 @@ class PredictionsFile:
                         failed += "error" in line
                         unrated += sum("confidence" not in word for word in line["words"])
                         if "error" not in line:
-                            key = str(line["source"]), str(line["id"])
-                            self._lines.setdefault(key, []).append((number, offset))
+                            name = str(line["id"])
+                            key = str(line["source"]), video_of(name)
+                            samples = self._lines.setdefault(key, {})
+                            samples.setdefault(name, []).append((number, offset))
                 offset += len(text)
         if not self._lines:
             raise InputError(f"{self.path}: has no predictions. Run `cvae-ground predict` again.")
         if failed:
             log.warning(f"{self.path}: passed over {counted(failed, 'line')} with an `error`.")
-        if unrated:
-            log.warning(
-                f"{self.path}: has no `confidence`, so `probability` stands in, which is high even "
-                "for things that are absent. Run `cvae-ground predict` again."
-            )
+        self.is_rated = not unrated
 
     def __len__(self) -> int:
         return len(self._lines)
 
-    def __iter__(self) -> Iterator[Predicted]:
+    def __iter__(self) -> Iterator[list[Predicted]]:
+        """Each picture by itself, and all the segments of each video together."""
         with self.path.open("rb") as file:
-            for places in self._lines.values():
-                parts = [self._read(file, *place) for place in places]
-                timed = [part.seconds for part in parts if part.seconds is not None]
-                yield parts[0]._replace(
-                    seconds={f: t for own in timed for f, t in own.items()} if timed else None,
-                    captions=[caption for part in parts for caption in part.captions],
-                )
+            for samples in self._lines.values():
+                yield [
+                    _joined([self._read(file, *place) for place in places])
+                    for places in samples.values()
+                ]
 
     def _where(self, number: int) -> str:
         return f"{self.path}, line {number}"
@@ -126,6 +138,24 @@ class PredictionsFile:
             return _predicted(line)
 
 
+def _refuse_unfinished(folder: Path) -> None:
+    for pattern in (PARTIAL_PREDICTIONS_FILE, f"{UNFINISHED}*/{PARTIAL_PREDICTIONS_FILE}"):
+        for partial in folder.glob(pattern):
+            raise InputError(
+                f"{folder}: `cvae-ground predict` has not finished. Run it again or, for only the "
+                f"part that was done, name {partial}."
+            )
+
+
+def _joined(parts: list[Predicted]) -> Predicted:
+    """The lines of one sample."""
+    timed = [part.seconds for part in parts if part.seconds is not None]
+    return parts[0]._replace(
+        seconds={frame: time for own in timed for frame, time in own.items()} if timed else None,
+        captions=[caption for part in parts for caption in part.captions],
+    )
+
+
 def _predicted(line: dict[str, Any]) -> Predicted:
     sentence = Sentence(tuple(line["caption"].split(" ")), text=str(line.get("text", "")))
     width, height = map(int, line["size"])
@@ -134,8 +164,10 @@ def _predicted(line: dict[str, Any]) -> Predicted:
     file = line["source"] if has_suffix(line["source"]) else line.get("picture")
     entries = [entry for word in line["words"] for entry in (*word.get("track", ()), word)]
     seconds = None
-    is_picture = Path(file or "").suffix.lower() in PICTURE_SUFFIXES  # a video model's has tracks
-    if not is_picture and any("track" in e or "seconds" in e or e["frame"] for e in entries):
+    suffix = Path(file or "").suffix.lower()
+    is_video = suffix in VIDEO_SUFFIXES or is_segment_id(str(line["id"]))
+    is_video |= any("track" in entry or "seconds" in entry or entry["frame"] for entry in entries)
+    if is_video and suffix not in PICTURE_SUFFIXES:  # a video model gives a picture a track too
         times = ((int(entry["frame"]), entry.get("seconds")) for entry in entries)
         seconds = {frame: None if time is None else float(time) for frame, time in times}
     words = [_word(word, sentence) for word in line["words"]]
@@ -148,6 +180,8 @@ def _predicted(line: dict[str, Any]) -> Predicted:
         language=str(line.get("language", "en")),
         seconds=seconds,
         captions=[Caption(sentence, words)],
+        stamp=str(line.get("stamp", "")),
+        start=float(line["start"]) if "start" in line else None,
     )
 
 

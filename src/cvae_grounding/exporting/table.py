@@ -1,29 +1,38 @@
 """A CSV file with a row for each label."""
 
 import csv
+from pathlib import Path
 
 from cvae_grounding.exporting.dataset import Dataset
-from cvae_grounding.formats.output_folder import OutputFolder
+from cvae_grounding.exporting.images import name_within
 from cvae_grounding.io.files import inert, replacing
+from cvae_grounding.io.outputs import OutputFolder
 
 _OF_PICTURE = ("file_name", "id", "coco_id", "split", "picture_width", "picture_height")
 _OF_LABEL = ("category", "x", "y", "width", "height", "confidence", "phrases")
 _OF_VIDEO = ("frame", "seconds", "track_id")
 
 
-def write_csv(dataset: Dataset, output: OutputFolder, name: str) -> None:
+def write_csv(dataset: Dataset, output: OutputFolder, name: str, pictures: Path | None) -> None:
     with (
-        output.writing(name),
-        replacing(output.path / name) as scratch,
+        replacing(output.stage / name) as scratch,
         scratch.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
     ):
         writer = csv.writer(file)
         writer.writerow([*_OF_PICTURE, *_OF_LABEL, *_OF_VIDEO])
         for picture in dataset:
+            found = picture.file and name_within(picture.file, pictures or output.path)
             for label in picture.labels:
                 row = (
-                    *(picture.name, picture.id, picture.coco_id, picture.split, *picture.size),
+                    *(
+                        found or picture.name,
+                        picture.id,
+                        picture.coco_id,
+                        picture.split,
+                        *picture.size,
+                    ),
                     *(label.category, *label.box, label.confidence, " | ".join(label.phrases)),
                     *(picture.frame, picture.seconds, label.track_id),
                 )
                 writer.writerow(inert(cell) if isinstance(cell, str) else cell for cell in row)
+    output.publish(name)

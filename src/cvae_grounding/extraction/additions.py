@@ -8,22 +8,27 @@ import numpy as np
 from cvae_grounding.extraction.appearance import Appearance
 from cvae_grounding.extraction.cnn import Cnn
 from cvae_grounding.extraction.runtime import Runtime, batches
+from cvae_grounding.extraction.settings import ExtractorSettings
 from cvae_grounding.extraction.squashing import Squashed
 from cvae_grounding.features.sample import Features
 
 
 class Additions:
-    """A CNN, an image-text model, both or neither, by the names of `ExtractorSettings`.
+    """The CNN and the image-text model of the settings: both, one or neither.
 
     Attributes:
         names: The two names.
         sizes: The width and height at which each of them reads a picture.
     """
 
-    def __init__(self, cnn: str | None, appearance: str | None, runtime: Runtime) -> None:
-        self.names = cnn, appearance
+    def __init__(self, settings: ExtractorSettings, runtime: Runtime) -> None:
+        self.names = cnn, appearance = settings.cnn, settings.appearance
         self.cnn = Cnn(cnn, runtime) if cnn else None
-        self.appearance = Appearance(appearance, runtime) if appearance else None
+        self.appearance = (
+            Appearance(appearance, runtime, settings.revisions.get(appearance))
+            if appearance
+            else None
+        )
         self._networks = [network for network in (self.cnn, self.appearance) if network]
         self.sizes = [network.size for network in self._networks]
 

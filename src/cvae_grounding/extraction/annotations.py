@@ -1,23 +1,19 @@
 """What `cvae-ground extract` takes from the user's captions, segments and list of classes."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from cvae_grounding.core.errors import InputError, listed
-from cvae_grounding.core.segments import is_segment_id
-from cvae_grounding.formats.own.classes import frequent_nouns, notice_language, read_classes
+from cvae_grounding.formats.own.agreement import require_same_folders
+from cvae_grounding.formats.own.classes import frequent_nouns, language_of, read_classes
 from cvae_grounding.formats.own.samples import SegmentsFile, read_captions, read_segments
 from cvae_grounding.formats.own.summary import report_captions, report_segments
 from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 
 log = logging.getLogger(__name__)
-
-_ANOTHER_LANGUAGE = (
-    "The detector reads only English, so its classes are everyday English nouns. Your own are "
-    "learnt by `fit --data.language {code}`."
-)
 
 
 @dataclass(frozen=True)
@@ -33,46 +29,46 @@ class Annotations:
     def paths(self) -> list[Path]:
         return [path for path in (self.classes, self.captions, self.segments) if path is not None]
 
-    def read_segments(self, videos: Collection[str], source: Path) -> SegmentsFile | None:
-        """The segments of `videos`, which are the ids of the files in `source`."""
-        if self.segments is None:
+    def read_segments(self, videos: Mapping[str, Path], source: Path) -> SegmentsFile | None:
+        """The segments of the `videos` in `source`: those of `segments`, or the captions' times."""
+        if (path := self.segments or self.captions) is None:
             return None
-        file = read_segments(self.segments, videos, self.fields)
-        if self.segments != self.captions:
+        file = read_segments(path, videos, self.fields)
+        if not any(file.spans.values()):
+            if self.segments is None:
+                return None
+            raise InputError(
+                f"{path}: no times were found in it. Name them with --fields start=FIELD,end=FIELD "
+                "or, to extract each video whole, leave out --segments."
+            )
+        if path != self.captions:
             report_segments(file)
         if not file.videos:
             raise InputError(
-                f"{source}: has none of the files in {self.segments} ({listed(file.spans)}). "
-                "Check both."
+                f"{source}: has none of the files in {path} ({listed(file.spans)}). Check both."
             )
-        if not any(file.spans.values()):
-            log.warning(
-                f"{self.segments}: no times were found in it, so each video is one segment. If it "
-                "has some, name them with --fields start=FIELD,end=FIELD."
-            )
+        require_same_folders(file.source, videos.get)
         return file
 
-    def read_classes(self, ids: Collection[str], video: bool) -> tuple[str, ...] | None:
-        """The list of classes, or else the captions' nouns. `ids` are those of the samples."""
+    def read_classes(
+        self, ids: Collection[str], video: bool, file_of: Callable[[str], Path | None]
+    ) -> tuple[str, ...] | None:
+        """The list of classes, or else the nouns of the training captions.
+
+        `ids` are those of the samples, and `file_of` gives the picture or video of each.
+        """
         if self.classes is not None:
             return read_classes(self.classes)
         if self.captions is None:
             return None
         report_captions(file := read_captions(self.captions, ids, video, self.fields))
-        is_cut = self.segments is not None or any(map(is_segment_id, ids))
-        if video and not is_cut and any(sample.span for sample in file.samples):
-            log.warning(
-                f"{self.captions}: has times, but each video is extracted whole. To cut the videos "
-                "at those times, give the file as --segments too."
-            )
-        sentences = (sentence for sample in file.samples for sentence in sample.sentences)
-        if notice_language(sentences, "en", self.captions, _ANOTHER_LANGUAGE):
-            return EVERYDAY_NOUNS
-        try:
-            return frequent_nouns(file.samples, self.captions)
-        except InputError:
-            log.warning(
-                f"{self.captions}: no English noun was found in it, so the classes are everyday "
-                "English nouns. To ground your own words, list them in --classes."
-            )
-            return EVERYDAY_NOUNS
+        require_same_folders(file.source, file_of, file.row_ids)
+        training = [sample for sample in file.samples if file.splits_in_use[sample.id] == "train"]
+        if language_of((one for sample in training for one in sample.sentences), "en") == "en":
+            with suppress(InputError):  # there is no noun
+                return frequent_nouns(training, self.captions)
+        log.info(
+            f"{self.captions}: its training captions have no English nouns, which are all that the "
+            "detector reads. So the classes are everyday nouns, and `fit` learns your own."
+        )
+        return EVERYDAY_NOUNS

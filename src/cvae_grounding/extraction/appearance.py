@@ -29,17 +29,18 @@ class Appearance:
     Args:
         name: A SigLIP model's name on the Hugging Face hub, or a folder.
         runtime: Where it runs.
+        revision: Its commit on the hub. The default is the latest.
 
     Attributes:
         width: That of an embedding.
         size: The width and height of its input.
     """
 
-    def __init__(self, name: str, runtime: Runtime) -> None:
+    def __init__(self, name: str, runtime: Runtime, revision: str | None = None) -> None:
         with needing_extra():
             from transformers import SiglipVisionModel
-        with loading(name, "a SigLIP model", "siglip", "siglip_vision_model"):
-            model = read_weights(SiglipVisionModel, name)
+        with loading(name, revision, "a SigLIP model", "siglip", "siglip_vision_model"):
+            model = read_weights(SiglipVisionModel, name, revision)
             # Older versions of transformers have one more level.
             trunk = getattr(model, "vision_model", model)
             if not trunk.use_head:

@@ -20,6 +20,10 @@ from cvae_grounding.io.extra import needing_extra
 
 _NMS_OVERLAP = 0.7
 _MEAN, _STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)  # CLIP's
+# The size bias is a geometric mean of this grid's cell and the trained grid's, in which the smaller
+# has this weight. Chosen on Flickr8k's val photos, at 384 to 1,024 pixels.
+_SMALLER_CELL_WEIGHT = 0.3
+_LOGIT_MARGIN = 1e-4  # OWL-ViT's, which keeps the logit of 1 finite
 
 
 class Detector:
@@ -36,7 +40,7 @@ class Detector:
         with needing_extra():
             from torchvision.ops import nms  # type: ignore[import-untyped]
         self._nms, self._settings, self._runtime = nms, settings, runtime
-        self._model, tokenizer = load_detector(settings.detector)
+        self._model, tokenizer = load_detector(settings)
         config = self._model.config
         if settings.size % (patch := config.vision_config.patch_size):
             raise InputError(
@@ -49,6 +53,10 @@ class Detector:
         # The heads stay in float32. In 16 bits, they would give imprecise boxes.
         for part in (trunk.embeddings, trunk.pre_layernorm):
             part.to(runtime.dtype)
+        cells = settings.size // patch
+        trained = config.vision_config.image_size // patch
+        bias = box_bias(cells, trained if settings.box_bias == "corrected" else cells)
+        self._box_bias = bias.to(runtime.device)
         self._text_encoder = TextEncoder(self._model, tokenizer)
         self.width: int = config.text_config.hidden_size + 1
 
@@ -74,8 +82,7 @@ class Detector:
         embedding = functional.normalize(head.dense0(patches), dim=-1)
         scale = functional.elu(head.logit_scale(patches)) + 1
         regions = torch.cat([embedding, head.logit_shift(patches)], -1) * scale
-        grid = patches.unflatten(1, (side // trunk.config.patch_size, -1))
-        centre, extent = model.box_predictor(patches, grid, True).split(2, -1)
+        centre, extent = (model.box_head(patches) + self._box_bias).sigmoid().split(2, -1)
         corners = torch.cat([centre - extent / 2, centre + extent / 2], -1).clamp(0, 1)
         return regions, corners
 
@@ -101,3 +108,19 @@ class Detector:
 
     def _class_weights(self, names: Sequence[str]) -> Tensor:
         return self._text_encoder([PROMPT.format(name) for name in names])
+
+
+def box_bias(cells: int, trained_cells: int) -> Tensor:
+    """(cells², 4): the logits of a centre and a size that are added to the box head's output.
+
+    OWL-ViT starts each box at its cell's lower right corner, with the cell's size, and has learnt
+    to move it back by half a cell of the grid that it was trained on. On a coarser grid that leaves
+    boxes too large, and too far right and down. So a box starts half a trained cell past its own
+    cell's middle, with a size between those of the two cells.
+    """
+    along = ((torch.arange(cells) + 0.5) / cells + 0.5 / trained_cells).clamp_max(1)
+    centres = torch.cartesian_prod(along, along).flip(1)  # x and y, row by row
+    coarse, fine = sorted((cells, trained_cells))
+    size = (coarse / fine) ** _SMALLER_CELL_WEIGHT / coarse
+    boxes = functional.pad(centres, (0, 2), value=size)
+    return (boxes + _LOGIT_MARGIN).log() - (_LOGIT_MARGIN - boxes).log1p()

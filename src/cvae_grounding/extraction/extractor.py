@@ -16,11 +16,11 @@ from cvae_grounding.extraction.additions import Additions, join_appearance
 from cvae_grounding.extraction.decoding import noting_shots
 from cvae_grounding.extraction.detector import Detector
 from cvae_grounding.extraction.runtime import Runtime, batches
-from cvae_grounding.extraction.settings import ExtractorSettings, located
+from cvae_grounding.extraction.settings import ExtractorSettings
 from cvae_grounding.extraction.squashing import Squashed, squash
 from cvae_grounding.features.sample import Classifier, Features
 from cvae_grounding.io.media import Media, resolve
-from cvae_grounding.io.videos import Video, frame_count, middles
+from cvae_grounding.io.videos import Video, frame_times
 
 _OVERRUN = 5.0  # seconds; a copy of a video is often a little shorter than its annotations say
 _WHOLE_VIDEO = (0, 1, 0, 1)  # as a `Features.position`: segment 0 of 1, from start to end
@@ -48,16 +48,11 @@ class Extractor:
     ) -> None:
         if batch_size < 1:
             raise InputError(f"batch_size: {batch_size}. Choose 1 or more.")
-        settings = replace(
-            settings,
-            detector=located(settings.detector),
-            cnn=settings.cnn and located(settings.cnn),
-            appearance=settings.appearance and located(settings.appearance),
-        )
+        settings = settings.with_full_paths()
         self.settings, self.batch_size = settings, batch_size
         runtime = Runtime(device, settings.precision)
         self._detector = Detector(settings, runtime)
-        self._additions = Additions(settings.cnn, settings.appearance, runtime)
+        self._additions = Additions(settings, runtime)
         self.input_sizes = [(settings.size, settings.size), *self._additions.sizes]
         self.runs_in = str(runtime)
         cnn, appearance = self._additions.cnn, self._additions.appearance
@@ -106,15 +101,15 @@ class Extractor:
         self, video: Video, span: tuple[float, float], fps: float | None = None
     ) -> list[float]:
         """The seconds at which a segment's frames are taken."""
-        if not 0 <= span[0] <= span[1] <= video.duration + _OVERRUN or span[0] > video.duration:
+        if not 0 <= span[0] <= span[1] <= video.duration + _OVERRUN or span[0] >= video.duration:
             raise InputError(
                 f"{video.path}: lasts {video.duration:g} s, so it has no segment from {span[0]:g} "
                 f"to {span[1]:g} s. Check the times, and that the video is whole."
             )
         check_fps(fps)
-        count = frame_count(span, self.settings.frames, fps or self.settings.fps)
-        check_regions(count * self.settings.regions, video.path)
-        return middles(span, count)
+        times = frame_times(span, video.duration, self.settings.frames, fps or self.settings.fps)
+        check_regions(len(times) * self.settings.regions, video.path)
+        return times
 
     def frames(
         self, images: Iterable[Image.Image | Squashed], position: Sequence[float]

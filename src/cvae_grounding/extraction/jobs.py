@@ -2,116 +2,128 @@
 
 import hashlib
 import logging
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
 from cvae_grounding.core.errors import InputError, counted
 from cvae_grounding.core.layout import FeatureLayout
-from cvae_grounding.core.segments import segment_id, split_segment_id
+from cvae_grounding.core.segments import split_segment_id
 from cvae_grounding.extraction import decoding
 from cvae_grounding.extraction.additions import Additions
 from cvae_grounding.extraction.decoding import Cut, Segment, Unreadable
 from cvae_grounding.extraction.extractor import Extractor
-from cvae_grounding.extraction.output import file_stamp, file_stamps, reusable
 from cvae_grounding.extraction.settings import ExtractorSettings
 from cvae_grounding.extraction.squashing import Size, Squashed
+from cvae_grounding.features.origin import Origin
 from cvae_grounding.features.sample import Classifier, Features
-from cvae_grounding.features.store import FeatureStore, read_origin
+from cvae_grounding.features.store import FeatureStore
 from cvae_grounding.features.store_writer import StoreWriter
 from cvae_grounding.formats.own.samples import Spans
+from cvae_grounding.io.folders import path_text
+from cvae_grounding.io.stamps import stamp_of
 from cvae_grounding.io.videos import Video, middles
 
 log = logging.getLogger(__name__)
+
+
+class Plan(NamedTuple):
+    """What an extraction is to write.
+
+    Attributes:
+        files: By sample id, the picture or video.
+        origin: What the store will record of those.
+        segments: By video. One that has none here is one segment.
+        same_ranking: Whether an unfinished store's boxes must have been ranked by the same names.
+        kept: The ids to copy from `earlier`, the store that is at the output now.
+    """
+
+    files: Mapping[str, Path]
+    origin: Origin
+    segments: Mapping[str, Spans]
+    same_ranking: bool
+    earlier: FeatureStore | None
+    kept: Sequence[str]
 
 
 class Job:
     """One run that writes a store, or carries on with it.
 
     Args:
-        shard: Which share of a larger job it is, as `I/N`.
-        earlier: The store that it replaces. Extraction keeps that one's unchanged samples.
-        any_names: Keep them even if their boxes were ranked by other names.
+        overwrite: Discard any unfinished store of another job.
 
     Attributes:
         written: The samples in the store, once it is finished.
         failures: Why each file or segment was left out.
     """
 
-    def __init__(
-        self,
-        output: Path,
-        batch_size: int = 1,
-        shard: str = "",
-        earlier: FeatureStore | None = None,
-        any_names: bool = False,
-    ) -> None:
-        self._output, self._batch_size, self._shard = output, batch_size, shard
-        self._earlier, self._any_names = earlier, any_names
+    def __init__(self, output: Path, batch_size: int = 1, overwrite: bool = False) -> None:
+        self._output, self._batch_size, self._overwrite = output, batch_size, overwrite
+        self._planned_on = stamp_of(output)
         self.written = 0
         self.failures: list[str] = []
 
-    def pictures(
-        self, extractor: Extractor, files: Mapping[str, Path], classifier: Classifier
-    ) -> None:
-        with self._extracting(extractor, classifier, file_stamps(files)):
-            self._each_picture(
-                files, extractor.input_sizes, lambda images: extractor.pictures(images.values())
-            )
-
-    def videos(
-        self,
-        extractor: Extractor,
-        files: Mapping[str, Path],
-        segments: Mapping[str, Spans],
-        classifier: Classifier,
-    ) -> None:
-        """A video that is not in `segments` is one segment."""
-        counts = {name: max(segments.get(name) or [0]) + 1 for name in files}
+    def extract(self, extractor: Extractor, plan: Plan, classifier: Classifier) -> None:
+        """The samples of the plan's files, after those that it keeps of an earlier store."""
+        settings, earlier = extractor.settings, plan.earlier
+        known = _origin_of([earlier] if earlier else [])
+        ids = dict.fromkeys([*plan.kept, *plan.files])
+        stamps, files = {**known.stamps, **plan.origin.stamps}, {**known.files, **plan.origin.files}
+        origin = replace(
+            plan.origin,
+            stamps=(stamps := {name: stamps[name] for name in ids}),
+            files=(files := {name: files[name] for name in ids}),
+        )
 
         def cut(video: Video, sample_id: str) -> Cut:
             name, index = split_segment_id(sample_id)
-            span = (segments.get(name) or {0: (video.start, video.duration)})[index]
-            position = (index, counts[name], *video.fractions(span))
-            return Cut(extractor.frame_times(video, span), position, video.frame_rate)
+            spans = plan.segments.get(name) or {0: (video.start, video.duration)}
+            position = (index, max(spans) + 1, *video.fractions(spans[index]))
+            return Cut(extractor.frame_times(video, spans[index]), position, video.frame_rate)
 
-        paths, stamps = {}, {}
-        for name, stamp in file_stamps(files).items():
-            spans: Mapping[int, object] = segments.get(name) or {0: "whole"}
-            for index in sorted(spans):
-                paths[segment_id(name, index)] = files[name]
-                stamps[segment_id(name, index)] = f"{stamp} {spans[index]} of {counts[name]}"
-
-        def extract(segment: Segment) -> Features:
-            if segment.id in kept and self._earlier is not None:
-                deque(segment.frames, maxlen=0)  # they are decoded only for their timing
-                features = self._earlier.read(segment.id)
-            else:
-                features = extractor.frames(segment.frames, segment.cut.position)
+        def of_segment(segment: Segment) -> Features:
+            features = extractor.frames(segment.frames, segment.cut.position)
             return replace(features, timing=segment.timing)
 
-        with self._extracting(extractor, classifier, stamps) as kept:
-            self._each_segment(paths, cut, extractor.input_sizes, extract)
+        if not plan.same_ranking:
+            settings = replace(settings, names=ExtractorSettings.names)
+        with self._writing(extractor.layout, classifier, settings, origin, len(ids)):
+            if earlier is not None:
+                self._copy(earlier, plan.kept)
+            self._progress.reset(len(ids) - len(self._writer.ids))  # for an honest forecast
+            sizes = extractor.input_sizes
+            if settings.video:
+                self._each_segment(plan.files, cut, sizes, of_segment)
+            else:
+                self._each_picture(plan.files, sizes, lambda own: extractor.pictures(own.values()))
+            if earlier is not None and not self._overwrite:
+                # A file that has become unreadable is no reason to lose its features.
+                unread = [n for n in ids if n not in self._writer.ids and n in earlier.ids]
+                stamps |= {name: known.stamps[name] for name in unread}
+                self._copy(earlier, unread)
 
-    def copy(self, stores: Sequence[FeatureStore], classifier: Classifier | None) -> None:
+    def leave_empty(self, settings: ExtractorSettings, origin: Origin) -> None:
+        """Write a shard that has no file."""
+        layout = FeatureLayout(0, provenance=settings.provenance, extractor=settings.to_json())
+        with self._writing(layout, None, settings, origin, 0):
+            pass
+
+    def copy(
+        self, stores: Sequence[FeatureStore], classifier: Classifier | None, shard: str = ""
+    ) -> None:
         """The samples of stores that were made alike, with this classifier."""
-        sources = {sample_id: store for store in stores for sample_id in store.ids}
-        known = {name: stamp for s in stores for name, stamp in read_origin(s).stamps.items()}
-        stamps = {sample_id: known.get(sample_id, "") for sample_id in sources} if known else {}
-        layout, dtype = stores[0].layout, _dtype(stores)
+        origin = replace(_origin_of(stores), shard=shard)
+        layout, total = stores[0].layout, sum(len(store.ids) for store in stores)
         timed = all(store.timing(next(iter(store.ids))) for store in stores)
-        inputs = [(store.path.resolve(), file_stamp(store.path)) for store in stores]
-        with self._writing(layout, classifier, inputs, stamps, len(sources), dtype, "Copying"):
-            for sample_id, store in sources.items():
-                if sample_id not in self._writer.ids:
-                    features = store.read(sample_id)
-                    self._add(sample_id, features if timed else replace(features, timing=None))
+        inputs = [(store.path.resolve(), stamp_of(store.path)) for store in stores]
+        with self._writing(layout, classifier, inputs, origin, total, _dtype(stores), "Copying"):
+            for store in stores:
+                self._copy(store, store.ids, timed)
 
     def add(
         self,
@@ -134,46 +146,13 @@ class Job:
         def to_pictures(images: dict[str, Squashed]) -> list[Features]:
             return additions.to_pictures([*map(store.read, images)], [*images.values()])
 
-        # A sample whose file has changed since its regions were made gets a stamp that fits none.
-        known = read_origin(store).stamps
-        stamps = {
-            sample_id: known[sample_id] if known.get(sample_id, "").startswith(now) else f"{now}?"
-            for sample_id, now in file_stamps(files).items()
-        }
-        inputs = store.path.resolve(), file_stamp(store.path), layout, additions.names
-        with self._writing(layout, classifier, inputs, stamps, len(files), _dtype([store])):
+        origin = replace(_origin_of([store]), shard=store.origin.shard)
+        inputs = store.path.resolve(), stamp_of(store.path), layout, additions.names
+        with self._writing(layout, classifier, inputs, origin, len(files), _dtype([store])):
             if store.layout.video:
                 self._each_segment(files, cut, additions.sizes, to_segment)
             else:
                 self._each_picture(files, additions.sizes, to_pictures)
-
-    @contextmanager
-    def _extracting(
-        self, extractor: Extractor, classifier: Classifier, stamps: Mapping[str, str]
-    ) -> Iterator[set[str]]:
-        """Writing, with the ids of the earlier store's unchanged samples.
-
-        Those are already in place, except for segments whose timing that store lacks.
-        """
-        settings, earlier, kept = extractor.settings, self._earlier, []
-        if earlier is not None and reusable(earlier, settings, self._any_names):
-            before = read_origin(earlier).stamps
-            kept = [name for name, stamp in stamps.items() if before.get(name) == stamp]
-            new, gone = len(stamps.keys() - before.keys()), len(before.keys() - stamps.keys())
-            log.info(
-                f"{self._output}: {new:,} new and {len(stamps) - new - len(kept):,} changed "
-                f"samples to extract, {len(kept):,} unchanged to keep, {gone:,} gone to drop."
-            )
-        if self._any_names:
-            settings = replace(settings, names=ExtractorSettings.names)
-        with self._writing(extractor.layout, classifier, settings, stamps, len(stamps)):
-            for sample_id in kept:
-                if earlier is None or sample_id in self._writer.ids:
-                    continue
-                if not settings.video or earlier.timing(sample_id) is not None:
-                    self._add(sample_id, earlier.read(sample_id))
-            self._progress.reset(len(stamps) - len(self._writer.ids))  # for an honest forecast
-            yield set(kept)
 
     @contextmanager
     def _writing(
@@ -181,7 +160,7 @@ class Job:
         layout: FeatureLayout,
         classifier: Classifier | None,
         inputs: object,
-        stamps: Mapping[str, str],
+        origin: Origin,
         total: int,
         dtype: Literal["float16", "float32"] = "float16",
         activity: str = "Extracting",
@@ -192,9 +171,11 @@ class Job:
         """
         job = hashlib.sha256(ascii(inputs).encode()).hexdigest()
         self._writer = StoreWriter(
-            self._output, layout.provenance, dtype, layout.extractor, job, stamps, self._shard
+            self._output, layout.provenance, dtype, layout.extractor, job, origin, self._overwrite
         )
         with self._writer:
+            if stamp_of(self._output) != self._planned_on:
+                raise InputError(f"{self._output}: another command has just written it. Try again.")
             if changed := self._writer.changed:
                 log.info(f"The files of {counted(changed, 'finished sample')} have changed.")
             if done := len(self._writer.ids):
@@ -208,6 +189,12 @@ class Job:
             if classifier is not None:
                 self._writer.add_classifier(classifier)
             self.written = len(self._writer.ids)
+
+    def _copy(self, store: FeatureStore, ids: Iterable[str], timed: bool = True) -> None:
+        for sample_id in ids:
+            if sample_id not in self._writer.ids:
+                features = store.read(sample_id)
+                self._add(sample_id, features if timed else replace(features, timing=None))
 
     def _add(self, sample_id: str, features: Features) -> None:
         self._writer.add(sample_id, features)
@@ -254,6 +241,18 @@ class Job:
                     self._leave_out(Unreadable(InputError(f"{segment.id}, of {error}")))
                 else:
                     self._add(segment.id, features)
+
+
+def _origin_of(stores: Sequence[FeatureStore]) -> Origin:
+    """Of all their samples, with each file where it is now. Empty if none of them has any."""
+    if not any(store.origin.stamps for store in stores):
+        return Origin()
+    origins = {name: store.origin for store in stores for name in store.ids}
+    files = {name: origin.file(name) for name, origin in origins.items()}
+    return Origin(
+        {name: origin.stamps.get(name, "") for name, origin in origins.items()},
+        {name: path_text(file) if file else "" for name, file in files.items()},
+    )
 
 
 def _dtype(stores: Sequence[FeatureStore]) -> Literal["float16", "float32"]:

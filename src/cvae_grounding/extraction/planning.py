@@ -6,14 +6,16 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from tqdm import tqdm
+
 from cvae_grounding.core.errors import InputError, counted, listed
 from cvae_grounding.core.segments import is_segment_id, segment_id, video_of
 from cvae_grounding.extraction.additions import Additions
 from cvae_grounding.extraction.annotations import Annotations
 from cvae_grounding.extraction.detector import Detector
+from cvae_grounding.extraction.earlier import earlier_store, samples_to_keep, would_lose
 from cvae_grounding.extraction.extractor import Extractor
-from cvae_grounding.extraction.jobs import Job
-from cvae_grounding.extraction.output import replaceable
+from cvae_grounding.extraction.jobs import Job, Plan
 from cvae_grounding.extraction.runtime import Runtime
 from cvae_grounding.extraction.settings import (
     ExtractorSettings,
@@ -21,13 +23,21 @@ from cvae_grounding.extraction.settings import (
     located,
     with_cnn,
 )
-from cvae_grounding.extraction.shards import Shard, join_classifiers, require_joinable
-from cvae_grounding.features.store import FeatureStore, read_origin
+from cvae_grounding.extraction.shards import (
+    Shard,
+    conflicts_between,
+    join_classifiers,
+    require_joinable,
+)
+from cvae_grounding.features.origin import Origin, Span, sample_stamp
+from cvae_grounding.features.store import FeatureStore
+from cvae_grounding.formats.own.agreement import require_same_files
 from cvae_grounding.formats.own.ids import IdMatcher
 from cvae_grounding.formats.own.layouts.folder import SIDECAR_SUFFIXES
-from cvae_grounding.formats.own.samples import ACTIVITYNET_PREFIX
-from cvae_grounding.io.folders import Listing, find_files
+from cvae_grounding.formats.own.samples import ACTIVITYNET_PREFIX, Spans
+from cvae_grounding.io.folders import Listing, find_files, path_text
 from cvae_grounding.io.pictures import PICTURE_SUFFIXES
+from cvae_grounding.io.stamps import stamp_of
 from cvae_grounding.io.videos import VIDEO_SUFFIXES, FrameRule
 from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 
@@ -43,40 +53,67 @@ def extract(
     device: str | None,
     batch_size: int | None,
     shard: Shard | None = None,
+    overwrite: bool = False,
 ) -> Job:
     """Run the detector on the pictures in `source`, or on its videos."""
-    earlier = replaceable(output, shard)
+    batch_size = batch_size or Runtime(device, "fp32").batch_size
+    job, earlier = Job(output, batch_size, overwrite), earlier_store(output)
     files, video = _media(
         source, bool(annotations.segments or frames or settings.fps), [*annotations.paths, output]
     )
-    ids, spans, rule = set(files), {}, settings.frames
-    if (segments := annotations.read_segments(files, source)) is not None:
+    named, spans, rule = dict(files), {}, settings.frames
+    if video and (segments := annotations.read_segments(files, source)) is not None:
         spans, rule = segments.spans, segments.source.reading.frames
         files = {name: files[found] for name, found in segments.videos.items()}
         # The captions are matched as `fit` will match them: to the ids that the store will have.
-        ids -= set(segments.videos.values())
-        ids |= {segment_id(name, index) for name in files for index in spans[name] or [0]}
-    classes = annotations.read_classes(ids, video) or EVERYDAY_NOUNS
+        used = set(segments.videos.values())
+        named = {name: path for name, path in named.items() if name not in used}
+        named |= {segment_id(n, index): files[n] for n in files for index in spans[n] or [0]}
+    classes = annotations.read_classes(named, video, named.get) or EVERYDAY_NOUNS
     settings = replace(
-        settings,
+        settings.with_full_paths(),
         names=tuple(dict.fromkeys([*classes, *settings.names])),
         video=video,
         frames=frames or rule,
     )
-    batch_size = batch_size or Runtime(device, "fp32").batch_size
-    job = Job(output, batch_size, str(shard or ""), earlier, annotations.captions is not None)
     if shard is not None:  # only now, so that all shards have the same classes
         files, total = {name: path for name, path in files.items() if shard.holds(name)}, len(files)
         log.info(f"Shard {shard} has {len(files):,} of the {counted(total, 'file')}.")
-        if not files:
-            return job
+    files, origin = _samples(files, spans if video else None, str(shard or ""))
+    same_ranking = annotations.classes is not None
+    kept = samples_to_keep(earlier, origin, settings, same_ranking, overwrite) if earlier else []
+    if not files and not kept:
+        job.leave_empty(settings, origin)
+        return job
     extractor = Extractor(settings, device, batch_size)
     log.info(f"Computing in {extractor.runs_in}.")
-    if video:
-        job.videos(extractor, files, spans, extractor.classifier(classes))
-    else:
-        job.pictures(extractor, files, extractor.classifier(classes))
+    if earlier and not overwrite and (before := earlier.classifier()):
+        classes = tuple(dict.fromkeys([*classes, *before.names]))
+    plan = Plan(
+        files, origin, spans, same_ranking, earlier if kept or not overwrite else None, kept
+    )
+    job.extract(extractor, plan, extractor.classifier(classes))
     return job
+
+
+def _samples(
+    files: Mapping[str, Path], segments: Mapping[str, Spans] | None, shard: str
+) -> tuple[dict[str, Path], Origin]:
+    """By sample id, its file; and what the store records of them. Pictures have no `segments`."""
+    paths: dict[str, Path] = {}
+    stamps: dict[str, str] = {}
+    for name, path in tqdm(files.items(), "Reading files", unit="", leave=False, disable=None):
+        stamp = stamp_of(path)
+        if segments is None:
+            own = {name: sample_stamp(stamp)}
+        else:
+            spans: Mapping[int, Span | None] = segments.get(name) or {0: None}
+            count = max(spans) + 1
+            own = {segment_id(name, n): sample_stamp(stamp, spans[n], count) for n in sorted(spans)}
+        stamps |= own
+        paths |= dict.fromkeys(own, path)
+    places = {name: path_text(path.parent.resolve() / path.name) for name, path in paths.items()}
+    return paths, Origin(stamps, places, shard)
 
 
 def amend(
@@ -89,16 +126,15 @@ def amend(
     precision: Precision,
     device: str | None,
     batch_size: int | None,
+    overwrite: bool = False,
 ) -> Job:
     """Copy a store, with a classifier for other classes, or with features from further models."""
-    replaceable(output)
     store, runtime = FeatureStore(regions_from), Runtime(device, precision)
-    layout, job = (
-        store.layout,
-        Job(output, batch_size or runtime.batch_size, read_origin(store).shard),
-    )
+    layout, job = store.layout, Job(output, batch_size or runtime.batch_size, overwrite)
+    if (earlier := earlier_store(output)) and not (overwrite or output.samefile(store.path)):
+        raise would_lose(earlier, "is another store")
     settings = ExtractorSettings.from_json(layout.extractor) if layout.extractor else None
-    classes = annotations.read_classes(store.ids, layout.video)
+    classes = annotations.read_classes(store.ids, layout.video, store.origin.file)
     if classes is None:
         classifier = store.classifier()
     elif settings is not None:
@@ -109,11 +145,12 @@ def amend(
             "other classes. Leave out --classes and --captions."
         )
     if source is None or not (cnn or appearance):
-        job.copy([store], classifier)
+        job.copy([store], classifier, store.origin.shard)
         return job
     if output.exists() and output.samefile(store.path):
         raise InputError(f"{output}: would lose any sample whose file is unreadable. Name another.")
     files = _files_of(store, source)
+    require_same_files(store, files)
     cnn, appearance = cnn and located(cnn), appearance and located(appearance)
     if cnn:
         layout = replace(layout, provenance=with_cnn(layout.provenance, cnn))
@@ -122,21 +159,30 @@ def amend(
             settings, cnn=cnn or settings.cnn, appearance=appearance or settings.appearance
         )
         layout = replace(layout, extractor=added.to_json())
-    job.add(store, Additions(cnn, appearance, runtime), files, layout, classifier)
+    job.add(
+        store,
+        Additions(ExtractorSettings(cnn=cnn, appearance=appearance), runtime),
+        files,
+        layout,
+        classifier,
+    )
     return job
 
 
-def join(parts: Sequence[Path], output: Path) -> Job:
+def join(parts: Sequence[Path], output: Path, overwrite: bool = False) -> Job:
     """Write the samples of all `parts` to one store."""
-    stores, earlier = [FeatureStore(path) for path in parts], replaceable(output)
-    require_joinable(stores)
-    joined = {sample_id for store in stores for sample_id in store.ids}
-    if earlier is not None and (lost := [name for name in earlier.ids if name not in joined]):
-        raise InputError(
-            f"{output}: has {counted(len(lost), 'sample')} that no part has ({listed(lost)}). Name "
-            "it among the parts too, or name another --output."
-        )
-    job = Job(output)
+    job, earlier = Job(output, overwrite=overwrite), earlier_store(output)
+    require_joinable(stores := [FeatureStore(path) for path in parts])
+    if not (stores := [store for store in stores if store.ids]):
+        raise InputError(f"{parts[0]}: has no samples, and nor has any other part. Check them.")
+    if earlier is not None and not overwrite:
+        joined = {name: store.origin.stamps.get(name) for store in stores for name in store.ids}
+        stamps = earlier.origin.stamps
+        if lost := [name for name in earlier.ids if joined.get(name, "") != stamps.get(name)]:
+            what = counted(len(lost), "sample")
+            raise would_lose(earlier, f"has {what} that no part has ({listed(lost)})")
+        if conflicts := conflicts_between(earlier, stores[0]):
+            raise would_lose(earlier, f"was made with {conflicts}")
     job.copy(stores, join_classifiers(stores))
     return job
 

@@ -7,11 +7,12 @@ from typing import Any
 import torch
 
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.extraction.settings import ExtractorSettings
 from cvae_grounding.io.extra import needing_extra
 
 
 @contextmanager
-def loading(name: str, wanted: str, *model_types: str) -> Iterator[None]:
+def loading(name: str, revision: str | None, wanted: str, *model_types: str) -> Iterator[None]:
     """Refuse a model of another type, and turn a failure to load it into one line.
 
     Args:
@@ -24,7 +25,8 @@ def loading(name: str, wanted: str, *model_types: str) -> Iterator[None]:
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()  # or it lists every weight of a text model that is left out
     try:
-        if (kind := PreTrainedConfig.get_config_dict(name)[0].get("model_type")) not in model_types:
+        config, _ = PreTrainedConfig.get_config_dict(name, revision=revision)
+        if (kind := config.get("model_type")) not in model_types:
             raise ValueError(f"it is a {kind} model" if kind else "it has no config.json")
         yield
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
@@ -37,17 +39,21 @@ def loading(name: str, wanted: str, *model_types: str) -> Iterator[None]:
         logging.set_verbosity(verbosity)
 
 
-def read_weights(kind: Any, name: str) -> Any:
+def read_weights(kind: Any, name: str, revision: str | None) -> Any:
     """The model in float32. Left to itself, transformers would make up any weight that it lacks."""
-    model, report = kind.from_pretrained(name, dtype=torch.float32, output_loading_info=True)
+    model, report = kind.from_pretrained(
+        name, revision=revision, dtype=torch.float32, output_loading_info=True
+    )
     if missing := sorted(report["missing_keys"]):
         raise ValueError(f"it lacks weights such as {missing[0]}")
     return model.eval()
 
 
-def load_detector(name: str) -> tuple[Any, Any]:
+def load_detector(settings: ExtractorSettings) -> tuple[Any, Any]:
     """An OWL-ViT and its tokenizer."""
     with needing_extra():
         from transformers import AutoTokenizer, OwlViTForObjectDetection
-    with loading(name, "an OWL-ViT detector", "owlvit"):
-        return read_weights(OwlViTForObjectDetection, name), AutoTokenizer.from_pretrained(name)
+    name, revision = settings.detector, settings.revisions.get(settings.detector)
+    with loading(name, revision, "an OWL-ViT detector", "owlvit"):
+        model = read_weights(OwlViTForObjectDetection, name, revision)
+        return model, AutoTokenizer.from_pretrained(name, revision=revision)

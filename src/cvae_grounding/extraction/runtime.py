@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.processor import cpu_has
 from cvae_grounding.extraction.settings import Precision
 from cvae_grounding.extraction.squashing import Size, Squashed
 
@@ -87,7 +88,7 @@ def _has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     # Every CPU with AMX has these instructions too.
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and cpu_has("avx512_bf16")
 
 
 def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:

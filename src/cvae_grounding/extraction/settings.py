@@ -1,9 +1,10 @@
 """All that determines an extractor's features."""
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Literal, Self, get_args
+from typing import Any, Literal, Self, get_args
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.limits import check_fps, check_regions
@@ -11,13 +12,20 @@ from cvae_grounding.io.videos import FrameRule
 from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 
 # Raise this if the same settings ever come to give other features.
-_VERSION = 1
+_VERSION = 2
 _LARGEST_SIZE = 2048
 _BEFORE_CNN = "; grid and global features from "  # in a provenance
 
 Precision = Literal["auto", "fp32", "bf16", "int8"]
+BoxBias = Literal["corrected", "plain"]
 
+DEFAULT_DETECTOR = "google/owlvit-base-patch32"
 DEFAULT_APPEARANCE = "google/siglip-base-patch16-224"
+_TRAINED_SIZE = 768  # of the default detector
+_PINNED = {
+    DEFAULT_DETECTOR: "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
+    DEFAULT_APPEARANCE: "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,18 +44,24 @@ class ExtractorSettings:
             device has.
         appearance: A SigLIP model, by name or folder, that says what each region looks like.
         fps: The frames to take of each second of video, in place of the rule `frames`.
+        box_bias: `corrected` keeps boxes tight at other sizes than the detector was trained at.
+            `plain` leaves them as transformers gives them.
+        revisions: By a model's name, the commit to take from the hub. The default models are
+            pinned.
     """
 
-    detector: str = "google/owlvit-base-patch32"
-    size: int = 512
+    detector: str = DEFAULT_DETECTOR
+    size: int = _TRAINED_SIZE
     regions: int = 32
     names: tuple[str, ...] = EVERYDAY_NOUNS
     cnn: str | None = None
     video: bool = False
-    frames: FrameRule = "activitynet"
+    frames: FrameRule = "auto"
     precision: Precision = "auto"
     appearance: str | None = None
     fps: float | None = None
+    box_bias: BoxBias = "corrected"
+    revisions: Mapping[str, str] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
         if isinstance(self.names, str):
@@ -59,9 +73,12 @@ class ExtractorSettings:
             raise InputError("regions, names: at least one of each is needed.")
         check_regions(self.regions, "regions")
         check_fps(self.fps)
-        for name, choices in (("frames", get_args(FrameRule)), ("precision", get_args(Precision))):
+        for name, kind in (("frames", FrameRule), ("precision", Precision), ("box_bias", BoxBias)):
+            choices = get_args(kind)
             if getattr(self, name) not in choices:
                 raise InputError(f"{name}: {getattr(self, name)!r} is not one of {choices}.")
+        known, used = _PINNED | dict(self.revisions), (self.detector, self.appearance)
+        object.__setattr__(self, "revisions", {n: known[n] for n in known if n in used})
 
     @property
     def provenance(self) -> str:
@@ -70,17 +87,50 @@ class ExtractorSettings:
         Ranking and precision need not, and appearance only for a model that reads it.
         """
         detector = f"{short_name(self.detector)}, {self.size} px, class embeddings"
+        if self._corrects_boxes:
+            detector += ", corrected boxes"
         return with_cnn(detector, self.cnn) if self.cnn else detector
 
-    def differences(self, other: Self) -> list[str]:
-        """The names of the settings in which the two differ."""
-        return [name for name, value in vars(self).items() if value != getattr(other, name)]
+    @property
+    def _corrects_boxes(self) -> bool:
+        """At the size that the detector was trained at, there is nothing to correct."""
+        is_default = Path(self.detector).name == Path(DEFAULT_DETECTOR).name
+        return self.box_bias == "corrected" and not (is_default and self.size == _TRAINED_SIZE)
+
+    def with_full_paths(self) -> Self:
+        return self._with_models(located)
+
+    def conflicts(self, other: Self) -> list[str]:
+        """What keeps the two from sharing a store, each as in `--size 512, not 768`.
+
+        Ranking, precision and the places of the models' folders may differ.
+        """
+        ours, theirs = self._decisive(), other._decisive()
+        return [
+            f"{name} {value}, not {theirs[name]}"
+            for name, value in ours.items()
+            if value != theirs[name]
+        ]
+
+    def _decisive(self) -> dict[str, Any]:
+        values = asdict(self._with_models(short_name))
+        values["box_bias"] = "corrected" if self._corrects_boxes else "plain"
+        if not self.video or self.fps:  # the rule is then unused
+            values["frames"] = None
+        for name in ("names", "precision"):
+            del values[name]
+        return {n if n in ("video", "revisions") else f"--{n}": v for n, v in values.items()}
+
+    def _with_models(self, rename: Callable[[str], str]) -> Self:
+        return replace(
+            self,
+            detector=rename(self.detector),
+            cnn=self.cnn and rename(self.cnn),
+            appearance=self.appearance and rename(self.appearance),
+        )
 
     def to_json(self) -> str:
-        values = {"version": _VERSION, **asdict(self)}
-        if self.fps is None:  # so that shards made with and without this setting can be joined
-            del values["fps"]
-        return json.dumps(values)
+        return json.dumps({"version": _VERSION, **asdict(self)})
 
     @classmethod
     def from_json(cls, text: str) -> Self:
@@ -91,7 +141,9 @@ class ExtractorSettings:
             )
         try:
             values = json.loads(text)
-            if (version := values.pop("version")) != _VERSION:
+            if (version := values.pop("version")) == 1:
+                values["box_bias"] = "plain"
+            elif version != _VERSION:
                 raise ValueError(f"version {version}, but this release reads version {_VERSION}")
             return cls(**values)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
@@ -121,7 +173,11 @@ def appearance_model(extractor: str) -> str | None:
 
 def with_cnn(provenance: str, cnn: str) -> str:
     """A provenance that names `cnn`, in place of any earlier one."""
-    return provenance.partition(_BEFORE_CNN)[0] + _BEFORE_CNN + short_name(cnn)
+    return without_cnn(provenance) + _BEFORE_CNN + short_name(cnn)
+
+
+def without_cnn(provenance: str) -> str:
+    return provenance.partition(_BEFORE_CNN)[0]
 
 
 def names_cnn(provenance: str) -> bool:

@@ -1,20 +1,16 @@
 """Splitting a collection over processes or machines, and joining their stores."""
 
-import logging
 import re
 import zlib
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from cvae_grounding.core.errors import InputError, listed
-from cvae_grounding.extraction.settings import ExtractorSettings, short_name
+from cvae_grounding.extraction.settings import ExtractorSettings
 from cvae_grounding.features.sample import Classifier
-from cvae_grounding.features.store import FeatureStore, read_origin
-
-log = logging.getLogger(__name__)
+from cvae_grounding.features.store import FeatureStore
 
 
 class Shard(NamedTuple):
@@ -41,7 +37,7 @@ class Shard(NamedTuple):
 
 
 def require_joinable(parts: Sequence[FeatureStore]) -> None:
-    """Refuse stores that were made differently or that overlap, and warn of missing shards."""
+    """Refuse stores that were made differently, that overlap, or among which a shard is missing."""
     holders: dict[str, FeatureStore] = {}
     for part in parts:
         if not part.layout.extractor:
@@ -49,9 +45,9 @@ def require_joinable(parts: Sequence[FeatureStore]) -> None:
                 f"{part.path}: was not made by `cvae-ground extract`, so it cannot be told whether "
                 "its features are like the others. Leave it out."
             )
-        if differences := _comparable(part).differences(_comparable(parts[0])):
+        if conflicts := conflicts_between(part, parts[0]):
             raise InputError(
-                f"{part.path}: differs from {parts[0].path} in {listed(differences)}. Extract all "
+                f"{part.path}: was made with {conflicts}, unlike {parts[0].path}. Extract all "
                 "parts with the same options."
             )
         if twice := next((name for name in part.ids if name in holders), None):
@@ -60,11 +56,12 @@ def require_joinable(parts: Sequence[FeatureStore]) -> None:
                 "part once, and give all shards the same N."
             )
         holders |= dict.fromkeys(part.ids, part)
-    shards = {Shard.parse(shard) for part in parts if (shard := read_origin(part).shard)}
+    shards = {Shard.parse(shard) for part in parts if (shard := part.origin.shard)}
     for total in {shard.total for shard in shards}:
         if missing := [str(Shard(n, total)) for n in range(total) if (n, total) not in shards]:
-            log.warning(
-                f"No part is shard {listed(missing)}. Its files, if it has any, are missing."
+            raise InputError(
+                f"{parts[0].path}: no part is shard {listed(missing)}, whose files would be "
+                "missing. Extract every shard, and name them all."
             )
 
 
@@ -80,14 +77,7 @@ def join_classifiers(parts: Sequence[FeatureStore]) -> Classifier | None:
     return Classifier(tuple(rows), np.stack(weights), np.stack(biases))
 
 
-def _comparable(store: FeatureStore) -> ExtractorSettings:
-    """Its settings, without those in which the machines of a cluster may differ."""
-    settings, default = ExtractorSettings.from_json(store.layout.extractor), ExtractorSettings()
-    return replace(
-        settings,
-        detector=short_name(settings.detector),
-        cnn=settings.cnn and short_name(settings.cnn),
-        appearance=settings.appearance and short_name(settings.appearance),
-        names=default.names,
-        precision=default.precision,
-    )
+def conflicts_between(store: FeatureStore, other: FeatureStore) -> str:
+    """The settings that keep their samples from sharing a store. Empty if there are none."""
+    ours, theirs = (ExtractorSettings.from_json(own.layout.extractor) for own in (store, other))
+    return "; ".join(ours.conflicts(theirs))

@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from cvae_grounding.extraction.pretrained import load_detector
 from cvae_grounding.extraction.runtime import batches
+from cvae_grounding.extraction.settings import ExtractorSettings
 
 PROMPT = "a photo of a {}"
 """The text that stands for a class."""
@@ -29,13 +30,15 @@ class TextEncoder:
         self._rows: dict[str, Tensor] = {}
 
     @classmethod
-    def load(cls, detector: str) -> Self:
-        """On the CPU, from an OWL-ViT's name on the Hugging Face hub or its folder."""
-        return cls(*load_detector(detector))
+    def load(cls, settings: ExtractorSettings) -> Self:
+        """That of the settings' detector, on the CPU."""
+        return cls(*load_detector(settings))
 
     @torch.no_grad()
     def __call__(self, texts: Sequence[str]) -> Tensor:
         """(len(texts), D) rows `[t, 1]`, where t is a unit vector."""
+        if not texts:
+            return self._projection.weight.new_zeros(0, self._projection.out_features + 1)
         if len(self._rows) > _MOST_KEPT:
             self._rows.clear()
         if new := sorted(set(texts) - self._rows.keys()):

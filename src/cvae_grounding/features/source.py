@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.core.timing import Timing
+from cvae_grounding.features.origin import Origin
 from cvae_grounding.features.sample import Classifier, Features
 
 _BYTES_CHECKED_EARLY = 2**30
@@ -38,6 +39,11 @@ class FeatureSource(ABC):
     @abstractmethod
     def classifier(self) -> Classifier | None:
         """The detector's classifier, over the detector's own classes."""
+
+    @property
+    def origin(self) -> Origin:
+        """The files that the samples came from, as far as that is known."""
+        return Origin()
 
     def timing(self, sample_id: str) -> Timing | None:
         """When a segment's frames are shown, if that is known."""

@@ -3,8 +3,9 @@
 import os
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import h5py
 import numpy as np
@@ -13,6 +14,7 @@ from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.core.limits import check_regions
 from cvae_grounding.core.timing import Timing
+from cvae_grounding.features.origin import Origin
 from cvae_grounding.features.sample import Classifier, Features, require_finite
 from cvae_grounding.features.source import FeatureSource
 from cvae_grounding.io.files import require_file
@@ -36,6 +38,7 @@ _OPTIONAL = {
     "appearance": "NMA",
     "global_appearance": "NA",
     "stamps": "N",
+    "files": "N",
     "appearance_scale": "A",
     "global_appearance_scale": "A",
     "regions_scale": "D",
@@ -154,6 +157,17 @@ class FeatureStore(FeatureSource):
             raise self._malformed(f"the `seconds` of {sample_id!r} must rise, one for each frame")
         return Timing(seconds, shots, float(self._held["frame_rates"][row]))
 
+    @cached_property
+    def origin(self) -> Origin:
+        with self._reading(), h5py.File(self.path) as file:
+            stamps, files = (
+                dict(zip(self.ids, _strings(file[name]), strict=True)) if name in file else {}
+                for name in ("stamps", "files")
+            )
+            now = str(self.path.parent.resolve())
+            folders = _text(file.attrs.get("folder", now)), now
+            return Origin(stamps, files, _text(file.attrs.get("shard", "")), folders)
+
     def has_regions(self, sample_id: str) -> bool:
         return sample_id in self._rows and bool(self._held["counts"][self._rows[sample_id]])
 
@@ -251,19 +265,6 @@ class FeatureStore(FeatureSource):
         check_regions(int(self._held["counts"].max(initial=0)), self.path)
 
 
-class Origin(NamedTuple):
-    """What `extract` notes in a store for its own later runs. `StoreWriter` explains both parts."""
-
-    stamps: dict[str, str]
-    shard: str
-
-
-def read_origin(store: FeatureStore) -> Origin:
-    with store._reading(), h5py.File(store.path) as file:
-        stamps = zip(store.ids, _strings(file["stamps"]), strict=True) if "stamps" in file else ()
-        return Origin(dict(stamps), _text(file.attrs.get("shard", "")))
-
-
 def _is_needed(name: str, file: h5py.File) -> bool:
     if name.endswith("_scale"):
         scaled = file.get(name.removesuffix("_scale"))
@@ -277,7 +278,7 @@ def _is_needed(name: str, file: h5py.File) -> bool:
 def _has_right_type(name: str, dtype: np.dtype) -> bool:
     if name in _FEATURES:
         return dtype.kind == "f" or dtype == np.int8
-    return dtype.kind in ("OSiu" if name.endswith(("ids", "names", "stamps")) else "fiu")
+    return dtype.kind in ("OSiu" if name.endswith(("ids", "names", "stamps", "files")) else "fiu")
 
 
 def _text(value: object) -> str:

@@ -1,7 +1,7 @@
 """Writing a feature store, a sample at a time."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +13,7 @@ import numpy as np
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.features.journal import JournaledFile
+from cvae_grounding.features.origin import Origin
 from cvae_grounding.features.sample import (
     Classifier,
     Features,
@@ -20,10 +21,20 @@ from cvae_grounding.features.sample import (
     require_whole_appearance,
 )
 from cvae_grounding.features.store import FORMAT, VERSION
+from cvae_grounding.io.folders import path_text
 from cvae_grounding.io.signals import uninterrupted
 
 _COMMIT_EVERY = 32
 _CHUNK_BYTES = 2**18
+# A shard that got no file is written all the same, so that `join` knows that it is not missing.
+_WITHOUT_SAMPLES = {
+    "ids": (0,),
+    "sizes": (0, 2),
+    "counts": (0,),
+    "boxes": (0, 0, 4),
+    "regions": (0, 0, 0),
+}
+_TEXTS = ("ids", "stamps", "files")
 _RAGGED = ("boxes", "regions", "scores", "frames", "grid", "appearance", "seconds", "shots")
 
 
@@ -41,10 +52,10 @@ class StoreWriter:
         extractor: The settings with which `cvae-ground predict` can extract more such features.
         job: Whatever else, such as the source folder, must be the same for a partial file to be
             continued.
-        stamps: By id, a text that changes when the sample's file does. A partial file forgets the
-            samples whose stamps have changed, and is continued even if `extractor` differs, so
-            `job` must hold whatever matters of that.
-        shard: Which share of a larger job this store is, as `I/N`.
+        origin: The files of the samples to come, and the shard that the store is. A partial file
+            forgets the samples whose files have changed, and is continued even if `extractor`
+            differs, so `job` must hold whatever matters of that.
+        overwrite: Discard a partial file of another job. Otherwise that is an error.
     """
 
     def __init__(
@@ -54,22 +65,22 @@ class StoreWriter:
         dtype: Literal["float16", "float32"] = "float16",
         extractor: str = "",
         job: str = "",
-        stamps: Mapping[str, str] | None = None,
-        shard: str = "",
+        origin: Origin | None = None,
+        overwrite: bool = True,
     ) -> None:
         self.path = Path(path)
         self.ids: set[str] = set()
         self.changed = 0
         self._partial = self.path.with_name(self.path.name + ".partial")
         self._dtype = np.dtype(dtype)
+        self._origin, self._overwrite = origin or Origin(), overwrite
         self._attributes = {
             "format": FORMAT,
             "version": VERSION,
             "provenance": provenance,
             "extractor": extractor,
-            "job": f"{dtype} {job}" + (" stamped" if stamps else ""),
-        } | ({"shard": shard} if shard else {})
-        self._stamps = stamps or {}
+            "job": f"{dtype} {job}",
+        } | ({"shard": self._origin.shard} if self._origin.shard else {})
         self._datasets: dict[str, h5py.Dataset] = {}
         self._whole = True
 
@@ -156,7 +167,8 @@ class StoreWriter:
             "frame_rates": (frame_rate, np.float64),
             "appearance": (stored.appearance, self._dtype),
             "global_appearance": (stored.global_appearance, self._dtype),
-            "stamps": (self._stamps.get(sample_id), h5py.string_dtype()),
+            "stamps": (self._origin.stamps.get(sample_id), h5py.string_dtype()),
+            "files": (self._origin.files.get(sample_id), h5py.string_dtype()),
         }
         return {
             name: np.asarray(value, dtype)
@@ -174,7 +186,7 @@ class StoreWriter:
         else:
             chunks = (1 if name.startswith("global") else 256, *value.shape)
             shape, limit = (0, *value.shape), (None, *value.shape)
-        dtype = h5py.string_dtype() if name in ("ids", "stamps") else value.dtype
+        dtype = h5py.string_dtype() if name in _TEXTS else value.dtype
         return self._file.create_dataset(name, shape, dtype, maxshape=limit, chunks=chunks)
 
     def _check_parts(self, sample_id: str, values: dict[str, np.ndarray]) -> None:
@@ -206,10 +218,17 @@ class StoreWriter:
         """The last row moves into the place of each one that is dropped."""
         if "stamps" not in self._datasets:
             return
-        ids, stamps = (self._datasets[name].asstr()[()] for name in ("ids", "stamps"))
+        ids, stamps, files = (self._datasets[name].asstr()[()] for name in _TEXTS)
+        wanted = self._origin
+        for name, file in zip(ids, files, strict=True):
+            if file and wanted.files.get(name) != file and Path(file).exists():
+                self._require_overwrite()
         with self._writing():
             for row in reversed(range(len(ids))):
-                if self._stamps.get(ids[row]) != stamps[row]:
+                if (stamps[row], files[row]) != (
+                    wanted.stamps.get(ids[row]),
+                    wanted.files.get(ids[row]),
+                ):
                     self.ids.remove(ids[row])
                     self.changed += 1
                     for dataset in self._datasets.values():
@@ -243,8 +262,14 @@ class StoreWriter:
     def _finish(self) -> None:
         with self._writing():
             del self._file.attrs["job"]
+            if self._origin.files:
+                self._file.attrs["folder"] = path_text(self.path.parent.resolve())
+            if not self.ids and self._origin.shard and not self._origin.stamps:
+                for name, shape in _WITHOUT_SAMPLES.items():
+                    self._file.create_dataset(name, shape, np.float32 if name != "ids" else "S1")
+            is_empty = "ids" not in self._file or (bool(self._datasets) and not self.ids)
             self._file.close()
-            if not self.ids:
+            if is_empty:
                 self._disk.clear()
                 self._partial.unlink()
                 raise InputError(f"{self.path}: there was no sample to write. Check the source.")
@@ -276,14 +301,24 @@ class StoreWriter:
                 "delete it, or name another store."
             )
         file = h5py.File(self._disk, "r+", rdcc_nbytes=0)
-        renewed = {"extractor": self._attributes["extractor"]} if self._stamps else {}
+        renewed = {"extractor": self._attributes["extractor"]} if self._origin.stamps else {}
         if "ids" not in file or dict(file.attrs) | renewed != self._attributes:
+            has_samples = "ids" in file and len(file["ids"])
             file.close()
+            if has_samples:
+                self._require_overwrite()
             return None
         file.attrs.update(renewed)
         self.ids = set(file["ids"].asstr()[()])
         self._datasets = {n: item for n, item in file.items() if isinstance(item, h5py.Dataset)}
         return file
+
+    def _require_overwrite(self) -> None:
+        if not self._overwrite:
+            raise InputError(
+                f"{self._partial}: holds the unfinished work of a command with other files or "
+                "options. Run that command again to finish it, or delete this file."
+            )
 
     def _start(self) -> h5py.File:
         self._disk.clear()

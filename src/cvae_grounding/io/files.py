@@ -1,5 +1,6 @@
 """Reading with clear errors, and writing without leaving half a file."""
 
+import codecs
 import json
 import os
 from collections.abc import Callable, Iterator
@@ -7,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 import yaml
 
 from cvae_grounding.core.errors import InputError
@@ -17,11 +17,8 @@ from cvae_grounding.core.limits import (
     MAX_CONFIG_VALUES,
     MAX_TEXT_BYTES,
 )
+from cvae_grounding.io.code_pages import western_text
 
-_ENCODINGS = {"utf_8": "UTF-8", "utf_16": "UTF-16", "cp1252": "Windows-1252"}  # by preference
-# How garbled a text may look to charset-normalizer. Its default of 0.2 refuses short files with
-# many accents, and from 2 on it takes most Cyrillic code pages for Windows-1252.
-_MOST_GARBLED = 1.5
 _FORMULA_STARTS = tuple("=+-@\t\r")
 
 
@@ -49,14 +46,14 @@ def read_text_and_encoding(path: Path, limit: int = MAX_TEXT_BYTES) -> tuple[str
         data = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Check the file's permissions.") from None
-    matches = charset_normalizer.from_bytes(
-        data, threshold=_MOST_GARBLED, cp_isolation=[*_ENCODINGS], preemptive_behaviour=False
-    )
-    # Not `best()`, which takes a short UTF-8 file with a "€5" in it for Windows-1252.
-    match = min(matches, key=lambda match: [*_ENCODINGS].index(match.encoding), default=None)
-    if match is None or "\0" in (text := str(match)):
+    encoding = "UTF-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "UTF-8"
+    try:
+        text = data.decode(encoding).removeprefix("\ufeff")
+    except UnicodeDecodeError:
+        text, encoding = western_text(data, path), "Windows-1252"
+    if "\0" in text:
         raise InputError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
-    return text.replace("\r\n", "\n").replace("\r", "\n"), _ENCODINGS[match.encoding]
+    return text.replace("\r\n", "\n").replace("\r", "\n"), encoding
 
 
 def read_lines(path: Path) -> list[str]:

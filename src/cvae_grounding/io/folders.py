@@ -35,7 +35,7 @@ class Listing:
         stems = [path.with_suffix("") for path in found]
         uses = Counter(stems)
         return {
-            _text(path if uses[stem] > 1 else stem): self._folder / path
+            path_text(path if uses[stem] > 1 else stem): self._folder / path
             for path, stem in zip(found, stems, strict=True)
         }
 
@@ -52,8 +52,8 @@ class Listing:
         others.sort(key=lambda path: (kinds[path.suffix.lower()], path))
         hidden = sorted(path for path in self._hidden if path.suffix.lower() in suffixes)
         for noun, cause, names in (
-            ("file", " of another kind", [*map(_text, others)]),
-            ("hidden file", "", [*map(_text, hidden)]),
+            ("file", " of another kind", [*map(path_text, others)]),
+            ("hidden file", "", [*map(path_text, hidden)]),
             ("folder", "", self._unlisted),
         ):
             if names:
@@ -62,7 +62,7 @@ class Listing:
 
     def _walk(self) -> None:
         def pass_over(folder: str | Path, cause: str | None) -> None:
-            self._unlisted.append(f"{_text(Path(folder).relative_to(self._folder))} ({cause})")
+            self._unlisted.append(f"{path_text(Path(folder).relative_to(self._folder))} ({cause})")
 
         seen = set()
         for parent, folders, names in os.walk(
@@ -86,6 +86,6 @@ def find_files(source: Path, suffixes: Collection[str]) -> dict[str, Path]:
     return Listing(source).find(suffixes)
 
 
-def _text(path: Path) -> str:
-    """Ids are UTF-8, which a file's name need not be."""
+def path_text(path: Path) -> str:
+    """Ids and stored paths are UTF-8, which a file's name need not be."""
     return os.fsencode(path.as_posix()).decode(errors="backslashreplace")

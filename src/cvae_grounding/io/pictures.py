@@ -84,6 +84,18 @@ def open_unturned(path: Path) -> Unturned:
         return _unturned(file)
 
 
+def plain_size(path: Path) -> tuple[int, int] | None:
+    """The size of a JPEG or PNG in which any program sees what `open_picture` does. Else None."""
+    with _opened(path) as file:
+        try:
+            file.load()
+        except OSError:
+            return None
+        is_plain = file.format in ("JPEG", "MPO", "PNG") and file.mode in ("RGB", "L")
+        is_plain = is_plain and not file.has_transparency_data and _unturned(file).turn is None
+        return file.size if is_plain else None
+
+
 def save_picture(picture: Image.Image, path: Path) -> None:
     """Write a picture in the format that the path's extension names."""
     kind = Image.registered_extensions().get(path.suffix.lower())

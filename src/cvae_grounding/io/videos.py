@@ -12,6 +12,7 @@ from PIL import Image
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.limits import check_picture
+from cvae_grounding.io.colours import to_srgb
 from cvae_grounding.io.extra import needing_extra
 from cvae_grounding.io.files import require_file
 from cvae_grounding.io.shots import ShotCounter
@@ -24,12 +25,14 @@ VIDEO_SUFFIXES = frozenset(
 )
 """In lower case."""
 
-FrameRule = Literal["activitynet", "youcook2"]
+FrameRule = Literal["auto", "activitynet", "youcook2"]
 
 # Seek to a frame more than this many seconds ahead. Decoding reaches a nearer one sooner.
 _SEEK_BEYOND = 5.0
 # Encoders start sound and picture up to this many seconds apart, without meaning a delay.
 _SAME_START = 0.25
+_SEGMENT_FRAMES = 10  # ActivityNet Entities', and the fewest of the rule `auto`
+AUTO_FPS = 2  # enough to follow most things that move
 _USUAL_RATE = 25  # frames a second; FFmpeg too assumes it where a file states none
 
 _STATED_LENGTH = ("avi", "mov")  # formats that state the picture's own length, and rightly
@@ -55,11 +58,19 @@ class Frame(NamedTuple):
     shot: int
 
 
-def frame_count(span: tuple[float, float], rule: FrameRule, fps: float | None = None) -> int:
-    """`fps` a second or, without it, 10 in all for ActivityNet and one a second for YouCook2."""
-    if fps is None and rule == "activitynet":
-        return 10
-    return max(1, round((span[1] - span[0]) * (fps or 1)))
+def frame_times(
+    span: tuple[float, float], duration: float, rule: FrameRule, fps: float | None = None
+) -> list[float]:
+    """The seconds at which a segment's frames are taken. None lies past the video's `duration`."""
+    start, end = span[0], min(span[1], duration)
+    if fps is None and rule == "youcook2":  # frame f must stay that of second f
+        times = middles(span, max(1, round(span[1] - start)))
+        return [time for time in times if time < duration] or middles((start, end), 1)
+    if fps is not None:
+        count = max(1, round((end - start) * fps))
+    else:
+        count = max(_SEGMENT_FRAMES, round((end - start) * AUTO_FPS) if rule == "auto" else 0)
+    return middles((start, end), count)
 
 
 def middles(span: tuple[float, float], count: int) -> list[float]:
@@ -114,14 +125,24 @@ class Video:
 
     def frames_in_shots(self, times: Iterable[float]) -> Iterator[Frame]:
         """As `frames`. Cuts are looked for in all the frames between those too."""
+        with self._decoding():
+            for _, frame, shot in self._on_show(times):
+                yield Frame(self._as_shown(frame), shot)
+
+    def timestamps(self, times: Iterable[float]) -> Iterator[tuple[float, int]]:
+        """When each frame of `frames_in_shots` begins to show, and its shot."""
+        return ((timestamp, shot) for timestamp, _, shot in self._on_show(times))
+
+    def _on_show(self, times: Iterable[float]) -> Iterator[tuple[float, Any, int]]:
         decoded: Iterator[tuple[float, Any]] = iter(())
         shown = coming = seen = None
-        shots = ShotCounter()
+        shots, reach = ShotCounter(), _SEEK_BEYOND
         with self._decoding():
             for time in times:
                 is_first = shown is None
-                if shown is None or (coming is not None and time > coming[0] + _SEEK_BEYOND):
+                if shown is None or (coming is not None and time > coming[0] + reach):
                     shown, decoded = self._seek(time)
+                    reach = max(reach, time - shown[0])  # keyframes can be minutes apart
                     coming = next(decoded, None)
                 while coming is not None and coming[0] <= time + 1e-6:
                     shown, coming = coming, next(decoded, None)
@@ -131,7 +152,7 @@ class Video:
                     raise self._unreadable(f"its frames stop at {shown[0]:.1f} s")
                 if shown is not seen:
                     shots.see((seen := shown)[1])
-                yield Frame(self._as_shown(shown[1]), shots.shot)
+                yield *shown, shots.shot
 
     def cuts(self, span: tuple[float, float]) -> list[float]:
         """The times within a span at which a new shot begins."""
@@ -153,8 +174,10 @@ class Video:
         stream.thread_type = "AUTO"
         self._stream, self._format = stream, self._container.format.name.partition(",")[0]
         self.frame_rate = float(stream.average_rate or stream.guessed_rate or _USUAL_RATE)
-        self._pixel_aspect = stream.sample_aspect_ratio or 1
-        check_picture((round(stream.width * self._pixel_aspect), stream.height), self.path)
+        self._transfer = stream.codec_context.color_trc
+        pixel_aspect = stream.sample_aspect_ratio or 1
+        self._size = max(1, round(stream.width * pixel_aspect)), stream.height
+        check_picture(self._size, self.path)
         self._origin, self.start = stream.start_time or 0, 0.0
         if self._container.start_time is not None:
             wait = float(self._origin * stream.time_base) - self._container.start_time / 1e6
@@ -222,11 +245,13 @@ class Video:
                 yield tick, frame
 
     def _as_shown(self, frame: Any) -> Image.Image:
-        """With square pixels, and turned or mirrored as the file asks."""
-        image: Image.Image = frame.to_image()
-        if self._pixel_aspect != 1:
-            width = max(1, round(image.width * self._pixel_aspect))
-            image = image.resize((width, image.height), Image.Resampling.BICUBIC)
+        """In sRGB with square pixels, and turned or mirrored as the file asks.
+
+        A recorded call may change its size midway. All frames get the size that it begins with.
+        """
+        image = to_srgb(frame, self._transfer)
+        if image.size != self._size:
+            image = image.resize(self._size, Image.Resampling.BICUBIC)
         if (matrix := frame.side_data.get("DISPLAYMATRIX")) is None:
             return image
         a, b, _, c, d = ((n > 0) - (n < 0) for n in struct.unpack_from("5i", bytes(matrix)))

@@ -4,11 +4,11 @@ Captioning is almost all such products, most of them with a few rows. torch give
 to MKL, which is slow for few rows and leaves AMD's AVX-512 unused. Only the rounding differs.
 """
 
-from functools import cache
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+from cvae_grounding.core.processor import cpu_has
 
 # Small products gain little, and converting their rows costs time.
 _LEAST_WIDTH = 400  # of both the inputs and the outputs
@@ -42,9 +42,5 @@ def suits_onednn(inputs: Tensor, weight: Tensor) -> bool:
     )
 
 
-@cache
 def _is_amd_with_avx512() -> bool:
-    if not hasattr(torch.cpu, "get_capabilities"):  # as in torch 2.9
-        return False
-    found = torch.cpu.get_capabilities()
-    return bool(found.get("avx512_f") and found.get("sse4a"))  # only AMD has SSE4a
+    return cpu_has("avx512_f", "sse4a")  # only AMD has SSE4a

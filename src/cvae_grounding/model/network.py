@@ -60,8 +60,6 @@ class Network(nn.Module):
         """Align the captions' words with the regions of `scene`, which `self.encoder` made."""
         return Alignments(self, scene, captions)
 
-    read = forward  # the earlier spelling
-
 
 class Alignments:
     """How the K words of some captions align with their pictures' M regions.

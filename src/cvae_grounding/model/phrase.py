@@ -9,7 +9,7 @@ from cvae_grounding.model.architecture import Architecture, DataSizes
 from cvae_grounding.model.detector import own_class_logit
 from cvae_grounding.model.encoder import Scene
 from cvae_grounding.model.geometry import GEOMETRY_WIDTH, geometry, log_area
-from cvae_grounding.model.posterior import Posterior, shape_alias
+from cvae_grounding.model.posterior import Posterior
 from cvae_grounding.model.regions import normalise, widen
 
 _MODIFIERS = 4  # the most words before a noun that count as its modifiers
@@ -63,7 +63,6 @@ class PhrasePosterior(Posterior):
         self.weight = weight
         self.gamma = gamma
 
-    @shape_alias
     def build(self, architecture: Architecture, sizes: DataSizes) -> None:
         if self.gamma:
             sizes.require_classifier("posterior.gamma")

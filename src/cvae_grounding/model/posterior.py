@@ -1,9 +1,7 @@
 """The inference network q(z_t | Y)."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from functools import wraps
-from typing import Any, Literal, TypeVar
+from typing import Literal
 
 from torch import Tensor, nn
 
@@ -14,20 +12,6 @@ from cvae_grounding.model.detector import own_class_logit
 from cvae_grounding.model.encoder import Scene
 from cvae_grounding.model.recurrent import BidirectionalRNN, advance
 
-P = TypeVar("P", bound="Posterior")
-
-
-def shape_alias(build: Callable[[P, Architecture, DataSizes], None]) -> Callable[..., None]:
-    """Let a `build` also take its first argument as `shape=`, the earlier spelling."""
-
-    @wraps(build)
-    def either(self: P, *args: Any, **kwargs: Any) -> None:
-        if "shape" in kwargs:
-            kwargs["architecture"] = kwargs.pop("shape")
-        build(self, *args, **kwargs)
-
-    return either
-
 
 class Posterior(nn.Module, ABC):
     """Scores the regions for each word, knowing the word.
@@ -36,7 +20,6 @@ class Posterior(nn.Module, ABC):
     checkpoint records it, and makes its layers in `build`.
     """
 
-    @shape_alias
     def build(self, architecture: Architecture, sizes: DataSizes) -> None:
         """Make the layers, now that the data has given its sizes."""
 
@@ -69,7 +52,6 @@ class LSTMPosterior(Posterior):
         self.score = score
         self.gamma = gamma
 
-    @shape_alias
     def build(self, architecture: Architecture, sizes: DataSizes) -> None:
         if self.gamma:
             sizes.require_classifier("posterior.gamma")

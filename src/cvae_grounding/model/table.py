@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from cvae_grounding.core.batch import Captions
+from cvae_grounding.core.errors import InputError
 from cvae_grounding.model.precision import full_precision
 from cvae_grounding.model.regions import widen
 
@@ -57,6 +58,10 @@ class Mixture:
     """
 
     def __init__(self, from_regions: Tensor) -> None:
+        if from_regions.is_mps:
+            raise InputError(
+                "decoding.method: `marginal` needs float64, which MPS lacks. Run on the CPU."
+            )
         self.regions = from_regions.double().softmax(-1)
 
     def __call__(self, from_states: Tensor, weights: Tensor, captions: Captions) -> Tensor:

@@ -1,9 +1,8 @@
 """How well each region fits a phrase: the detector's logit, and what captions have taught."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any, Self
 
 import torch
@@ -11,17 +10,12 @@ from torch import Tensor
 from torch.nn import functional
 
 from cvae_grounding.core.batch import Visual
-from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.layout import FeatureLayout
-from cvae_grounding.data.lexicon import Lexicon, ReadText, named_rows
-from cvae_grounding.extraction.settings import ExtractorSettings
-from cvae_grounding.extraction.text_encoder import TextEncoder
+from cvae_grounding.data.lexicon import Lexicon, named_rows, text_reader
 from cvae_grounding.features.sample import Classifier
 from cvae_grounding.model.correction import NO_WORD, PhraseCorrection, Queries, Regions
 from cvae_grounding.placing.confidence import EVERYDAY_LOGIT, FEWEST_EVERYDAY_CLASSES, Logits
 from cvae_grounding.text.phrases import Phrase
-
-log = logging.getLogger(__name__)
 
 _MOST_MODIFIERS = 4
 
@@ -145,40 +139,14 @@ def governor_of(phrase: Phrase) -> str:
 def detector_alone(
     layout: FeatureLayout, classifier: Classifier | None, language: str = "en"
 ) -> PhraseModel:
-    """The model of no training: the text encoder if it can be had, or else the classifier."""
+    """The untrained model: the text encoder of features from `extract`, or else the classifier."""
     read_text = text_reader(layout)
     if read_text is not None:
-        try:
-            read_text(["thing"])
-        except InputError as error:
-            log.warning(f"Only a phrase's noun is read, as there is no text encoder. {error}")
-            read_text = None
+        read_text(["thing"])  # so that a detector that cannot be loaded stops the work at its start
     fc7 = None
     if classifier is not None and classifier.fc7 is not None:
         fc7 = tuple(torch.tensor(array).float() for array in classifier.fc7)
     return PhraseModel(Lexicon(language, named_rows(classifier), read_text), fc7)
-
-
-def text_reader(layout: FeatureLayout) -> ReadText | None:
-    """The text encoder of the detector that made such features. It is loaded at its first use."""
-    return _LazyReader(layout.extractor) if layout.extractor else None
-
-
-@dataclass(frozen=True)
-class _LazyReader:
-    """It holds no model itself, so that it is cheap to copy and to pickle."""
-
-    extractor: str
-
-    def __call__(self, texts: Sequence[str]) -> Tensor:
-        return _encoder(ExtractorSettings.from_json(self.extractor).detector)(texts)
-
-
-@cache
-def _encoder(detector: str) -> TextEncoder:
-    # Validation may be the first to ask, and weights made in its inference mode would stay so.
-    with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
-        return TextEncoder.load(detector)
 
 
 def _packed(rows: Any) -> dict[str, Any]:

@@ -11,14 +11,15 @@ from tqdm import tqdm
 from cvae_grounding.core.errors import InputError, listed
 from cvae_grounding.core.samples import Sentence
 from cvae_grounding.extraction.runtime import batches
+from cvae_grounding.formats.own.agreement import require_same_folders, require_same_times
 from cvae_grounding.formats.own.album import Album
-from cvae_grounding.formats.own.classes import notice_language
+from cvae_grounding.formats.own.classes import require_language
 from cvae_grounding.formats.own.ids import has_suffix
 from cvae_grounding.formats.own.rows import Row, Span
 from cvae_grounding.formats.own.samples import CaptionsFile, read_captions
 from cvae_grounding.formats.own.summary import report_captions
 from cvae_grounding.predict.grounder import Grounder, ground_prepared, reader_of
-from cvae_grounding.predict.inputs import Input
+from cvae_grounding.predict.inputs import Input, require_own_pictures
 from cvae_grounding.predict.job import ANOTHER_LANGUAGE
 from cvae_grounding.predict.output import Output
 from cvae_grounding.predict.sources import Prepared
@@ -44,11 +45,18 @@ def ground_file(
     output: Output,
 ) -> None:
     """Every caption gets a line. One whose picture is missing or unreadable says so in `error`."""
-    tasks = _tasks(inputs, path, fields, output) if inputs else []
+    tasks, strays = _tasks(inputs, path, fields) if inputs else ([], {})
     sentences = [sentence for task in tasks for sentence in task.sentences.values()]
-    notice_language(sentences, model.language, path, ANOTHER_LANGUAGE)
+    require_language(sentences, model.language, path, ANOTHER_LANGUAGE)
+    require_own_pictures((task.item for task in tasks), album)
     bar = tqdm(desc="Grounding", total=len(sentences), unit="", leave=False, disable=None)
     with output.filling(album), bar:
+        if strays:
+            output.failures.append(
+                f"{path}: the pictures of {len(strays):,} captions are not among the inputs."
+            )
+        for number, (sample_id, sentence) in strays.items():
+            _add_failed(output, number, sample_id, None, sentence, "No input has this name.")
         for part in _parts(tasks, model):
             captions = [
                 (number, task.item, prepared, sentence)
@@ -61,13 +69,20 @@ def ground_file(
             bar.update(sum(len(task.sentences) for task in part))
 
 
-def _tasks(inputs: Sequence[Input], path: Path, fields: str | None, output: Output) -> list[_Task]:
+def _tasks(
+    inputs: Sequence[Input], path: Path, fields: str | None
+) -> tuple[list[_Task], dict[int, tuple[str, Sentence]]]:
+    """And by their numbers, the captions that have no input, each after its sample's id."""
     by_id = defaultdict(list)
     for item in inputs:
         by_id[item.id].append(item)
     file = read_captions(path, by_id.keys(), any(item.is_video for item in inputs), fields)
     report_captions(file, splits=False)
+    require_same_folders(
+        file.source, lambda name: by_id[name][0].file if name in by_id else None, file.row_ids
+    )
     tasks: dict[str, _Task] = {}
+    strays = {}
     number = 0
     for row, sample_id in zip(file.source.rows, file.row_ids, strict=True):
         # A store has each segment under its own id, while a video file holds them all.
@@ -77,9 +92,11 @@ def _tasks(inputs: Sequence[Input], path: Path, fields: str | None, output: Outp
                 f"{row.record.where}: {row.name!r} could mean {items[0].path} or {items[1].path}. "
                 "Give only one of them, or the folder that holds both."
             )
+        if items and items[0].store and row.span:
+            require_same_times(items[0].store, items[0].id, row.span, row.record.where)
         for sentence in _sentences(row):
             if not items:
-                _add_failed(output, number, sample_id, None, sentence, "No input has this name.")
+                strays[number] = sample_id, sentence
             else:
                 item = items[0]._replace(facts=_facts(file, row, sample_id, items[0]))
                 if row.span and item.is_video:
@@ -91,15 +108,11 @@ def _tasks(inputs: Sequence[Input], path: Path, fields: str | None, output: Outp
             f"{path}: none of its names ({listed(file.source.found, 3)}) is among the inputs "
             f"({listed(by_id, 3)}). Check both."
         )
-    if lacking := number - sum(len(task.sentences) for task in tasks.values()):
-        output.failures.append(
-            f"{path}: the pictures of {lacking:,} captions are not among the inputs."
-        )
-    return list(tasks.values())
+    return list(tasks.values()), strays
 
 
 def _facts(file: CaptionsFile, row: Row, sample_id: str, item: Input) -> dict[str, object]:
-    """What the file says of a sample. A store does not know the name of its picture."""
+    """What the file says of a sample. Not every store knows the name of its picture."""
     facts = {
         "picture": row.name if item.store and has_suffix(row.name) else None,
         "coco_id": file.coco_ids.get(sample_id),

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
+import torch
 
 from cvae_grounding.core.batch import Batch
 from cvae_grounding.core.errors import InputError
@@ -46,9 +47,13 @@ def load(
         options: These replace saved arguments of `GroundingModule`, such as `grounding`.
     """
     path = Path(checkpoint).expanduser()
-    module = GroundingModule.load_from_checkpoint(path, Runtime(device, "fp32").device, **options)
+    place = Runtime(device, "fp32").device
+    if device is None and place.type == "mps":  # which has no float64
+        place = torch.device("cpu")
+    module = GroundingModule.load_from_checkpoint(path, place, **options)
     if phrases and module.grounding.by != "phrase":
         module.grounding = PHRASE_RULE
+    module.require_trained_q()
     return Grounder(module, saved_config(path)["data"]["init_args"].get("min_score"))
 
 
@@ -128,7 +133,7 @@ class Grounder:
             spans: Ground exactly these phrases, each a `(start, end)` in characters. With a list
                 of sentences, a list of such lists.
             fps: The frames to look at in each second of a video file. The default is as in the
-                model's training, and without training ten frames in all.
+                model's training, and without training two, or ten in all if that is more.
         """
         if not _is_list(sentence):
             parsed = [self._parse(sentence, "", spans)]
@@ -173,7 +178,7 @@ class Grounder:
         return self._explain(self._reader.read([source], [picture], [""], fps), None)[0]
 
     def open_store(self, path: str | Path) -> FeatureStore:
-        """A feature store, refused if it does not fit, and warned of if it was made another way."""
+        """A feature store, refused unless it was made as the model's features were."""
         store = FeatureStore(path)
         self._schema.check(store.layout, store.path)
         return store

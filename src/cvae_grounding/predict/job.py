@@ -7,9 +7,9 @@ from tqdm import tqdm
 
 from cvae_grounding.core.samples import Sentence
 from cvae_grounding.formats.own.album import Album
-from cvae_grounding.formats.own.classes import notice_language
+from cvae_grounding.formats.own.classes import require_language
 from cvae_grounding.predict.grounder import Grounder
-from cvae_grounding.predict.inputs import Input, inputs_at
+from cvae_grounding.predict.inputs import Input, inputs_at, require_own_pictures
 from cvae_grounding.predict.output import Output
 from cvae_grounding.text.tokens import tokenize
 
@@ -30,9 +30,10 @@ def predict_each(
 ) -> None:
     """Ground `caption` in each input or, without one, write each its own."""
     if caption is not None:
-        notice_language(
+        require_language(
             [Sentence(tokenize(caption))], model.language, "--caption", ANOTHER_LANGUAGE
         )
+    require_own_pictures(inputs, album)
     with output.filling(album):
         for number, item in enumerate(
             tqdm(inputs, "Predicting", unit="", leave=False, disable=None)

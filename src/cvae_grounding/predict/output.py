@@ -1,27 +1,30 @@
 """What `predict` writes: `predictions.jsonl`, `overlays/` and `report.html`."""
 
-import json
 import logging
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.formats.output_folder import OutputFolder, Stems
+from cvae_grounding.core.predictions import PREDICTIONS_FILE
 from cvae_grounding.formats.own.album import Album
-from cvae_grounding.io.files import write_text
+from cvae_grounding.formats.stems import Stems
+from cvae_grounding.io.outputs import ResultsFolder
 from cvae_grounding.io.signals import uninterrupted
+from cvae_grounding.io.stamps import stamp_of
 from cvae_grounding.plotting.report import Report
-from cvae_grounding.predict.inputs import Input
+from cvae_grounding.predict.inputs import OVERLAYS, Input
+from cvae_grounding.predict.lines import Lines
 from cvae_grounding.predict.movies import Movies
 from cvae_grounding.predict.result import Result
 
 log = logging.getLogger(__name__)
 
 _MOST_FAILURES_SHOWN = 20
-_PREDICTIONS, _REPORT = "predictions.jsonl", "report.html"
+_REPORT = "report.html"
 
 
 class Output:
@@ -40,37 +43,33 @@ class Output:
         min_confidence: float = 0.0,
         least_confident_first: bool = False,
         mp4: bool = True,
+        overwrite: bool = False,
     ) -> None:
-        self.folder, self._output = folder, OutputFolder(folder)
-        self._output.require_free(_PREDICTIONS, _REPORT)
+        self.folder = folder
+        self._output = ResultsFolder(folder, (PREDICTIONS_FILE, _REPORT, OVERLAYS), overwrite)
         self._report = Report("Grounded captions", least_confident_first)
         self._min_confidence, self.language = min_confidence, "en"
-        self._lines: dict[int, str] = {}
-        self._overlays: set[str] = set()
         self._stems = Stems()
-        self.movies, self._mp4 = Movies(self._output), mp4
+        self._file_stamps: dict[Path, str] = {}
+        self.movies, self._mp4 = Movies(), mp4
         self.written = 0
         self.failures: list[str] = []
 
     @contextmanager
     def filling(self, album: Album) -> Iterator[None]:
-        """Write the files when the block ends, so that even an interruption keeps what is done."""
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise InputError(
-                f"{self.folder}: cannot be made ({error.strerror}). Choose another --output_dir."
-            ) from None
-        try:
+        """Results are added within the block. Earlier ones stay in place unless it succeeds."""
+        with self._output.writing(keep_unfinished=True) as stage:
+            self._lines = Lines(stage)
             yield
-            if self.movies:  # they take long, and a kill is not to lose the predictions
-                self._write_lines()
-                self.failures += self.movies.write()
-        finally:
-            with uninterrupted():
-                self._finish(album)
-        if not self.written:
-            raise InputError("No input could be used, for the reasons above. Nothing was written.")
+            if not self.written:
+                shutil.rmtree(stage)
+                self._notes(album)
+                raise InputError("No input could be used, for the reasons above.")
+            try:
+                self.movies.write(stage, self.failures)
+            finally:  # they take long, and the predictions are whole without them
+                with uninterrupted():
+                    self._finish(album)
 
     @contextmanager
     def or_left_out(self) -> Iterator[None]:
@@ -80,60 +79,56 @@ class Output:
             self.failures.append(str(error))
 
     def add(self, number: int, item: Input, result: Result, album: Album) -> None:
-        result = result.confident(self._min_confidence)
-        with uninterrupted():
-            overlay = self._overlay_name(item.id) if result.pictures else None
-            if overlay is not None:
-                with self._output.writing(overlay):
-                    result.save(self.folder / overlay)
-            line: dict[str, Any] = {"id": item.id, "source": str(item.path), "overlay": overlay}
-            line |= {"text": result.written} | result.to_dict()
-            self.add_line(number, line | self._facts(item, result))
-            self.written += 1
-            if self._mp4:
-                self.movies.add(number, result)
-            if album.folder is None or result.pictures:
-                self._report.add(item.id if item.store else str(item.path), result)
+        result, overlay = result.confident(self._min_confidence), None
+        if result.pictures:
+            overlay = f"{OVERLAYS}/{self._stems.take(item.id)}.jpg"
+            result.save(self._output.stage / overlay)
+        line: dict[str, Any] = {"id": item.id, "source": str(item.path), "overlay": overlay}
+        line |= {"text": result.written} | result.to_dict()
+        self.add_line(number, line | self._facts(item, result))
+        self.written += 1
+        if self._mp4:
+            self.movies.add(number, result)
+        if album.folder is None or result.pictures:
+            self._report.add(item.id if item.store else str(item.path), result)
 
     def add_line(self, number: int, line: dict[str, Any]) -> None:
-        self._lines[number] = f"{json.dumps(line)}\n"
+        self._lines.add(number, line)
 
     def _facts(self, item: Input, result: Result) -> dict[str, object]:
         """What `export` needs besides the boxes."""
-        facts = dict(item.facts)
-        if item.store is not None and (file := result.pictures.file) is not None:
-            facts["picture"] = str(file).removeprefix(f"{Path.cwd()}{os.sep}")
+        facts, span = dict(item.facts), result.pictures.span
+        if item.store is None:
+            if item.path not in self._file_stamps:
+                self._file_stamps[item.path] = stamp_of(item.path)
+            facts["stamp"] = self._file_stamps[item.path]
+        else:
+            origin = item.store.origin
+            if (file := result.pictures.file or origin.file(item.id)) is not None:
+                facts["picture"] = str(file).removeprefix(f"{Path.cwd()}{os.sep}")
+            if stamp := origin.file_stamp(item.id):
+                facts["stamp"] = stamp
+            span = origin.span(item.id) or span
+        if span is not None:
+            facts["start"] = round(span[0], 3)
         return facts if self.language == "en" else facts | {"language": self.language}
 
-    def _overlay_name(self, sample_id: str) -> str:
-        """A plain name that no other input has in any case, nor any file of the user's."""
-        while not self._output.is_free(name := f"overlays/{self._stems.take(sample_id)}.jpg"):
-            pass
-        self._overlays.add(name)
-        return name
-
-    def _finish(self, album: Album) -> None:
+    def _notes(self, album: Album) -> list[str]:
+        """Say what was left out, and return that for the report."""
         if album.lacking:
             log.warning(
                 f"{album.folder}: has no picture of {len(album.lacking):,} samples, such as "
-                f"{album.lacking[0]!r}. They are only in predictions.jsonl."
+                f"{next(iter(album.lacking))!r}. They are only in {PREDICTIONS_FILE}."
             )
         notes = [f"Left out: {failure}" for failure in self.failures]
         for note in notes:
             log.warning(note)
         if len(notes) > _MOST_FAILURES_SHOWN:
             notes[_MOST_FAILURES_SHOWN:] = [f"{len(notes):,} inputs in all were left out."]
-        if self.written:
-            self._write_lines()
-            with self._output.writing(_REPORT):
-                self._report.write(self.folder / _REPORT, self.written, notes)
-            kept = self._overlays | self.movies.written.keys()
-            self._output.remove_others("overlays/", kept)  # of earlier runs
+        return notes
 
-    def _write_lines(self) -> None:
-        for name, numbers in self.movies.written.items():
-            for number in numbers:
-                self.add_line(number, json.loads(self._lines[number]) | {"video": name})
-        lines = (self._lines[number] for number in sorted(self._lines))
-        with self._output.writing(_PREDICTIONS):
-            write_text(self.folder / _PREDICTIONS, "".join(lines))
+    def _finish(self, album: Album) -> None:
+        shown = self.movies.written.items()
+        self._lines.finish({n: {"video": name} for name, numbers in shown for n in numbers})
+        self._report.write(self._output.stage / _REPORT, self.written, self._notes(album))
+        self._output.publish_results()

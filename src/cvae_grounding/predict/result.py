@@ -80,7 +80,7 @@ class Result(GroundedPicture):
             "members": list(map(_rounded, word.members)),
         }
         if (seconds := self.pictures.seconds(word.frame)) is not None:
-            plain["seconds"] = round(seconds, 3)
+            plain["seconds"] = seconds  # rounded, it could be that of the frame before
         if word.track:
             plain["track"] = list(map(_plain_point, points_of(word)))
         return plain
@@ -118,7 +118,7 @@ def _plain_point(point: TrackPoint) -> dict[str, Any]:
     plain = {
         "frame": point.frame,
         "box": _rounded(point.box),
-        "seconds": point.seconds and round(point.seconds, 3),
+        "seconds": point.seconds,
         "confidence": round(point.confidence, 4),
     }
     return plain | ({"members": list(map(_rounded, point.members))} if point.members else {})

@@ -1,6 +1,5 @@
 """From what a user hands to a `Grounder` to features, and the pictures to draw on."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -16,11 +15,10 @@ from cvae_grounding.extraction.extractor import Extractor
 from cvae_grounding.extraction.settings import ExtractorSettings
 from cvae_grounding.features.sample import Features, require_usable
 from cvae_grounding.io.media import Media, is_video, resolve
+from cvae_grounding.io.videos import AUTO_FPS, Video
 from cvae_grounding.plotting.frames import Frames
 
-log = logging.getLogger(__name__)
-
-_SPARSE = 2.0  # seconds between frames
+_SPARSE = 2.0  # seconds between frames, beyond which nothing that moves can be followed
 
 Source: TypeAlias = "Media | Features"
 """A picture or video, or its features."""
@@ -46,7 +44,6 @@ class SourceReader:
     def __init__(self, schema: Schema, device: str) -> None:
         self._schema, self._device = schema, device
         self.fps: float | None = None
-        self._noticed_sparse = False
 
     @cached_property
     def extractor(self) -> Extractor:
@@ -97,22 +94,17 @@ class SourceReader:
         self, video: Path, span: tuple[float, float] | None = None, fps: float | None = None
     ) -> Prepared:
         """A video file from and to these seconds, or all of it."""
-        fps = self.fps if fps is None else fps
+        settings, fps = self.extractor.settings, self.fps if fps is None else fps
+        if fps is None and settings.fps is None and settings.frames == "activitynet":
+            with Video(video) as opened:
+                times = self.extractor.frame_times(opened, span or (opened.start, opened.duration))
+            fps = AUTO_FPS if times[1] - times[0] > _SPARSE else None
         features = self.extractor.video(video, span, fps)
-        frames = Frames.of_video(video, features)
-        start, end = frames.span or (0, 0)
-        step = (end - start) / features.frame_count
-        if step > _SPARSE and not (fps or self.extractor.settings.fps or self._noticed_sparse):
-            log.warning(
-                f"{video}: the frames looked at are {step:.1f} s apart, too far to follow what "
-                "moves. Ask for more, as with `--fps 2` or `fps=2`."
-            )
-            self._noticed_sparse = True
-        return Prepared(features, frames)
+        return Prepared(features, Frames.of_video(video, features))
 
     def _checked(self, features: Features) -> Features:
         require_usable(features, "The sample")
-        # Features do not say who made them, so there is no provenance to warn of.
+        # Features do not say who made them, so there is no provenance to compare.
         found = replace(features.layout, provenance=self._schema.layout.provenance)
         self._schema.check(found, "The sample")
         return features

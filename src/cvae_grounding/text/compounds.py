@@ -23,7 +23,8 @@ _DESCRIPTIONS = _COLOURS | frozenset(
 """Before a noun, these describe its thing and make no new kind, though taggers call them nouns."""
 
 _OTHER_THINGS = frozenset(
-    "bean bag,french fry,guinea pig,hot dog,ice cream,rubber band,sea lion,teddy bear".split(",")
+    """bean bag,cd player,dvd player,french fry,guinea pig,hot dog,ice cream,pit bull,
+    record player,rubber band,sea lion,teddy bear""".replace("\n    ", "").split(",")
 )
 """Each is no kind of what its last word names."""
 

@@ -1,5 +1,6 @@
 """Parts of speech and lemmas, from HanTa, whose models come inside its package."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from importlib.resources import files
@@ -18,7 +19,15 @@ _BARE_VERBS = ("VVB", "VVI")
 _EVERYDAY = frozenset(EVERYDAY_NOUNS)
 
 _WORDS_JUDGED = 5_000
-_FEWEST_WORDS_JUDGED = 5
+_FEWEST_WORDS_JUDGED = 5  # by the lexicons alone
+# By language, some articles and prepositions. A trade's own terms are as unknown to a lexicon as
+# French is, but they come without another language's particles, and mostly without accents.
+_PARTICLES = {
+    "en": "a and is of the with",
+    "de": "auf das dem der ein eine einem einen einer im mit und zwei",
+    "other": "avec con dans een el het il le les na och po por sur um uma un una une z",
+}
+_SOME = 0.1  # the share of such words from which a text counts as having them
 # The English tagger's lexicon has 96% of the words of Flickr's English captions and 21% of the
 # German ones. The German tagger's has 51% and 82%.
 _SURELY, _HARDLY = 0.75, 0.55
@@ -61,7 +70,15 @@ def lemma_alone(word: str, code: str) -> str:
 def apparent_language(words: Iterable[str], stated: str) -> str:
     """`stated`, unless the words are plainly in another language: then its code, or `other`."""
     sample = list(islice(filter(str.isalpha, words), _WORDS_JUDGED))
-    if len(sample) < _FEWEST_WORDS_JUDGED or stated not in LANGUAGES:
+    if not sample or stated not in LANGUAGES:
+        return stated
+    counts = Counter(word.lower() for word in sample)
+    particles = {code: sum(counts[w] for w in own.split()) for code, own in _PARTICLES.items()}
+    likeliest = max([stated, *particles], key=particles.__getitem__)
+    if len(sample) > 1 and particles[likeliest] >= _SOME * len(sample):
+        return likeliest
+    is_accented = sum(not word.isascii() for word in sample) >= _SOME * len(sample)
+    if len(sample) < _FEWEST_WORDS_JUDGED:
         return stated
     shares = {}
     for code in dict.fromkeys([stated, *LANGUAGES]):
@@ -70,7 +87,9 @@ def apparent_language(words: Iterable[str], stated: str) -> str:
         if shares[code] >= _SURELY:
             return code
     best = max(shares, key=shares.__getitem__)
-    return best if shares[best] >= _HARDLY else "other"
+    if shares[best] >= _HARDLY:
+        return best if is_accented else stated
+    return "other" if is_accented and stated == "en" else stated
 
 
 @cache

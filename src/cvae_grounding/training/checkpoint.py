@@ -4,7 +4,7 @@
 
 `config` has the form of a config file: always `model`, and `data` and `trainer` where known. The
 command line adds a `fingerprint` of the training captions. A model that grounds by phrase has
-`phrases` too, the state of its `PhraseModel`.
+`phrases` too, the state of its `PhraseModel`. `warming_up` says that q has not been trained yet.
 """
 
 import logging

@@ -42,7 +42,7 @@ def start_next_epoch_afresh(trainer: Trainer) -> None:
 def disable_sigterm_broadcast(trainer: Trainer) -> None:
     """Stop Lightning from asking all processes, at every step, whether a SIGTERM has come.
 
-    That stalls a GPU, and has no switch. `LastCheckpoint` asks over a CPU group instead.
+    It has no switch, and `LastCheckpoint` asks that itself, together with whether to save.
     """
     trainer.fit_loop.epoch_loop._broadcast_sigterm_tensor = _do_nothing  # type: ignore[method-assign]
 

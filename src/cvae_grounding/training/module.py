@@ -118,6 +118,7 @@ class GroundingModule(LightningModule):
         self.seed = 0
         self.language = "en"
         self._phrase_model: PhraseModel | None = None
+        self._warming_up: object = None  # the checkpoint loaded, if its q has never been trained
         self._watch = LossWatch()
         self.score_tests_with()
 
@@ -179,6 +180,14 @@ class GroundingModule(LightningModule):
             self._phrase_model = detector_alone(schema.layout, None, self.language)
         return PhrasePlacer(self._phrase_model, schema.vocabulary, self.grounding, schema.layout)
 
+    def require_trained_q(self) -> None:
+        """Refuse to ground by the q of a checkpoint that was saved within the warm-up."""
+        if self._warming_up and self.grounding.by == "q" and not self.beta.steps:
+            raise InputError(
+                f"{self._warming_up}: was saved within the warm-up, so its q is untrained. Go on "
+                "with `cvae-ground fit --resume`, or set `grounding.by` to p."
+            )
+
     # Making the network
 
     def prepare_to_resume(self, checkpoint_path: Path) -> None:
@@ -217,6 +226,8 @@ class GroundingModule(LightningModule):
             "config": config,
             "seed": self.seed,
         }
+        if isinstance(self.objective, HybridObjective) and self.objective.weight:
+            checkpoint[checkpoints.KEY]["warming_up"] = not self.beta.steps
         if self._phrase_model is not None:
             checkpoint[checkpoints.KEY]["phrases"] = self._phrase_model.state()
 
@@ -278,6 +289,7 @@ class GroundingModule(LightningModule):
         self.architecture = checkpoints.as_trained(self.architecture, "architecture", entry, path)
         self._build(schema := Schema.from_state(entry["schema"]))
         self.language = entry["config"].get("data", {}).get("init_args", {}).get("language", "en")
+        self._warming_up = path if entry.get("warming_up") else None
         state = entry.get("phrases")
         self._phrase_model = state and PhraseModel.from_state(state, schema.layout)
         try:
@@ -376,6 +388,7 @@ class GroundingModule(LightningModule):
             self._log_shared("val", self._validation_loss.compute(self.trainer))
 
     def on_test_epoch_start(self) -> None:
+        self.require_trained_q()
         self.evaluation = self.start_evaluation(self.data.test_split)
 
     def test_step(self, batch: Batch, batch_idx: int) -> None:
@@ -385,6 +398,7 @@ class GroundingModule(LightningModule):
         self._log_scores("test", **self._test_scoring)
 
     def on_predict_epoch_start(self) -> None:
+        self.require_trained_q()
         self.evaluation = self.start_evaluation(self.data.test_split)
 
     def predict_step(self, batch: Batch, batch_idx: int) -> BatchPredictions:

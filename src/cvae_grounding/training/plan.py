@@ -29,8 +29,8 @@ _CAPTIONS_FOR_TWO_LSTMS = 3_000
 _LAST_RATE = 0.08  # of the first learning rate, when the likelihood's epochs are over
 _SELF_CRITICAL_SHARE = 1 / 7  # of the epochs
 _VALIDATIONS = 4
-_MIN_LENGTH = 3
-_SHORT_CAPTIONS = 0.05  # if more than this share are shorter, the user wants them that short
+_MIN_LENGTH, _MAX_LENGTH = 3, 20  # of a generated caption
+_OUTLIERS = 0.05  # if more than this share lie beyond a bound, the user wants such captions
 
 
 @dataclass(frozen=True)
@@ -66,8 +66,10 @@ def plan(samples: Sequence[Sample], given: Given) -> dict[str, Any]:
         decoder = "one_lstm" if len(lengths) < _CAPTIONS_FOR_TWO_LSTMS else "two_lstm"
         architecture |= {"width": width, "embedding": width // 2, "decoder": decoder}
         data["min_count"] = round(value["min_count"])
-    shortest = min(_MIN_LENGTH, int(np.quantile(lengths, _SHORT_CAPTIONS, method="lower")))
-    config["model"] |= {"architecture": architecture, "decoding": {"min_length": shortest}}
+    shortest = min(_MIN_LENGTH, int(np.quantile(lengths, _OUTLIERS, method="lower")))
+    longest = max(_MAX_LENGTH, int(np.quantile(lengths, 1 - _OUTLIERS, method="lower")))
+    decoding = {"min_length": shortest, "max_length": longest}
+    config["model"] |= {"architecture": architecture, "decoding": decoding}
     return config | {"data": {"init_args": data}}
 
 

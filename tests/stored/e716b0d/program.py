@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytorch_lightning as pl
 import torch
+from cvae_grounding.annotations import Mention, Sample, Sentence
+from cvae_grounding.predictions import GroundedSentence, GroundedWord
 
 import cvae_grounding as cg
-from cvae_grounding.annotations import Mention, Sample, Sentence
 from cvae_grounding.metrics.flickr30k import Flickr30kScorer
-from cvae_grounding.predictions import GroundedSentence, GroundedWord
 
 EXPORTED = """
     ActivityNetDataModule Architecture BetaSchedule CaptionsDataModule Classifier ConstantBeta

@@ -20,7 +20,7 @@ class Album:
 
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
-        self.lacking: list[str] = []
+        self.lacking: dict[str, None] = {}
         self._pictures = find_files(folder, PICTURE_SUFFIXES) if folder else {}
         self._videos = find_files(folder, VIDEO_SUFFIXES) if folder else {}
         self._matchers = IdMatcher(self._pictures), IdMatcher(self._videos)
@@ -43,5 +43,5 @@ class Album:
             if name := self._matchers[1].find(video_of(sample_id), self.folder):
                 return self._videos[name]
         if self.folder is not None:
-            self.lacking.append(sample_id)
+            self.lacking[sample_id] = None
         return None

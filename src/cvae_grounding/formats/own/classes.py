@@ -1,6 +1,5 @@
 """The words to ground: from a list, or the nouns of the captions."""
 
-import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,8 +11,6 @@ from cvae_grounding.text.languages import LANGUAGES
 from cvae_grounding.text.phrases import parse
 from cvae_grounding.text.tagging import apparent_language
 from cvae_grounding.text.tokens import tokenize
-
-log = logging.getLogger(__name__)
 
 _MOST = 500
 _MOST_CAPTIONS = 40_000  # of more, an even spread is tagged
@@ -70,16 +67,21 @@ def noun_lemmas(samples: Iterable[Sample], language: str) -> dict[str, str]:
     return {lemma: lemma for lemma in lemmas.values()} | lemmas
 
 
-def notice_language(sentences: Iterable[Sentence], stated: str, where: object, remedy: str) -> bool:
-    """Warn, and say so, if the captions are in another language. `remedy` may hold `{code}`."""
-    words = (token for sentence in sentences for token in sentence.tokens)
-    if (code := apparent_language(words, stated)) == stated:
-        return False
-    looks = f"like {LANGUAGES[code].name}, not" if code in LANGUAGES else "unlike"
-    log.warning(
-        f"{where}: the captions look {looks} {LANGUAGES[stated].name}. {remedy.format(code=code)}"
-    )
-    return True
+def language_of(sentences: Iterable[Sentence], stated: str) -> str:
+    """`stated`, unless the captions are plainly in another language: then its code, or `other`."""
+    return apparent_language((token for one in sentences for token in one.tokens), stated)
+
+
+def require_language(
+    sentences: Iterable[Sentence], stated: str, where: object, remedy: str
+) -> None:
+    """Refuse captions in another language. `remedy` may hold `{code}`."""
+    if (code := language_of(sentences, stated)) != stated:
+        looks = f"like {LANGUAGES[code].name}, not" if code in LANGUAGES else "unlike"
+        raise InputError(
+            f"{where}: the captions look {looks} {LANGUAGES[stated].name}. "
+            + remedy.format(code=code)
+        )
 
 
 def _spread(samples: Iterable[Sample]) -> list[Sentence]:

@@ -166,6 +166,10 @@ class _Chooser:
         paths = [n for n in finders if picture_rank(n) is not None and self._has_suffix(n)]
         if paths and paths[0] == finders[0]:
             finders.insert(0, max(paths, key=lambda name: len(self._names(name))))
+        if finders and finders[0] in counters and plain(finders[0]) == "id":
+            # It may well number the rows, and the files that another field names are just absent.
+            for name in filter(self._has_suffix, candidates):
+                raise self._cannot_tell(f"names the picture or video, `{name}` or `id`", "id=FIELD")
         if finders and not hits[likeliest] and self._has_suffix(likeliest):
             kind = f"`{likeliest}` names none of the pictures or videos, so the id is"
             self._reading.notices.add(kind, f"`{finders[0]}`")

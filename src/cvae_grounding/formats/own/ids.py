@@ -13,6 +13,7 @@ from cvae_grounding.io.videos import VIDEO_SUFFIXES
 _SUFFIXES = PICTURE_SUFFIXES | VIDEO_SUFFIXES
 _NUMBER = re.compile(r"(\d+)(?:\.0)?")
 _NO_BREAK_SPACE = re.compile("[\u00a0\u202f]")  # macOS puts the second into screenshots' names
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts this before a file's name
 _DEEPEST = 32  # parts of a path that are compared
 
 Parts = tuple[str, ...]
@@ -24,7 +25,7 @@ class IdMatcher:
 
     Failing an exact match, these do not count: the extension, case, the kind of slash or space, how
     accents are encoded, leading folders that only one of the two has, and last of all a number's
-    leading zeros, which spreadsheets drop.
+    leading zeros, which spreadsheets drop. Nor does the prefix of an upload to Label Studio.
 
     Args:
         prefix: A name that is not found is also tried without this.
@@ -55,6 +56,8 @@ class IdMatcher:
             return [exact]
         parts = _parts(name)
         found = self._by_spelling.fitting(parts) or self._by_number.fitting(_unpadded(parts))
+        if not found and "upload" in parts[1:]:
+            found = self._by_spelling.fitting((_UPLOAD_PREFIX.sub("", parts[0]),))
         if not found and self._prefix and name.startswith(self._prefix):
             return self._by_spelling.fitting(_parts(name.removeprefix(self._prefix)))
         return found

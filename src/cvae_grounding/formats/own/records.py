@@ -53,5 +53,5 @@ class Reading:
     encoding: str = ""
     records: list[Record] = field(default_factory=list)
     presets: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    frames: FrameRule = "activitynet"
+    frames: FrameRule = "auto"
     notices: Notices = field(default_factory=Notices)

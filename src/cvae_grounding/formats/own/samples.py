@@ -169,8 +169,11 @@ def _read(
     fields = choose_fields(reading, names, matcher, needs_captions)
     if video and "start" not in fields.used | reading.presets | names.named:
         for name in filter(may_be_start, fields.ignored):
-            kind = "Ignored, fields that may be times (give seconds, in `start` and `end`)"
-            reading.notices.add(kind, repr(name[:60]))
+            raise InputError(
+                f"{path}: its field {name[:60]!r} may hold the captions' times. Name the fields "
+                "that do, in seconds, with the `fields` option start=FIELD,end=FIELD. If there are "
+                "none, give start= alone."
+            )
     rows = list(filter(None, map(RowReader(fields, reading.notices), reading.records)))
     if not rows:
         raise InputError(f"{path}: has no rows. Check that it is the right file.")

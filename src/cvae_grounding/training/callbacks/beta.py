@@ -15,10 +15,6 @@ from cvae_grounding.training.optimisation import optimiser_stepped
 
 log = logging.getLogger(__name__)
 
-_ALL_WARM_UP = (
-    "The run ends within its warm-up, so q is never trained. Lower "
-    "--model.objective.warmup_epochs, or train for longer."
-)
 _LEAST_REACH = 0.25  # a controller that cannot raise β this far has no hold on the KL
 
 
@@ -76,13 +72,21 @@ class BetaSchedule(Callback, ABC):
         vars(self).update({name: v for name, v in state_dict.items() if not _is_nan(v)})
 
     def _plan(self, trainer: Trainer, steps_without_kl: int) -> None:
-        """Count the run's steps that have a KL term, and warn if they are too few."""
+        """Count the run's steps that have a KL term, refuse none, and warn of too few."""
         total = trainer.estimated_stepping_batches
         if not 0 < total < math.inf:  # the run has no set end
             return
         self._run_steps = max(int(total) - steps_without_kl, 0)
-        problem = self.shortfall(self._run_steps) if self._run_steps else _ALL_WARM_UP
-        if problem and trainer.is_global_zero:
+        if not self._run_steps and trainer.max_steps < 0:  # a stop by steps is meant to be resumed
+            raise InputError(
+                "model.objective.warmup_epochs: the run would end within its warm-up, so q would "
+                "never be trained. Lower that, train for longer, or use soft-attention.yaml."
+            )
+        if (
+            self._run_steps
+            and trainer.is_global_zero
+            and (problem := self.shortfall(self._run_steps))
+        ):
             log.warning(problem)
 
 

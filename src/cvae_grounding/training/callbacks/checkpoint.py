@@ -49,10 +49,8 @@ class LastCheckpoint(Checkpoint):
         self._saved_step, self._saved_time = trainer.global_step, time.monotonic()
         self._signal = 0
         internals.start_next_epoch_afresh(trainer)
-        # The processes agree on when to save or stop through a CPU group, which does not stall a
-        # GPU. Our signal handler only sets a flag. Lightning's handler talks to the other
-        # processes, which can deadlock.
-        self._group: Any = dist.new_group(backend="gloo") if trainer.world_size > 1 else None
+        # Our signal handler only sets a flag, and the processes compare theirs after each step.
+        # Lightning's handler talks to the other processes, which can deadlock.
         internals.disable_sigterm_broadcast(trainer)
         if threading.current_thread() is threading.main_thread():
             # Lightning restores the earlier handlers. A job in the background ignores Ctrl-C.
@@ -66,14 +64,14 @@ class LastCheckpoint(Checkpoint):
         if not optimiser_stepped(trainer, batch_idx):
             return
         overdue = time.monotonic() - self._saved_time >= 60 * self.every_minutes
-        stop, due = self._largest(self._signal, overdue)
+        stop, due = _largest(trainer, self._signal, overdue)
         if stop or due or trainer.is_last_batch or trainer.global_step == trainer.max_steps:
             self._save(trainer)
         self._exit_on(stop, trainer)
 
     def on_validation_batch_end(self, trainer: Trainer, *_: Any) -> None:
         fitting = trainer.state.fn == "fit" and not trainer.sanity_checking
-        if fitting and (stop := self._largest(self._signal)[0]):
+        if fitting and (stop := _largest(trainer, self._signal)[0]):
             if trainer.global_step != self._saved_step:  # validating within an epoch
                 self._save(trainer)
             self._exit_on(stop, trainer)
@@ -87,19 +85,12 @@ class LastCheckpoint(Checkpoint):
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.global_step != self._saved_step:  # stopped early, within an epoch
             self._save(trainer)
-        self._exit_on(self._largest(self._signal)[0], trainer)
+        self._exit_on(_largest(trainer, self._signal)[0], trainer)
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         if self._signal == number == signal.SIGINT:
             raise KeyboardInterrupt
         self._signal = number
-
-    def _largest(self, *values: int) -> list[int]:
-        """Each value's maximum over the processes."""
-        shared = torch.tensor(values, dtype=torch.int32)
-        if self._group is not None:
-            dist.all_reduce(shared, dist.ReduceOp.MAX, self._group)
-        return shared.tolist()
 
     def _save(self, trainer: Trainer) -> None:
         trainer.save_checkpoint(self.path, weights_only=False)
@@ -113,6 +104,15 @@ class LastCheckpoint(Checkpoint):
             name = "Ctrl-C" if number == signal.SIGINT else "SIGTERM"
             log.warning(f"Stopped by {name}. {self.path} holds step {self._saved_step}.")
         raise SystemExit(128 + number)
+
+
+def _largest(trainer: Trainer, *values: int) -> list[int]:
+    """Each value's maximum over the processes."""
+    if trainer.world_size == 1:
+        return list(values)
+    shared = torch.tensor(values, dtype=torch.int32, device=trainer.strategy.root_device)
+    dist.all_reduce(shared, dist.ReduceOp.MAX)
+    return shared.tolist()
 
 
 class _ReplacingIO(TorchCheckpointIO):

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from pytorch_lightning import Callback, Trainer
@@ -14,7 +15,7 @@ from cvae_grounding.core.predictions import GroundedSentence
 from cvae_grounding.core.samples import Sample, Sentence
 from cvae_grounding.data.loader import Share
 from cvae_grounding.data.split import SplitReader
-from cvae_grounding.formats.output_folder import OutputFolder
+from cvae_grounding.io.outputs import OutputFolder
 from cvae_grounding.io.pictures import save_picture
 from cvae_grounding.placing.sentences import with_class_words
 from cvae_grounding.plotting import overlay
@@ -28,28 +29,23 @@ from cvae_grounding.training.module import GroundingModule
 log = logging.getLogger(__name__)
 
 _EXAMPLES = 6
-_GRID, _REPORT = "examples.png", "report.html"
+GRID, REPORT = "examples.png", "report.html"
 
 
 class ExampleWriter(Callback):
     """After a test, writes `examples.png` if the data has pictures, and `report.html` if asked."""
 
     def __init__(self, output: OutputFolder, report: bool) -> None:
-        output.require_free(_GRID, *([_REPORT] if report else []))
         self.output = output
         self.report = report
 
     def on_test_end(self, trainer: Trainer, pl_module: Any) -> None:
         if not trainer.is_global_zero:
             return
-        folder = self.output.path
         if results := [result for _, result in islice(_examples(pl_module), _EXAMPLES)]:
-            with self.output.writing(_GRID):
-                save_picture(overlay.draw_grid(results), folder / _GRID)
-            print(f"Some grounded captions are in {folder / _GRID}")
+            save_picture(overlay.draw_grid(results), self.output.stage / GRID)
         if self.report:
-            _write_report(pl_module, self.output)
-            print(f"The report is {folder / _REPORT}")
+            _write_report(pl_module, self.output.stage / REPORT)
 
 
 class ExampleTable(Callback):
@@ -72,7 +68,7 @@ class ExampleTable(Callback):
             self.logger.log_table("val/examples", columns, rows, step=trainer.global_step)
 
 
-def _write_report(module: GroundingModule, output: OutputFolder) -> None:
+def _write_report(module: GroundingModule, path: Path) -> None:
     entries = [
         (bool(missed(grounded.words, sentence.mentions)), sample, sentence)
         for sample in _evaluated(module)
@@ -89,8 +85,7 @@ def _write_report(module: GroundingModule, output: OutputFolder) -> None:
         notes.append(
             f"True boxes are dashed. Captions with a miss come first: {misses:,} have one."
         )
-    with output.writing(_REPORT):
-        report.write(output.path / _REPORT, len(entries), notes)
+    report.write(path, len(entries), notes)
 
 
 def _examples(module: GroundingModule) -> Iterator[tuple[Sample, GroundedPicture]]:

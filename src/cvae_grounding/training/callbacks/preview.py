@@ -20,7 +20,7 @@ _FEW_CAPTIONS = 500
 
 
 class CaptionPreview(Callback):
-    """After training, prints a few val samples' captions, and warns if there was little data."""
+    """After training, prints a few val samples' captions, and says if there was little data."""
 
     def on_fit_end(self, trainer: Trainer, pl_module: Any) -> None:
         if not trainer.is_global_zero:
@@ -31,7 +31,7 @@ class CaptionPreview(Callback):
                 print(f"  {_printable(sample_id)}: {_printable(caption)}")
         count = sum(len(sample.sentences) for sample in pl_module.data.usable("train"))
         if count < _FEW_CAPTIONS and pl_module.init_from is None:
-            log.warning(
+            log.info(
                 f"With {counted(count, 'training caption')}, there is too little data to expect "
                 "sentences that fit a picture. For those, bring 1,000 captions or more. Grounding "
                 "needs far fewer if the features come with their detector's classifier."

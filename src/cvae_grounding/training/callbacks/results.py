@@ -1,12 +1,13 @@
 """The files and the table that `test` leaves."""
 
 import logging
+from pathlib import Path
 from typing import Any
 
 from pytorch_lightning import Callback, Trainer
 
-from cvae_grounding.formats.output_folder import OutputFolder
 from cvae_grounding.io.files import write_json, write_text
+from cvae_grounding.io.outputs import OutputFolder
 from cvae_grounding.metrics.confidence import score_confidence
 from cvae_grounding.metrics.misses import count_misses
 from cvae_grounding.metrics.table import (
@@ -18,22 +19,25 @@ from cvae_grounding.metrics.table import (
 
 log = logging.getLogger(__name__)
 
-_SUBMISSIONS = (  # of all benchmarks
+RESULT_FILES = (
+    "metrics.json",
+    "misses.json",
+    "per-class.txt",
+    "confidence.json",
     "captions.json",
     "grounding-gen.json",
     "grounding-gt.json",
     "grounding-gt.pkl",
     "submission_yc2_bb.json",
 )
-_SCORES = ("metrics.json", "misses.json", "per-class.txt", "confidence.json")
+"""Those of all benchmarks."""
 
 
 class ResultWriter(Callback):
     """Writes the official files, and those with the scores, once."""
 
     def __init__(self, output: OutputFolder) -> None:
-        output.require_free(*_SUBMISSIONS, *_SCORES)
-        self.output, self.folder = output, output.path
+        self.output = output
 
     def on_test_epoch_end(self, trainer: Trainer, pl_module: Any) -> None:
         """This runs before the module starts scoring, so a scorer that dies loses nothing."""
@@ -41,16 +45,14 @@ class ResultWriter(Callback):
         evaluation.gather()
         if trainer.is_global_zero:
             given, generated = (evaluation.predictions[kind] for kind in ("given", "generated"))
-            with self.output.writing(*_SUBMISSIONS):
-                evaluation.scorer.write(self.folder, given, generated)
+            evaluation.scorer.write(self.output.stage, given, generated)
 
     def on_test_end(self, trainer: Trainer, pl_module: Any) -> None:
         if trainer.is_global_zero:
-            with self.output.writing(*_SCORES):
-                self._write_scores(pl_module)
+            self._write_scores(pl_module, self.output.stage)
 
-    def _write_scores(self, pl_module: Any) -> None:
-        write_json(self.folder / "metrics.json", pl_module.scores, indent=2)
+    def _write_scores(self, pl_module: Any, folder: Path) -> None:
+        write_json(folder / "metrics.json", pl_module.scores, indent=2)
         print(f"\n{format_scores(pl_module.scores)}\n")
         if (before := pl_module.scores.get("untrained_phrase_accuracy")) is not None:
             after = pl_module.scores["phrase_accuracy"]
@@ -59,17 +61,16 @@ class ResultWriter(Callback):
         if scorer.has_boxes:
             given, best = (pl_module.evaluation.predictions[k] for k in ("given", "upper_bound"))
             misses = count_misses(scorer.outcomes(given), scorer.outcomes(best))
-            write_json(self.folder / "misses.json", misses, indent=2)
+            write_json(folder / "misses.json", misses, indent=2)
             print(f"{format_misses(misses)}\n")
             counts = scorer.per_class(given)
-            write_text(self.folder / "per-class.txt", format_per_class({"accuracy": counts}) + "\n")
+            write_text(folder / "per-class.txt", format_per_class({"accuracy": counts}) + "\n")
             phrases = pl_module.evaluation.predictions.get("phrases") or given
             if confidence := score_confidence(scorer.samples.values(), phrases):
-                write_json(self.folder / "confidence.json", confidence, indent=2)
+                write_json(folder / "confidence.json", confidence, indent=2)
                 print(f"{format_confidence(confidence)}\n")
         else:
-            log.warning(
+            log.info(
                 f"The {pl_module.data.test_split} split has no true boxes, so grounding cannot be "
                 "scored here. The submission files are written all the same."
             )
-        print(f"Results are in {self.folder}")

@@ -71,7 +71,10 @@ def _document(reading: Reading, whole: Any, names: FieldNames) -> Iterator[Recor
         return _joined(reading, whole, parents[0], children[0], names)
     if keys := _containers(whole):
         reading.layout = f"JSON with records under {', '.join(f'`{key}`' for key in keys)}"
-        reading.frames = "youcook2" if "database" in keys else "activitynet"
+        if "database" in keys:
+            reading.frames = "youcook2"
+        elif any(isinstance(whole[key], dict) and plain(key) == "annotations" for key in keys):
+            reading.frames = "activitynet"  # its true boxes are on ten frames of each segment
         return (record for key in keys for record in _contents(where, key, whole[key]))
     wrapped = [key for key, value in whole.items() if _holds_named_files(value)]
     if len(wrapped) == 1 and not has_suffix(wrapped[0]):

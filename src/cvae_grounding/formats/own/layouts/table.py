@@ -64,6 +64,7 @@ class _Table:
             next((place for place, name in enumerate(self._columns) if is_kind(name)), 0)
             for is_kind in (names.is_picture, names.is_caption)
         )
+        self._captions = {n for n, name in enumerate(self._columns) if names.is_caption(name)}
         self._needed = max(1, self._picture, caption) + 1  # a shorter row has lost one of the two
         self._spaced = head.is_header and f"{head.delimiter} " in lines[head.line]
 
@@ -146,11 +147,17 @@ class _Table:
                 f"{self._delimiter!r}, and put quotes around one that contains it."
             )
         if self._delimiter in _IN_PROSE and not self._spaced:
-            for left, right in pairwise(cells):
-                if right.startswith(" ") and right.strip() and " " in left.strip():
+            for place, (left, right) in enumerate(pairwise(cells)):
+                is_cut = right.startswith(" ") and right.strip() and " " in left.strip()
+                if is_cut and {place, place + 1} <= self._captions:  # no word is lost
                     kind = f"Check rows in which a {self._delimiter!r} may have cut a text in two"
                     notices.add(kind, f"{where}, {left[-40:]!r} and {right.strip()[:40]!r}")
-                    break
+                elif is_cut and place in self._captions:
+                    raise InputError(
+                        f"{where}: a {self._delimiter!r} may have cut a caption in two, "
+                        f"{left[-40:]!r} and {right.strip()[:40]!r}. Put quotes around the "
+                        "caption or, if these are two cells, take out the space between them."
+                    )
         return cells[:width] + [""] * (width - len(cells))
 
     def _where(self, index: int) -> str:
