@@ -77,7 +77,8 @@ def test_the_usual_callbacks_from_python(tmp_path, config):
     assert first["global_step"] == 3
     trainer.validate(module, datamodule=data, ckpt_path="best")
     assert_close(module.state_dict(), first["state_dict"], rtol=0, atol=0)
-    assert cg.load(best.best_model_path).classes == data.schema.vocabulary.classes
+    by_prior = cg.load(best.best_model_path, grounding=cg.Grounding("p"))  # q is untrained
+    assert by_prior.classes == data.schema.vocabulary.classes
 
 
 def test_the_usual_callbacks_from_yaml_with_a_resumption(cli, tmp_path, config, trained):
@@ -92,7 +93,7 @@ def test_the_usual_callbacks_from_yaml_with_a_resumption(cli, tmp_path, config, 
     assert logged(tmp_path, "lr-Adam") == pytest.approx([0.01, 0.008, 0.0064])
 
     (best,) = tmp_path.glob("best/*.ckpt")
-    flags = ["--data.test_split=val", "--output_dir=.", "--java=false"]
+    flags = ["--data.test_split=val", "--output_dir=.", "--java=false", "--model.grounding.by=p"]
     cli("test", "-c", "runs/tiny-001/config.yaml", "--ckpt_path", best, *flags)
     assert read_json("metrics.json")["cider"] == pytest.approx(logged(tmp_path, "val/cider")[0])
 

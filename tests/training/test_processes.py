@@ -72,6 +72,7 @@ def test_four_processes_test_like_one_when_one_has_no_word_and_scoring_is_slow(
 
 def test_sigterm_to_every_process_and_worker_saves(tmp_path, config):
     flags = ["--trainer.devices=2", "--data.num_workers=2", "--keep_best=cider", SABOTEUR]
+    flags += ["--model.objective.warmup_epochs=0"]  # so that the first epoch may be the best
     output = finish(start("fit", "-c", config, *flags, cwd=tmp_path, FAULT="terminate-all 4"), 143)
     assert "Traceback" not in output
     assert load(tmp_path)["global_step"] == 5

@@ -35,7 +35,7 @@ def test_the_best_checkpoint_is_kept_through_a_move_and_tested(cli, config, scor
     Path("first/tiny-001").rename("runs/tiny-001")
     cli("fit", "--resume", "--trainer.max_epochs=5")
     values = logged("runs", f"val/{score.removeprefix('val/')}")
-    epoch = values.index(choose(values))
+    epoch = values.index(choose(values[1:]))  # the first is the warm-up
     assert epoch < 4
     assert torch.load(BEST, weights_only=True)["global_step"] == 3 * (epoch + 1)
     assert load("runs")["global_step"] == 15
@@ -46,7 +46,8 @@ def test_the_best_checkpoint_is_kept_through_a_move_and_tested(cli, config, scor
 
 
 def test_a_run_resumes_exactly_from_its_best_checkpoint(cli, config, trained):
-    cli("fit", "-c", config, "--keep_best=upper_bound_accuracy")  # it stays the first epoch's
+    cli("fit", "-c", config, "--keep_best=upper_bound_accuracy")  # the same in every epoch
+    assert torch.load(BEST, weights_only=True)["global_step"] == 6  # the first after the warm-up
     cli("fit", "--ckpt_path", BEST, "--trainer.default_root_dir=again")
     assert_close(outcome("again"), outcome(trained), rtol=0, atol=0)
 

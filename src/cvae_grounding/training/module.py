@@ -118,7 +118,7 @@ class GroundingModule(LightningModule):
         self.seed = 0
         self.language = "en"
         self._phrase_model: PhraseModel | None = None
-        self._warming_up: object = None  # the checkpoint loaded, if its q has never been trained
+        self._saved_in_warm_up: object = None  # the checkpoint loaded, if its q is untrained
         self._watch = LossWatch()
         self.score_tests_with()
 
@@ -180,12 +180,18 @@ class GroundingModule(LightningModule):
             self._phrase_model = detector_alone(schema.layout, None, self.language)
         return PhrasePlacer(self._phrase_model, schema.vocabulary, self.grounding, schema.layout)
 
+    @property
+    def warming_up(self) -> bool:
+        """Whether the objective is to train q, but has not yet taken a step that does."""
+        trains_q = isinstance(self.objective, HybridObjective) and self.objective.weight > 0
+        return trains_q and not self.beta.steps
+
     def require_trained_q(self) -> None:
         """Refuse to ground by the q of a checkpoint that was saved within the warm-up."""
-        if self._warming_up and self.grounding.by == "q" and not self.beta.steps:
+        if self._saved_in_warm_up and self.grounding.by == "q" and not self.beta.steps:
             raise InputError(
-                f"{self._warming_up}: was saved within the warm-up, so its q is untrained. Go on "
-                "with `cvae-ground fit --resume`, or set `grounding.by` to p."
+                f"{self._saved_in_warm_up}: was saved within the warm-up, so its q is untrained. "
+                "Go on with `cvae-ground fit --resume`, or set `grounding.by` to p."
             )
 
     # Making the network
@@ -225,9 +231,8 @@ class GroundingModule(LightningModule):
             "schema": self.schema.state(),
             "config": config,
             "seed": self.seed,
+            "warming_up": self.warming_up,
         }
-        if isinstance(self.objective, HybridObjective) and self.objective.weight:
-            checkpoint[checkpoints.KEY]["warming_up"] = not self.beta.steps
         if self._phrase_model is not None:
             checkpoint[checkpoints.KEY]["phrases"] = self._phrase_model.state()
 
@@ -289,7 +294,7 @@ class GroundingModule(LightningModule):
         self.architecture = checkpoints.as_trained(self.architecture, "architecture", entry, path)
         self._build(schema := Schema.from_state(entry["schema"]))
         self.language = entry["config"].get("data", {}).get("init_args", {}).get("language", "en")
-        self._warming_up = path if entry.get("warming_up") else None
+        self._saved_in_warm_up = path if entry.get("warming_up") else None
         state = entry.get("phrases")
         self._phrase_model = state and PhraseModel.from_state(state, schema.layout)
         try:

@@ -15,6 +15,8 @@ from cvae_grounding.training.checkpoint import read_checkpoint
 class BestCheckpoint(Checkpoint):
     """Saves to `path` after each validation whose score beats the one in that file.
 
+    The warm-up is passed over, because its q is untrained.
+
     Lightning's `ModelCheckpoint` remembers its best in the checkpoint that is resumed, and by
     folder. So after a kill or a move it can replace a better model. This asks the file itself.
 
@@ -42,7 +44,7 @@ class BestCheckpoint(Checkpoint):
             self._best = saved.get(self.score, self._best)
 
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
-        if trainer.sanity_checking:
+        if trainer.sanity_checking or pl_module.warming_up:
             return
         logged = {
             name.removeprefix("val/"): self._sign * float(value)
