@@ -56,7 +56,7 @@ def verdicts(things: Sequence[Thing], truth: Truth) -> np.ndarray:
     """1 for the surest label on an object that its words name, else 0. NaN if they name none."""
     free, found = dict(truth), np.full(len(things), np.nan)
     for index in np.argsort([-thing.track[0][1] for thing in things], kind="stable"):
-        words = set(tokenize(" ".join(things[index].phrases)))
+        words = set(tokenize(" ".join(things[index].phrases(0))))
         if any(nouns & words for nouns in truth.values()):
             named = [true for true, nouns in free.items() if nouns & words]
             overlaps = iou(as_array(named), np.array(things[index].track[0][0]))

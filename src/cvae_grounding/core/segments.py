@@ -2,6 +2,9 @@
 
 import re
 
+Span = tuple[float, float]
+"""A segment's start and end, in seconds."""
+
 _SEGMENT_ID = re.compile(r"(?P<video>.*)_segment_(?P<index>\d+)", re.DOTALL)
 
 

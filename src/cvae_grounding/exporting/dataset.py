@@ -147,8 +147,7 @@ class Dataset:
             summary.kept[thing.category] += 1
             summary.merged[thing.category] += sum(frame in v.track for v in thing.votes) - 1
             score = None if self._min_confidence is None else confidence
-            phrases = dict.fromkeys(vote.phrase for vote in thing.votes if frame in vote.track)
-            yield frame, Label(thing.category, extent, score, list(phrases), None)
+            yield frame, Label(thing.category, extent, score, thing.phrases(frame), None)
 
 
 def votes_in(

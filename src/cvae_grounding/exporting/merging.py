@@ -62,9 +62,9 @@ class Thing(NamedTuple):
     track: Track
     votes: list[Vote]
 
-    @property
-    def phrases(self) -> list[str]:
-        return list(dict.fromkeys(vote.phrase for vote in self.votes))
+    def phrases(self, frame: int) -> list[str]:
+        """Those that have a box on this frame."""
+        return list(dict.fromkeys(vote.phrase for vote in self.votes if frame in vote.track))
 
 
 def votes_of(word: Word, caption: int, category: str, segment: int) -> list[Vote]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from cvae_grounding.core.errors import InputError, counted, listed
-from cvae_grounding.core.segments import is_segment_id, segment_id, video_of
+from cvae_grounding.core.segments import Span, is_segment_id, segment_id, video_of
 from cvae_grounding.extraction.additions import Additions
 from cvae_grounding.extraction.annotations import Annotations
 from cvae_grounding.extraction.detector import Detector
@@ -29,7 +29,7 @@ from cvae_grounding.extraction.shards import (
     join_classifiers,
     require_joinable,
 )
-from cvae_grounding.features.origin import Origin, Span, sample_stamp
+from cvae_grounding.features.origin import Origin, sample_stamp
 from cvae_grounding.features.store import FeatureStore
 from cvae_grounding.formats.own.agreement import require_same_files
 from cvae_grounding.formats.own.ids import IdMatcher

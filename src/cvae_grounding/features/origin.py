@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-Span = tuple[float, float]
+from cvae_grounding.core.segments import Span
 
 _SPAN = re.compile(r"; \((\S+), (\S+)\) of ")
 

@@ -10,12 +10,13 @@ from tqdm import tqdm
 
 from cvae_grounding.core.errors import InputError, listed
 from cvae_grounding.core.samples import Sentence
+from cvae_grounding.core.segments import Span
 from cvae_grounding.extraction.runtime import batches
 from cvae_grounding.formats.own.agreement import require_same_folders, require_same_times
 from cvae_grounding.formats.own.album import Album
 from cvae_grounding.formats.own.classes import require_language
 from cvae_grounding.formats.own.ids import has_suffix
-from cvae_grounding.formats.own.rows import Row, Span
+from cvae_grounding.formats.own.rows import Row
 from cvae_grounding.formats.own.samples import CaptionsFile, read_captions
 from cvae_grounding.formats.own.summary import report_captions
 from cvae_grounding.predict.grounder import Grounder, ground_prepared, reader_of

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cvae_grounding.core.errors import InputError, counted
-from cvae_grounding.features.origin import Span
+from cvae_grounding.core.segments import Span
 from cvae_grounding.features.source import FeatureSource
 from cvae_grounding.formats.own.names import SPLITS
 from cvae_grounding.formats.own.samples import Source

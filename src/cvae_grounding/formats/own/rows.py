@@ -13,14 +13,13 @@ from typing import Any, NamedTuple
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.limits import check_caption, check_text
 from cvae_grounding.core.samples import Sentence
+from cvae_grounding.core.segments import Span
 from cvae_grounding.formats.own.boxes import mentions_of, parse_entries
 from cvae_grounding.formats.own.fields import Fields
 from cvae_grounding.formats.own.names import SPLITS, is_set, plain, seconds_per_unit
 from cvae_grounding.formats.own.phrases import cut_phrases, with_phrases
 from cvae_grounding.formats.own.records import Notices, Record
 from cvae_grounding.text.tokens import tokenize
-
-Span = tuple[float, float]
 
 _NUMBER = re.compile(
     r"""(\d{1,9}(\.\d*)?|\.\d+)([eE][-+]?\d\d?)?

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.samples import Sample, Sentence
-from cvae_grounding.core.segments import is_segment_id, segment_id, video_of
+from cvae_grounding.core.segments import Span, is_segment_id, segment_id, video_of
 from cvae_grounding.formats.own.fields import Fields, choose_fields
 from cvae_grounding.formats.own.ids import (
     IdMatcher,
@@ -20,7 +20,7 @@ from cvae_grounding.formats.own.ids import (
 from cvae_grounding.formats.own.layouts import read_records
 from cvae_grounding.formats.own.names import FieldNames, may_be_start
 from cvae_grounding.formats.own.records import Notices, Reading
-from cvae_grounding.formats.own.rows import Row, RowReader, Span
+from cvae_grounding.formats.own.rows import Row, RowReader
 from cvae_grounding.formats.own.splits import split_by_hash
 
 ACTIVITYNET_PREFIX = "v_"
