@@ -9,7 +9,7 @@ import numpy as np
 from benchmarks.commands import read_lines, run
 from benchmarks.photos import write_captions
 from benchmarks.results import markdown, rewrite
-from cvae_grounding.formats.flickr30k_raw import read_release
+from cvae_grounding.data.formats.flickr30k_raw import read_release
 from cvae_grounding.metrics.boxes import iou
 
 SETTINGS = {

@@ -16,14 +16,14 @@ from torchmetrics.functional.classification import binary_auroc
 
 import cvae_grounding as cg
 from benchmarks.results import markdown, rewrite
-from cvae_grounding.formats.own.samples import read_captions
+from cvae_grounding.data.formats.own.samples import read_captions
+from cvae_grounding.grounding import confidence
+from cvae_grounding.grounding.confidence import Calibration, Cues, estimate
+from cvae_grounding.grounding.grounder import ground_prepared
+from cvae_grounding.grounding.sources import Prepared
 from cvae_grounding.metrics.boxes import HIT_ABOVE, as_array, iou
 from cvae_grounding.metrics.confidence import calibration_error
-from cvae_grounding.placing import confidence
-from cvae_grounding.placing.confidence import Calibration, Cues, estimate
-from cvae_grounding.plotting.frames import Frames
-from cvae_grounding.predict.grounder import ground_prepared
-from cvae_grounding.predict.sources import Prepared
+from cvae_grounding.outputs.plotting.frames import Frames
 
 TRAINED = ("200-with", "1500-with")  # folders of `make photos`
 FOREIGN_CAPTIONS = 2  # each photo is also given so many captions of another

@@ -18,10 +18,10 @@ from transformers.utils import logging
 
 from benchmarks.speed import alone
 from cvae_grounding import Extractor, ExtractorSettings
-from cvae_grounding.extraction.runtime import Runtime, batches
-from cvae_grounding.extraction.settings import DEFAULT_APPEARANCE, Precision
-from cvae_grounding.io.folders import find_files
-from cvae_grounding.io.pictures import PICTURE_SUFFIXES
+from cvae_grounding.core.io.folders import find_files
+from cvae_grounding.core.io.pictures import PICTURE_SUFFIXES
+from cvae_grounding.features.extraction.runtime import Runtime, batches
+from cvae_grounding.features.extraction.settings import DEFAULT_APPEARANCE, Precision
 from cvae_grounding.training.cpu import tune_cpu
 
 _PHOTO_SIZE = (500, 375)

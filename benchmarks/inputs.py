@@ -15,7 +15,7 @@ from PIL import Image
 
 from benchmarks.speed import alone
 from cvae_grounding.core.segments import segment_id
-from cvae_grounding.formats.own.samples import read_captions
+from cvae_grounding.data.formats.own.samples import read_captions
 
 _COUNTS = (50_000, 500_000)
 _CAPTIONS_EACH = 5

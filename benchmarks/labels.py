@@ -19,13 +19,13 @@ from benchmarks.commands import read_lines, run
 from benchmarks.results import markdown, rewrite
 from cvae_grounding import tokenize
 from cvae_grounding.core.samples import Box
-from cvae_grounding.exporting.categories import Categories
-from cvae_grounding.exporting.dataset import votes_in
-from cvae_grounding.exporting.merging import FITTED, Agreement, Thing, Vote, merge
-from cvae_grounding.exporting.predictions import PredictionsFile
+from cvae_grounding.grounding.confidence import logistic, logit
 from cvae_grounding.metrics.boxes import HIT_ABOVE, as_array, iou
 from cvae_grounding.metrics.confidence import calibration_error
-from cvae_grounding.placing.confidence import logistic, logit
+from cvae_grounding.outputs.exporting.categories import Categories
+from cvae_grounding.outputs.exporting.dataset import votes_in
+from cvae_grounding.outputs.exporting.merging import FITTED, Agreement, Thing, Vote, merge
+from cvae_grounding.outputs.exporting.predictions import PredictionsFile
 
 SYSTEMS = {"`--untrained`": None, "Trained on 1,500": "1500-with"}  # folders of `make photos`
 THRESHOLDS = (0.0, 0.5, CONFIDENT, 0.9)

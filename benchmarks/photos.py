@@ -12,7 +12,7 @@ from typing import Any
 from benchmarks.commands import run
 from benchmarks.results import markdown, rewrite
 from cvae_grounding import Sample
-from cvae_grounding.formats.flickr30k_raw import has_letters, read_release
+from cvae_grounding.data.formats.flickr30k_raw import has_letters, read_release
 from cvae_grounding.text.english import DANGLING
 
 RUNS = ((200, True), (1500, False), (1500, True), (6000, True))  # photos, and appearance

@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from cvae_grounding import Flickr30kDataModule, Grounding, GroundingModule
-from cvae_grounding.placing.sentences import place_words
+from cvae_grounding.grounding.sentences import place_words
 
 START = {"area_weight": 0.3, "vote_overlap": 0.4, "group_margin": 1.3}
 CHOICES = {

@@ -13,7 +13,7 @@ from benchmarks.results import markdown, rewrite
 from cvae_grounding import FeatureStore, TrackPoint, tokenize
 from cvae_grounding.core.segments import segment_id
 from cvae_grounding.metrics.boxes import HIT_ABOVE, as_array, iou
-from cvae_grounding.plotting.motion import point_at
+from cvae_grounding.outputs.plotting.motion import point_at
 
 FPS, CLIP_RATE = 5, 30
 JUMP_BELOW = 0.1  # the IoU of consecutive boxes

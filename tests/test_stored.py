@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import cvae_grounding as cg
 from benchmarks.commands import read_lines
-from cvae_grounding.extraction.settings import ExtractorSettings
+from cvae_grounding.features.extraction.settings import ExtractorSettings
 from tests.media import write_pictures
 from tests.test_release import assert_same
 from tests.training.runs import load, read_json

@@ -1,7 +1,5 @@
 # The public API. Editors and type checkers read this file, and so does `__init__.py`.
 
-from .comparing.comparison import Comparison as Comparison
-from .comparing.comparison import compare as compare
 from .core.errors import InputError as InputError
 from .core.predictions import BatchPredictions as BatchPredictions
 from .core.predictions import GroundedSentence as GroundedSentence
@@ -17,14 +15,15 @@ from .data.dataset import DatasetDataModule as DatasetDataModule
 from .data.demo import DemoDataModule as DemoDataModule
 from .data.flickr30k import Flickr30kDataModule as Flickr30kDataModule
 from .data.youcook2 import YouCook2DataModule as YouCook2DataModule
-from .exporting.dataset import ExportSummary as ExportSummary
-from .exporting.job import export as export
-from .extraction.extractor import Extractor as Extractor
-from .extraction.settings import ExtractorSettings as ExtractorSettings
+from .features.extraction.extractor import Extractor as Extractor
+from .features.extraction.settings import ExtractorSettings as ExtractorSettings
 from .features.sample import Classifier as Classifier
 from .features.sample import Features as Features
 from .features.store import FeatureStore as FeatureStore
 from .features.store_writer import StoreWriter as StoreWriter
+from .grounding.grounder import Grounder as Grounder
+from .grounding.grounder import load as load
+from .grounding.untrained import untrained as untrained
 from .metrics.metric import CaptionScores as CaptionScores
 from .metrics.metric import GroundingAccuracy as GroundingAccuracy
 from .metrics.metric import GroundingF1 as GroundingF1
@@ -41,16 +40,17 @@ from .model.posterior import LSTMPosterior as LSTMPosterior
 from .model.posterior import Posterior as Posterior
 from .model.projection import ProjectionEncoder as ProjectionEncoder
 from .model.self_critical import SelfCriticalObjective as SelfCriticalObjective
-from .predict.grounder import Grounder as Grounder
-from .predict.grounder import load as load
-from .predict.result import Result as Result
-from .predict.untrained import untrained as untrained
+from .outputs.exporting.dataset import ExportSummary as ExportSummary
+from .outputs.exporting.job import export as export
+from .outputs.result import Result as Result
 from .text.tokens import tokenize as tokenize
 from .training.callbacks.beta import BetaSchedule as BetaSchedule
 from .training.callbacks.beta import ConstantBeta as ConstantBeta
 from .training.callbacks.beta import LinearBeta as LinearBeta
 from .training.callbacks.beta import PIBeta as PIBeta
 from .training.callbacks.checkpoint import LastCheckpoint as LastCheckpoint
+from .training.comparing.comparison import Comparison as Comparison
+from .training.comparing.comparison import compare as compare
 from .training.module import GroundingModule as GroundingModule
 from .training.optimisation import Optimisation as Optimisation
 

@@ -8,18 +8,18 @@ from itertools import chain
 import numpy as np
 import pytest
 
+from cvae_grounding.core.io.files import read_json, read_lines
 from cvae_grounding.core.segments import segment_id, split_segment_id
 from cvae_grounding.data.activitynet import ActivityNetDataModule
 from cvae_grounding.data.classes import match_classes
 from cvae_grounding.data.flickr30k import Flickr30kDataModule
+from cvae_grounding.data.formats.flickr30k import read_split_ids
+from cvae_grounding.data.formats.own.classes import frequent_nouns
+from cvae_grounding.data.formats.own.samples import read_captions
+from cvae_grounding.data.formats.youcook2 import read_split
 from cvae_grounding.data.youcook2 import YouCook2DataModule
 from cvae_grounding.features.sample import Classifier
-from cvae_grounding.formats.captions import read_timed_references
-from cvae_grounding.formats.flickr30k import read_split_ids
-from cvae_grounding.formats.own.classes import frequent_nouns
-from cvae_grounding.formats.own.samples import read_captions
-from cvae_grounding.formats.youcook2 import read_split
-from cvae_grounding.io.files import read_json, read_lines
+from cvae_grounding.metrics.caption_files import read_timed_references
 from cvae_grounding.metrics.phrases import share_found
 from cvae_grounding.text.languages import ENGLISH, GERMAN
 from cvae_grounding.text.phrases import parse

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from cvae_grounding import CaptionsDataModule, FeatureStore, InputError
-from cvae_grounding.formats.own.samples import read_captions
-from cvae_grounding.formats.own.summary import report_captions
-from cvae_grounding.io.videos import Video
+from cvae_grounding.core.io.videos import Video
+from cvae_grounding.data.formats.own.samples import read_captions
+from cvae_grounding.data.formats.own.summary import report_captions
 
 
 def texts(samples):

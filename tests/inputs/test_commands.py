@@ -10,7 +10,7 @@ import yaml
 from pycocotools.coco import COCO
 
 import cvae_grounding as cg
-from cvae_grounding.formats.own.samples import read_captions
+from cvae_grounding.data.formats.own.samples import read_captions
 from cvae_grounding.training.checkpoint import KEY
 from tests.pages import cards
 from tests.training.runs import SMALL, finish, last, load, logged, read_json, start

@@ -12,9 +12,9 @@ from PIL import Image
 
 import cvae_grounding as cg
 from benchmarks.commands import read_lines
-from cvae_grounding.exporting import yolo
-from cvae_grounding.predict.output import Output
-from tests.exporting.lines import line, word
+from cvae_grounding.grounding.predict.output import Output
+from cvae_grounding.outputs.exporting import yolo
+from tests.outputs.exporting.lines import line, word
 from tests.training.runs import read_json
 
 PREDICT = "predict", "features.h5", "--untrained", "--captions=captions.csv"

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import cvae_grounding as cg
-from cvae_grounding.io.outputs import OutputFolder
+from cvae_grounding.core.io.outputs import OutputFolder
 from tests.media import write_pictures
 from tests.training.runs import last
 

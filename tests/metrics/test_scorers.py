@@ -13,7 +13,7 @@ import torch.distributed as dist
 from cvae_grounding.core.predictions import GroundedSentence, GroundedWord
 from cvae_grounding.core.samples import Mention, Sample, Sentence
 from cvae_grounding.core.segments import segment_id
-from cvae_grounding.formats import activitynet, flickr30k, youcook2
+from cvae_grounding.data.formats import activitynet, flickr30k, youcook2
 from cvae_grounding.metrics.activitynet import ActivityNetScorer
 from cvae_grounding.metrics.flickr30k import Flickr30kScorer
 from cvae_grounding.metrics.youcook2 import YouCook2Scorer

@@ -9,7 +9,7 @@ import yaml
 
 import cvae_grounding
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.io.files import read_yaml
+from cvae_grounding.core.io.files import read_yaml
 
 _PACKAGE = Path(cvae_grounding.__file__).parent
 SHIPPED = next(p for p in (_PACKAGE / "configs", _PACKAGE.parents[1] / "configs") if p.is_dir())

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import cvae_grounding
-from cvae_grounding.io.outputs import OutputFolder
+from cvae_grounding.core.io.outputs import OutputFolder
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
+from cvae_grounding.core.io.signals import exiting_on_sigterm
 from cvae_grounding.core.limits import check_confidence
-from cvae_grounding.exporting.job import MIN_CONFIDENCE, Format, export
-from cvae_grounding.io.signals import exiting_on_sigterm
+from cvae_grounding.outputs.exporting.job import MIN_CONFIDENCE, Format, export
 
 
 def main(args: Sequence[str]) -> None:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
-from cvae_grounding.extraction.annotations import Annotations
-from cvae_grounding.extraction.settings import (
+from cvae_grounding.core.io.videos import FrameRule
+from cvae_grounding.features.extraction.annotations import Annotations
+from cvae_grounding.features.extraction.settings import (
     DEFAULT_APPEARANCE,
     BoxBias,
     ExtractorSettings,
     Precision,
 )
-from cvae_grounding.io.videos import FrameRule
 
 _DETECTOR_OPTIONS = (
     "detector",
@@ -47,8 +47,8 @@ def main(args: Sequence[str]) -> None:
         if not (adds or options.classes or options.captions):
             parser.error("--regions_from needs --appearance, --cnn, --classes or --captions")
 
-    from cvae_grounding.extraction import planning  # only now, as it imports torch
-    from cvae_grounding.extraction.shards import Shard
+    from cvae_grounding.features.extraction import planning  # only now, as it imports torch
+    from cvae_grounding.features.extraction.shards import Shard
     from cvae_grounding.training.cpu import tune_cpu
 
     tune_cpu()

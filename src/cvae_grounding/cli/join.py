@@ -16,7 +16,7 @@ def main(args: Sequence[str]) -> None:
     add("--overwrite", action="store_true", help="replace a store that has other samples")
     options = parser.parse_args(args)
 
-    from cvae_grounding.extraction import planning  # only now, as it imports torch
+    from cvae_grounding.features.extraction import planning  # only now, as it imports torch
 
     job = planning.join(options.parts, options.output, options.overwrite)
     print(f"Wrote {job.written:,} samples to {options.output}.")

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cvae_grounding.core.errors import InputError, counted
+from cvae_grounding.core.io.signals import exiting_on_sigterm
 from cvae_grounding.core.limits import check_confidence, check_fps
-from cvae_grounding.io.signals import exiting_on_sigterm
 from cvae_grounding.training import runs
 
 if TYPE_CHECKING:
-    from cvae_grounding.predict.grounder import Grounder
+    from cvae_grounding.grounding.grounder import Grounder
 
 
 def main(args: Sequence[str]) -> None:
@@ -86,12 +86,12 @@ def main(args: Sequence[str]) -> None:
     checkpoint = None if options.untrained else options.ckpt_path or _latest()
 
     # Only now, as these import torch.
-    from cvae_grounding.formats.own.album import Album
-    from cvae_grounding.predict.captions_file import ground_file
-    from cvae_grounding.predict.grounder import load, reader_of
-    from cvae_grounding.predict.inputs import is_store
-    from cvae_grounding.predict.job import find_inputs, predict_each
-    from cvae_grounding.predict.output import Output
+    from cvae_grounding.data.formats.own.album import Album
+    from cvae_grounding.grounding.grounder import load, reader_of
+    from cvae_grounding.grounding.predict.captions_file import ground_file
+    from cvae_grounding.grounding.predict.inputs import is_store
+    from cvae_grounding.grounding.predict.job import find_inputs, predict_each
+    from cvae_grounding.grounding.predict.output import Output
 
     if options.fps and all(map(is_store, options.inputs)):
         raise InputError(
@@ -136,10 +136,10 @@ def _latest() -> Path:
 
 def _untrained(options: argparse.Namespace) -> "Grounder":
     """With the detector that is named, or else that of the first store."""
-    from cvae_grounding.extraction.extractor import Extractor
-    from cvae_grounding.extraction.settings import ExtractorSettings
-    from cvae_grounding.predict.inputs import is_store
-    from cvae_grounding.predict.untrained import untrained
+    from cvae_grounding.features.extraction.extractor import Extractor
+    from cvae_grounding.features.extraction.settings import ExtractorSettings
+    from cvae_grounding.grounding.predict.inputs import is_store
+    from cvae_grounding.grounding.untrained import untrained
 
     if options.detector:
         return untrained(Extractor(ExtractorSettings(detector=options.detector), options.device))

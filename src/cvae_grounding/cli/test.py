@@ -14,8 +14,8 @@ from pytorch_lightning.cli import LightningArgumentParser
 from cvae_grounding.cli.arguments import Arguments
 from cvae_grounding.cli.lightning import Command, Saved
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.io.files import require_file
-from cvae_grounding.io.outputs import ResultsFolder
+from cvae_grounding.core.io.files import require_file
+from cvae_grounding.core.io.outputs import ResultsFolder
 from cvae_grounding.training import runs
 from cvae_grounding.training.callbacks.examples import GRID, REPORT, ExampleWriter
 from cvae_grounding.training.callbacks.results import RESULT_FILES, ResultWriter

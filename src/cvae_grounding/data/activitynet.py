@@ -6,12 +6,12 @@ from functools import cached_property
 from pathlib import Path
 
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.io.files import expecting, read_json
 from cvae_grounding.core.samples import Sample
 from cvae_grounding.core.segments import split_segment_id
+from cvae_grounding.data.formats.activitynet import read_durations, read_reference
 from cvae_grounding.data.gvd import GvdDataModule
 from cvae_grounding.features.gvd.videos import FRAME_WIDTH, Timing, VideoFeatures
-from cvae_grounding.formats.activitynet import read_durations, read_reference
-from cvae_grounding.io.files import expecting, read_json
 from cvae_grounding.metrics.activitynet import ActivityNetScorer
 
 _SPLITS = "split_ids_anet_entities.json"

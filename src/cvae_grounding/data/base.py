@@ -15,17 +15,17 @@ from cvae_grounding.core.batch import NO_CLASS
 from cvae_grounding.core.errors import InputError, listed
 from cvae_grounding.core.samples import Mention, Sample, Sentence
 from cvae_grounding.data.classes import choose_classes, match_classes, unmatched
+from cvae_grounding.data.formats.own.agreement import require_current
+from cvae_grounding.data.formats.own.classes import noun_lemmas, require_language
 from cvae_grounding.data.lexicon import Lexicon, text_reader
 from cvae_grounding.data.loader import Loader
 from cvae_grounding.data.schema import Schema
 from cvae_grounding.data.split import SplitReader
 from cvae_grounding.data.vocabulary import Vocabulary
-from cvae_grounding.extraction.text_encoder import PROMPT
+from cvae_grounding.features.extraction.text_encoder import PROMPT
 from cvae_grounding.features.sample import Classifier
 from cvae_grounding.features.source import FeatureSource
 from cvae_grounding.features.store import FeatureStore
-from cvae_grounding.formats.own.agreement import require_current
-from cvae_grounding.formats.own.classes import noun_lemmas, require_language
 from cvae_grounding.metrics.activitynet import ActivityNetScorer
 from cvae_grounding.metrics.flickr30k import Flickr30kScorer
 from cvae_grounding.metrics.fractions import refuse_fractions, true_boxes

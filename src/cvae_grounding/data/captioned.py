@@ -8,24 +8,24 @@ from typing import Any
 from pytorch_lightning.utilities import rank_zero_only
 
 from cvae_grounding.core.errors import InputError, listed
+from cvae_grounding.core.io.folders import find_files
+from cvae_grounding.core.io.media import is_video
 from cvae_grounding.core.samples import Sample
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.classes import choose_classes, mentioned
-from cvae_grounding.data.timed_boxes import on_extracted_frames
-from cvae_grounding.formats.own.agreement import (
+from cvae_grounding.data.formats.own.agreement import (
     changed_files,
     require_same_folders,
     require_same_times,
 )
-from cvae_grounding.formats.own.album import Album
-from cvae_grounding.formats.own.classes import read_classes
-from cvae_grounding.formats.own.ids import IdMatcher
-from cvae_grounding.formats.own.layouts.folder import SIDECAR_SUFFIXES
-from cvae_grounding.formats.own.layouts.subtitles import SUBTITLE_SUFFIXES
-from cvae_grounding.formats.own.samples import CaptionsFile, read_captions
-from cvae_grounding.formats.own.summary import report_captions
-from cvae_grounding.io.folders import find_files
-from cvae_grounding.io.media import is_video
+from cvae_grounding.data.formats.own.album import Album
+from cvae_grounding.data.formats.own.classes import read_classes
+from cvae_grounding.data.formats.own.ids import IdMatcher
+from cvae_grounding.data.formats.own.layouts.folder import SIDECAR_SUFFIXES
+from cvae_grounding.data.formats.own.layouts.subtitles import SUBTITLE_SUFFIXES
+from cvae_grounding.data.formats.own.samples import CaptionsFile, read_captions
+from cvae_grounding.data.formats.own.summary import report_captions
+from cvae_grounding.data.timed_boxes import on_extracted_frames
 
 _CAPTIONS = [f"captions.{kind}" for kind in ("jsonl", "csv", "tsv", "json", "txt", "vtt", "srt")]
 _PICTURES = ("photos", "pictures", "images")

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from cvae_grounding.core.errors import InputError, listed
+from cvae_grounding.core.io.files import require_file
 from cvae_grounding.core.samples import Sample
+from cvae_grounding.data.formats.own.classes import frequent_nouns
 from cvae_grounding.data.vocabulary import Vocabulary
 from cvae_grounding.features.sample import BACKGROUND, Classifier
-from cvae_grounding.formats.own.classes import frequent_nouns
-from cvae_grounding.io.files import require_file
 from cvae_grounding.text.english import singular
 
 log = logging.getLogger(__name__)

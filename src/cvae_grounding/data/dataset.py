@@ -15,7 +15,7 @@ from cvae_grounding.core.limits import check_caption, check_text
 from cvae_grounding.core.samples import Sample, Sentence
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.classes import mentioned
-from cvae_grounding.extraction.extractor import Extractor
+from cvae_grounding.features.extraction.extractor import Extractor
 from cvae_grounding.features.sample import Classifier, Features, require_usable
 from cvae_grounding.features.source import FeatureSource
 from cvae_grounding.text.tokens import tokenize

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.io.files import read_text, write_text
 from cvae_grounding.core.segments import segment_id
 from cvae_grounding.data.captioned import CaptionsDataModule
 from cvae_grounding.data.scenes import SHAPES, draw_scene
 from cvae_grounding.features.store import FeatureStore
 from cvae_grounding.features.store_writer import StoreWriter
-from cvae_grounding.io.files import read_text, write_text
 
 log = logging.getLogger(__name__)
 

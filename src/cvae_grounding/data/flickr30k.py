@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
+from cvae_grounding.core.io.files import read_lines, require_file
 from cvae_grounding.core.samples import Sample
+from cvae_grounding.data.formats.flickr30k import read_reference
+from cvae_grounding.data.formats.flickr30k_raw import read_release
 from cvae_grounding.data.gvd import GvdDataModule
 from cvae_grounding.features.gvd.images import ImageFeatures
-from cvae_grounding.formats.captions import read_coco_references
-from cvae_grounding.formats.flickr30k import read_reference
-from cvae_grounding.formats.flickr30k_raw import read_release
-from cvae_grounding.io.files import read_lines, require_file
+from cvae_grounding.metrics.caption_files import read_coco_references
 from cvae_grounding.metrics.flickr30k import Flickr30kScorer
 
 log = logging.getLogger(__name__)

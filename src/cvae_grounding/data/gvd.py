@@ -10,14 +10,14 @@ from typing import ClassVar
 import numpy as np
 
 from cvae_grounding.core.errors import InputError, listed
+from cvae_grounding.core.io.files import expecting, read_json
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.classes import VECTORS_REMEDY
+from cvae_grounding.data.formats.flickr30k import read_split_ids
 from cvae_grounding.data.vocabulary import END_WORD, Vocabulary
 from cvae_grounding.features.gvd.download import Download
 from cvae_grounding.features.gvd.source import GvdFeatures
 from cvae_grounding.features.source import FeatureSource
-from cvae_grounding.formats.flickr30k import read_split_ids
-from cvae_grounding.io.files import expecting, read_json
 
 log = logging.getLogger(__name__)
 

@@ -12,8 +12,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from cvae_grounding.core.layout import FeatureLayout
-from cvae_grounding.extraction.settings import ExtractorSettings
-from cvae_grounding.extraction.text_encoder import PROMPT, TextEncoder
+from cvae_grounding.features.extraction.settings import ExtractorSettings
+from cvae_grounding.features.extraction.text_encoder import PROMPT, TextEncoder
 from cvae_grounding.features.sample import BACKGROUND, Classifier
 from cvae_grounding.text.english import words_of
 from cvae_grounding.text.languages import LANGUAGES

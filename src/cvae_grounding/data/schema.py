@@ -10,7 +10,11 @@ import torch
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.data.vocabulary import Vocabulary
-from cvae_grounding.extraction.settings import ExtractorSettings, appearance_model, without_cnn
+from cvae_grounding.features.extraction.settings import (
+    ExtractorSettings,
+    appearance_model,
+    without_cnn,
+)
 from cvae_grounding.features.sample import Classifier
 
 

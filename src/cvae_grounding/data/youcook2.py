@@ -9,8 +9,8 @@ import numpy as np
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.samples import Sample
 from cvae_grounding.data.base import GroundingDataModule
+from cvae_grounding.data.formats import youcook2
 from cvae_grounding.data.vocabulary import Vocabulary
-from cvae_grounding.formats import youcook2
 from cvae_grounding.metrics.youcook2 import YouCook2Scorer
 
 _SPARE_FRAMES = 1  # extractors differ on whether both ends of a segment have a frame

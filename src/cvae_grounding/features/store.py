@@ -11,13 +11,13 @@ import h5py
 import numpy as np
 
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.io.files import require_file
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.core.limits import check_regions
 from cvae_grounding.core.timing import Timing
 from cvae_grounding.features.origin import Origin
 from cvae_grounding.features.sample import Classifier, Features, require_finite
 from cvae_grounding.features.source import FeatureSource
-from cvae_grounding.io.files import require_file
 
 FORMAT = "cvae-grounding-features"
 VERSION = 1

@@ -12,6 +12,8 @@ import h5py
 import numpy as np
 
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.io.folders import path_text
+from cvae_grounding.core.io.signals import uninterrupted
 from cvae_grounding.features.journal import JournaledFile
 from cvae_grounding.features.origin import Origin
 from cvae_grounding.features.sample import (
@@ -21,8 +23,6 @@ from cvae_grounding.features.sample import (
     require_whole_appearance,
 )
 from cvae_grounding.features.store import FORMAT, VERSION
-from cvae_grounding.io.folders import path_text
-from cvae_grounding.io.signals import uninterrupted
 
 _COMMIT_EVERY = 32
 _CHUNK_BYTES = 2**18

@@ -10,7 +10,7 @@ from torchmetrics import Metric
 
 from cvae_grounding.core.predictions import Predictions
 from cvae_grounding.core.samples import Sample
-from cvae_grounding.formats.captions import (
+from cvae_grounding.metrics.caption_files import (
     TimedCaption,
     TimedCaptions,
     read_timed_references,

@@ -8,7 +8,7 @@ import numpy as np
 
 from cvae_grounding.core.predictions import GroundedSentence, GroundedWord, Predictions
 from cvae_grounding.core.samples import Box, Sample
-from cvae_grounding.formats import youcook2
+from cvae_grounding.data.formats import youcook2
 from cvae_grounding.metrics.boxes import as_array, as_box, iou, track_of
 from cvae_grounding.metrics.misses import Outcome, is_plural
 from cvae_grounding.metrics.rule import Counts, Rule, Verdicts, count, pooled_mean, ratio

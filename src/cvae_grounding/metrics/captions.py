@@ -10,8 +10,8 @@ from pycocoevalcap.rouge.rouge import Rouge
 
 from cvae_grounding.core.predictions import Predictions
 from cvae_grounding.core.samples import Sample
-from cvae_grounding.formats.captions import TimedCaption, TimedCaptions
 from cvae_grounding.metrics import java
+from cvae_grounding.metrics.caption_files import TimedCaption, TimedCaptions
 from cvae_grounding.metrics.rule import Rule, Verdicts, ratio
 from cvae_grounding.text.tokens import tokenize
 

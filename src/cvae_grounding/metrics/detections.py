@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.io.files import expecting, read_json, replacing, write_json
+from cvae_grounding.core.io.pickles import read_pickle
 from cvae_grounding.core.predictions import GroundedSentence, GroundedWord, Predictions
 from cvae_grounding.core.segments import segment_id
-from cvae_grounding.formats.youcook2 import SIDE, TrueObject
-from cvae_grounding.io.files import expecting, read_json, replacing, write_json
-from cvae_grounding.io.pickles import read_pickle
+from cvae_grounding.data.formats.youcook2 import SIDE, TrueObject
 from cvae_grounding.metrics.boxes import NO_BOX, as_box, track_of
 
 

@@ -8,7 +8,7 @@ from torchmetrics import Metric
 
 from cvae_grounding.core.predictions import Predictions
 from cvae_grounding.core.samples import Sample
-from cvae_grounding.formats.captions import write_coco_results
+from cvae_grounding.metrics.caption_files import write_coco_results
 from cvae_grounding.metrics.entities import EntitiesScorer
 from cvae_grounding.metrics.metric import CaptionScores, GroundingF1
 from cvae_grounding.metrics.submissions import Mode, write_pictures

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any, Literal
 
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.io.files import expecting, read_json, write_json
 from cvae_grounding.core.predictions import GroundedSentence, GroundedWord, Predictions
 from cvae_grounding.core.samples import Sample
 from cvae_grounding.core.segments import segment_id, split_segment_id
-from cvae_grounding.formats.captions import EXTERNAL_DATA
-from cvae_grounding.io.files import expecting, read_json, write_json
 from cvae_grounding.metrics.boxes import NO_BOX, as_box, track_of
+from cvae_grounding.metrics.caption_files import EXTERNAL_DATA
 
 Mode = Literal["GT", "gen"]
 """Whether the captions were given or generated, as `eval_mode` spells it."""

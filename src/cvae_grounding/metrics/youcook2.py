@@ -10,9 +10,9 @@ from torchmetrics import Metric
 
 from cvae_grounding.core.predictions import GroundedSentence, Predictions
 from cvae_grounding.core.samples import Sample
-from cvae_grounding.formats.captions import write_coco_results
-from cvae_grounding.formats.youcook2 import box_path
+from cvae_grounding.data.formats.youcook2 import box_path
 from cvae_grounding.metrics.box_accuracy import BoxAccuracy
+from cvae_grounding.metrics.caption_files import write_coco_results
 from cvae_grounding.metrics.captions import texts_of
 from cvae_grounding.metrics.detections import write_detections, write_server_submission
 from cvae_grounding.metrics.metric import CaptionScores, RuleMetric

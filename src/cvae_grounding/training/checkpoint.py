@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 import torch
 
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.io.files import require_file
+from cvae_grounding.core.io.files import require_file
 
 KEY = "cvae_grounding"
 VERSION = 1

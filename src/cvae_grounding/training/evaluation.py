@@ -10,14 +10,14 @@ from torchmetrics import Metric
 from cvae_grounding.core.batch import Batch
 from cvae_grounding.core.predictions import BatchPredictions, GroundedSentence, Predictions
 from cvae_grounding.data.schema import Schema
+from cvae_grounding.grounding.phrases import PhrasePlacer
+from cvae_grounding.grounding.sentences import place_words, write_captions
 from cvae_grounding.metrics.phrases import has_boxed_phrases, score_phrases
 from cvae_grounding.metrics.records import gather
 from cvae_grounding.metrics.scorer import Scorer
 from cvae_grounding.model.decoding import Decoding
 from cvae_grounding.model.grounding import Grounding
 from cvae_grounding.model.network import Alignments, Network
-from cvae_grounding.placing.phrases import PhrasePlacer
-from cvae_grounding.placing.sentences import place_words, write_captions
 from cvae_grounding.training.phrase_evaluation import PhraseEvaluation
 
 log = logging.getLogger(__name__)

@@ -9,11 +9,11 @@ import torch
 from cvae_grounding.core.batch import Batch, Visual
 from cvae_grounding.core.predictions import GroundedSentence
 from cvae_grounding.core.samples import Sentence
-from cvae_grounding.placing.phrases import PhrasePlacer, Placed
-from cvae_grounding.placing.sentences import place_words, word_scores, write_captions
-from cvae_grounding.placing.spelling import as_written, spelt
-from cvae_grounding.plotting.frames import Frames
-from cvae_grounding.plotting.grounded import GroundedPicture
+from cvae_grounding.grounding.phrases import PhrasePlacer, Placed
+from cvae_grounding.grounding.sentences import place_words, word_scores, write_captions
+from cvae_grounding.outputs.plotting.frames import Frames
+from cvae_grounding.outputs.result import Result
+from cvae_grounding.outputs.spelling import as_written, spelt
 from cvae_grounding.training.module import GroundingModule
 
 
@@ -23,7 +23,7 @@ def explain(
     sentences: Sequence[Sentence] | None,
     pictures: Sequence[Frames],
     as_scored: bool = True,
-) -> list[GroundedPicture]:
+) -> list[Result]:
     """Ground one caption in each picture of a batch.
 
     Args:
@@ -77,7 +77,7 @@ def explain(
 
 def explain_without_network(
     placer: PhrasePlacer, visual: Visual, sentences: Sequence[Sentence], pictures: Sequence[Frames]
-) -> list[GroundedPicture]:
+) -> list[Result]:
     """The same by the detector alone. The one distribution is `rule`, and is even but for nouns."""
     results, timings = [], [own.timing for own in pictures]
     for b, (placed,) in enumerate(placer([[own] for own in sentences], visual, None, timings)):
@@ -103,9 +103,9 @@ def _picture(
     visual: Visual,
     b: int,
     pictures: Frames,
-) -> GroundedPicture:
+) -> Result:
     real, (width, height) = visual.mask[b], visual.sizes[b].int().tolist()
-    return GroundedPicture(
+    return Result(
         tokens=grounded.tokens,
         words=spelt(sentence, grounded.words),
         size=(width, height),

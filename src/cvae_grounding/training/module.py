@@ -19,6 +19,8 @@ from cvae_grounding.core.predictions import BatchPredictions
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.schema import Schema
 from cvae_grounding.data.vocabulary import END_WORD, UNKNOWN_WORD, Vocabulary
+from cvae_grounding.grounding.phrase_model import PhraseModel, detector_alone
+from cvae_grounding.grounding.phrases import PhrasePlacer
 from cvae_grounding.model.architecture import Architecture
 from cvae_grounding.model.decoding import Decoding
 from cvae_grounding.model.encoder import Encoder
@@ -27,8 +29,6 @@ from cvae_grounding.model.network import Alignments, Network
 from cvae_grounding.model.objective import HybridObjective, Objective
 from cvae_grounding.model.posterior import LSTMPosterior, Posterior
 from cvae_grounding.model.projection import ProjectionEncoder
-from cvae_grounding.placing.phrase_model import PhraseModel, detector_alone
-from cvae_grounding.placing.phrases import PhrasePlacer
 from cvae_grounding.training import checkpoint as checkpoints
 from cvae_grounding.training import internals
 from cvae_grounding.training.assembly import assemble, reads_grid, without_unused_features

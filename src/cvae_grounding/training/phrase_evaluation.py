@@ -10,10 +10,10 @@ from cvae_grounding.core.batch import Visual
 from cvae_grounding.core.predictions import GroundedSentence, Predictions
 from cvae_grounding.core.samples import Sample, Sentence
 from cvae_grounding.data.phrases import found_extents
+from cvae_grounding.grounding.phrases import PhrasePlacer
+from cvae_grounding.grounding.sentences import word_scores
 from cvae_grounding.metrics.phrases import score_phrases, share_found
 from cvae_grounding.model.network import Alignments
-from cvae_grounding.placing.phrases import PhrasePlacer
-from cvae_grounding.placing.sentences import word_scores
 
 _Sentences = Sequence[Sequence[Sentence]]  # by picture
 _Grounded = list[list[GroundedSentence]]

@@ -18,9 +18,9 @@ from cvae_grounding.data.collate import collate_features
 from cvae_grounding.data.looks import FEWEST_PICTURES, learn_looks
 from cvae_grounding.data.phrases import phrases_of
 from cvae_grounding.data.vocabulary import Vocabulary
-from cvae_grounding.extraction.runtime import batches
+from cvae_grounding.features.extraction.runtime import batches
+from cvae_grounding.grounding.phrase_model import PhraseModel, detector_alone, governor_of
 from cvae_grounding.model.correction import PhraseCorrection, Queries, Regions
-from cvae_grounding.placing.phrase_model import PhraseModel, detector_alone, governor_of
 from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 from cvae_grounding.text.phrases import Phrase
 

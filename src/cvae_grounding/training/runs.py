@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.io.files import read_text, read_yaml, write_text
+from cvae_grounding.core.io.files import read_text, read_yaml, write_text
 
 DEFAULT_ROOT = Path("runs")
 LAST = Path("checkpoints/last.ckpt")

@@ -3,10 +3,10 @@
 import numpy as np
 
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.io.files import expecting, read_lines
+from cvae_grounding.core.io.pickles import read_pickle
 from cvae_grounding.features.gvd.download import Download
 from cvae_grounding.features.sample import BACKGROUND, Classifier
-from cvae_grounding.io.files import expecting, read_lines
-from cvae_grounding.io.pickles import read_pickle
 
 _FOLDER = "detectron_weights"
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from cvae_grounding.io.files import expecting, read_json
+from cvae_grounding.core.io.files import expecting, read_json
 
 
 @dataclass(frozen=True)

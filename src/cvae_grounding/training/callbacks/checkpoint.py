@@ -15,7 +15,7 @@ from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint, EarlyStopping, ModelCheckpoint
 from pytorch_lightning.plugins import TorchCheckpointIO
 
-from cvae_grounding.io.files import replacing
+from cvae_grounding.core.io.files import replacing
 from cvae_grounding.training import internals
 from cvae_grounding.training.optimisation import optimiser_stepped
 

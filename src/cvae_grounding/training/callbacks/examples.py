@@ -11,18 +11,18 @@ from pytorch_lightning import Callback, Trainer
 from pytorch_lightning.loggers import WandbLogger
 
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.io.outputs import OutputFolder
+from cvae_grounding.core.io.pictures import save_picture
 from cvae_grounding.core.predictions import GroundedSentence
 from cvae_grounding.core.samples import Sample, Sentence
 from cvae_grounding.data.loader import Share
 from cvae_grounding.data.split import SplitReader
-from cvae_grounding.io.outputs import OutputFolder
-from cvae_grounding.io.pictures import save_picture
-from cvae_grounding.placing.sentences import with_class_words
-from cvae_grounding.plotting import overlay
-from cvae_grounding.plotting.card import missed
-from cvae_grounding.plotting.frames import Frames
-from cvae_grounding.plotting.grounded import GroundedPicture
-from cvae_grounding.plotting.report import Report
+from cvae_grounding.grounding.sentences import with_class_words
+from cvae_grounding.outputs.plotting import overlay
+from cvae_grounding.outputs.plotting.card import missed
+from cvae_grounding.outputs.plotting.frames import Frames
+from cvae_grounding.outputs.plotting.report import Report
+from cvae_grounding.outputs.result import Result
 from cvae_grounding.training.explaining import explain
 from cvae_grounding.training.module import GroundingModule
 
@@ -88,7 +88,7 @@ def _write_report(module: GroundingModule, path: Path) -> None:
     report.write(path, len(entries), notes)
 
 
-def _examples(module: GroundingModule) -> Iterator[tuple[Sample, GroundedPicture]]:
+def _examples(module: GroundingModule) -> Iterator[tuple[Sample, Result]]:
     """Each sample that has a picture, with its first caption that has a box."""
     for sample in _evaluated(module):
         boxed = [sentence for sentence, grounded in _captions(module, sample) if grounded.words]
@@ -116,7 +116,7 @@ def _generated(module: GroundingModule, sample: Sample) -> tuple[Sentence, Groun
     return with_class_words(grounded.tokens, module.data.schema.vocabulary), grounded
 
 
-def _result(module: GroundingModule, sample: Sample, sentence: Sentence) -> GroundedPicture:
+def _result(module: GroundingModule, sample: Sample, sentence: Sentence) -> Result:
     """Run the network again on one caption, because evaluation keeps no distributions."""
     data = module.data
     read = SplitReader(

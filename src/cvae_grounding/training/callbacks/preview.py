@@ -8,7 +8,7 @@ from pytorch_lightning import Callback, Trainer
 from cvae_grounding.core.errors import counted
 from cvae_grounding.data.loader import Share
 from cvae_grounding.data.split import SplitReader
-from cvae_grounding.plotting.frames import Frames
+from cvae_grounding.outputs.plotting.frames import Frames
 from cvae_grounding.training.explaining import explain
 from cvae_grounding.training.module import GroundingModule
 

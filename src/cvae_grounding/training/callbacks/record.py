@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 from pytorch_lightning import Callback, Trainer
 
-from cvae_grounding.io.files import write_text
+from cvae_grounding.core.io.files import write_text
 from cvae_grounding.training import runs
 from cvae_grounding.training.checkpoint import KEY
 from cvae_grounding.training.recipe import describe

@@ -6,8 +6,8 @@ from typing import Any
 
 from pytorch_lightning import Callback, Trainer
 
-from cvae_grounding.io.files import write_json, write_text
-from cvae_grounding.io.outputs import OutputFolder
+from cvae_grounding.core.io.files import write_json, write_text
+from cvae_grounding.core.io.outputs import OutputFolder
 from cvae_grounding.metrics.confidence import score_confidence
 from cvae_grounding.metrics.misses import count_misses
 from cvae_grounding.metrics.table import (

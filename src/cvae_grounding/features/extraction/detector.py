@@ -1,0 +1,126 @@
+"""Boxes and region features from OWL-ViT."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.io.extra import needing_extra
+from cvae_grounding.features.extraction.pretrained import load_detector
+from cvae_grounding.features.extraction.runtime import Runtime
+from cvae_grounding.features.extraction.settings import ExtractorSettings
+from cvae_grounding.features.extraction.squashing import Squashed
+from cvae_grounding.features.extraction.text_encoder import PROMPT, TextEncoder
+from cvae_grounding.features.extraction.transformer import take_layers
+from cvae_grounding.features.sample import Classifier, Features
+
+_NMS_OVERLAP = 0.7
+_MEAN, _STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)  # CLIP's
+# The size bias is a geometric mean of this grid's cell and the trained grid's, in which the smaller
+# has this weight. Chosen on Flickr8k's val photos, at 384 to 1,024 pixels.
+_SMALLER_CELL_WEIGHT = 0.3
+_LOGIT_MARGIN = 1e-4  # OWL-ViT's, which keeps the logit of 1 finite
+
+
+class Detector:
+    """OWL-ViT, with region features in which every class logit is linear.
+
+    The model's logit for a box and a text is `(e · t + shift) * scale`, where e and t are unit
+    vectors. So a region's feature is `[e, shift] * scale` and a class's weight is `[t, 1]`.
+
+    Attributes:
+        width: That of a region's feature, and of the global one: their mean over all patches.
+    """
+
+    def __init__(self, settings: ExtractorSettings, runtime: Runtime) -> None:
+        with needing_extra():
+            from torchvision.ops import nms  # type: ignore[import-untyped]
+        self._nms, self._settings, self._runtime = nms, settings, runtime
+        self._model, tokenizer = load_detector(settings)
+        config = self._model.config
+        if settings.size % (patch := config.vision_config.patch_size):
+            raise InputError(
+                f"size: {settings.size} pixels, but {settings.detector} cuts pictures into patches "
+                f"of {patch}. Choose a multiple of that."
+            )
+        trunk = self._model.owlvit.vision_model
+        self._layers = take_layers(trunk, self._embed, settings.size, runtime)
+        self._model.to(runtime.device)
+        # The heads stay in float32. In 16 bits, they would give imprecise boxes.
+        for part in (trunk.embeddings, trunk.pre_layernorm):
+            part.to(runtime.dtype)
+        cells = settings.size // patch
+        trained = config.vision_config.image_size // patch
+        bias = box_bias(cells, trained if settings.box_bias == "corrected" else cells)
+        self._box_bias = bias.to(runtime.device)
+        self._text_encoder = TextEncoder(self._model, tokenizer)
+        self.width: int = config.text_config.hidden_size + 1
+
+    @torch.inference_mode()
+    def detect(self, images: Sequence[Squashed]) -> list[Features]:
+        """The best boxes of each picture, best first."""
+        regions, corners = self._all_regions(images)
+        scores = (regions @ self._ranking.T).amax(-1).sigmoid()  # (B, P)
+        arrays = (tensor.cpu() for tensor in (regions, corners, scores))
+        return [self._best(image.size, *rest) for image, *rest in zip(images, *arrays, strict=True)]
+
+    def classifier(self, names: Sequence[str]) -> Classifier:
+        weight = self._class_weights(names).cpu().numpy()
+        return Classifier(tuple(names), weight, np.zeros(len(names), np.float32))
+
+    def _all_regions(self, images: Sequence[Squashed]) -> tuple[Tensor, Tensor]:
+        """For each of P patches: its (B, P, D) feature, and its (B, P, 4) box within 0 to 1."""
+        model, side = self._model, self._settings.size
+        pixels = self._runtime.pixels(images, (side, side), _MEAN, _STD)
+        trunk, head = model.owlvit.vision_model, model.class_head
+        hidden = trunk.post_layernorm(self._layers(self._embed(pixels)).float())
+        patches = model.layer_norm(hidden[:, 1:] * hidden[:, :1])
+        embedding = functional.normalize(head.dense0(patches), dim=-1)
+        scale = functional.elu(head.logit_scale(patches)) + 1
+        regions = torch.cat([embedding, head.logit_shift(patches)], -1) * scale
+        centre, extent = (model.box_head(patches) + self._box_bias).sigmoid().split(2, -1)
+        corners = torch.cat([centre - extent / 2, centre + extent / 2], -1).clamp(0, 1)
+        return regions, corners
+
+    def _embed(self, pixels: Tensor) -> Tensor:
+        trunk = self._model.owlvit.vision_model
+        return trunk.pre_layernorm(trunk.embeddings(pixels, interpolate_pos_encoding=True))
+
+    def _best(
+        self, size: tuple[int, int], regions: Tensor, corners: Tensor, scores: Tensor
+    ) -> Features:
+        keep = self._nms(corners, scores, _NMS_OVERLAP)[: self._settings.regions]
+        sides = np.array(size, np.float32)
+        edges = corners[keep].numpy() * np.tile(sides, 2)
+        first = np.minimum(edges[:, :2], sides - 1)
+        last = np.maximum(edges[:, 2:] - 1, first)  # a box includes its last pixel
+        boxes = np.concatenate([first, last], 1)
+        whole = regions.mean(0).numpy()
+        return Features(size, boxes, regions[keep].numpy(), scores[keep].numpy(), whole)
+
+    @cached_property
+    def _ranking(self) -> Tensor:
+        return self._class_weights(self._settings.names)
+
+    def _class_weights(self, names: Sequence[str]) -> Tensor:
+        return self._text_encoder([PROMPT.format(name) for name in names])
+
+
+def box_bias(cells: int, trained_cells: int) -> Tensor:
+    """(cells², 4): the logits of a centre and a size that are added to the box head's output.
+
+    OWL-ViT starts each box at its cell's lower right corner, with the cell's size, and has learnt
+    to move it back by half a cell of the grid that it was trained on. On a coarser grid that leaves
+    boxes too large, and too far right and down. So a box starts half a trained cell past its own
+    cell's middle, with a size between those of the two cells.
+    """
+    along = ((torch.arange(cells) + 0.5) / cells + 0.5 / trained_cells).clamp_max(1)
+    centres = torch.cartesian_prod(along, along).flip(1)  # x and y, row by row
+    coarse, fine = sorted((cells, trained_cells))
+    size = (coarse / fine) ** _SMALLER_CELL_WEIGHT / coarse
+    boxes = functional.pad(centres, (0, 2), value=size)
+    return (boxes + _LOGIT_MARGIN).log() - (_LOGIT_MARGIN - boxes).log1p()

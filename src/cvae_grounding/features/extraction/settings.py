@@ -1,0 +1,184 @@
+"""All that determines an extractor's features."""
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal, Self, get_args
+
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.io.videos import FrameRule
+from cvae_grounding.core.limits import check_fps, check_regions
+from cvae_grounding.text.nouns import EVERYDAY_NOUNS
+
+# Raise this if the same settings ever come to give other features.
+_VERSION = 2
+_LARGEST_SIZE = 2048
+_BEFORE_CNN = "; grid and global features from "  # in a provenance
+
+Precision = Literal["auto", "fp32", "bf16", "int8"]
+BoxBias = Literal["corrected", "plain"]
+
+DEFAULT_DETECTOR = "google/owlvit-base-patch32"
+DEFAULT_APPEARANCE = "google/siglip-base-patch16-224"
+_TRAINED_SIZE = 768  # of the default detector
+_PINNED = {
+    DEFAULT_DETECTOR: "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
+    DEFAULT_APPEARANCE: "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExtractorSettings:
+    """How features are extracted. A store records them, and so does a checkpoint trained on it.
+
+    Attributes:
+        detector: An OWL-ViT model: its name on the Hugging Face hub, or a folder.
+        size: The side in pixels of the square to which the detector squashes a picture.
+        regions: The most boxes kept of a picture or frame.
+        names: Boxes are ranked by their best score over these.
+        cnn: A timm model, by name or folder, that gives the grid and global features.
+        video: Make the features of segments. A picture is then a segment of one frame.
+        frames: The rule that chooses a segment's frames.
+        precision: The type in which the networks' trunks compute. `auto` is the fastest that the
+            device has.
+        appearance: A SigLIP model, by name or folder, that says what each region looks like.
+        fps: The frames to take of each second of video, in place of the rule `frames`.
+        box_bias: `corrected` keeps boxes tight at other sizes than the detector was trained at.
+            `plain` leaves them as transformers gives them.
+        revisions: By a model's name, the commit to take from the hub. The default models are
+            pinned.
+    """
+
+    detector: str = DEFAULT_DETECTOR
+    size: int = _TRAINED_SIZE
+    regions: int = 32
+    names: tuple[str, ...] = EVERYDAY_NOUNS
+    cnn: str | None = None
+    video: bool = False
+    frames: FrameRule = "auto"
+    precision: Precision = "auto"
+    appearance: str | None = None
+    fps: float | None = None
+    box_bias: BoxBias = "corrected"
+    revisions: Mapping[str, str] = field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.names, str):
+            raise InputError(f"names: {self.names!r} is one string. Give a list of words.")
+        object.__setattr__(self, "names", tuple(self.names))
+        if not 1 <= self.size <= _LARGEST_SIZE:
+            raise InputError(f"size: {self.size} pixels. Choose between 1 and {_LARGEST_SIZE}.")
+        if self.regions < 1 or not self.names:
+            raise InputError("regions, names: at least one of each is needed.")
+        check_regions(self.regions, "regions")
+        check_fps(self.fps)
+        for name, kind in (("frames", FrameRule), ("precision", Precision), ("box_bias", BoxBias)):
+            choices = get_args(kind)
+            if getattr(self, name) not in choices:
+                raise InputError(f"{name}: {getattr(self, name)!r} is not one of {choices}.")
+        known, used = _PINNED | dict(self.revisions), (self.detector, self.appearance)
+        object.__setattr__(self, "revisions", {n: known[n] for n in known if n in used})
+
+    @property
+    def provenance(self) -> str:
+        """The settings that must match for any model to work.
+
+        Ranking and precision need not, and appearance only for a model that reads it.
+        """
+        detector = f"{short_name(self.detector)}, {self.size} px, class embeddings"
+        if self._corrects_boxes:
+            detector += ", corrected boxes"
+        return with_cnn(detector, self.cnn) if self.cnn else detector
+
+    @property
+    def _corrects_boxes(self) -> bool:
+        """At the size that the detector was trained at, there is nothing to correct."""
+        is_default = Path(self.detector).name == Path(DEFAULT_DETECTOR).name
+        return self.box_bias == "corrected" and not (is_default and self.size == _TRAINED_SIZE)
+
+    def with_full_paths(self) -> Self:
+        return self._with_models(located)
+
+    def conflicts(self, other: Self) -> list[str]:
+        """What keeps the two from sharing a store, each as in `--size 512, not 768`.
+
+        Ranking, precision and the places of the models' folders may differ.
+        """
+        ours, theirs = self._decisive(), other._decisive()
+        return [
+            f"{name} {value}, not {theirs[name]}"
+            for name, value in ours.items()
+            if value != theirs[name]
+        ]
+
+    def _decisive(self) -> dict[str, Any]:
+        values = asdict(self._with_models(short_name))
+        values["box_bias"] = "corrected" if self._corrects_boxes else "plain"
+        if not self.video or self.fps:  # the rule is then unused
+            values["frames"] = None
+        for name in ("names", "precision"):
+            del values[name]
+        return {n if n in ("video", "revisions") else f"--{n}": v for n, v in values.items()}
+
+    def _with_models(self, rename: Callable[[str], str]) -> Self:
+        return replace(
+            self,
+            detector=rename(self.detector),
+            cnn=self.cnn and rename(self.cnn),
+            appearance=self.appearance and rename(self.appearance),
+        )
+
+    def to_json(self) -> str:
+        return json.dumps({"version": _VERSION, **asdict(self)})
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        if not text:
+            raise InputError(
+                "The features were not made by `cvae-ground extract`, so more like them cannot be "
+                "made here. Give a feature store made as they were."
+            )
+        try:
+            values = json.loads(text)
+            if (version := values.pop("version")) == 1:
+                values["box_bias"] = "plain"
+            elif version != _VERSION:
+                raise ValueError(f"version {version}, but this release reads version {_VERSION}")
+            return cls(**values)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise InputError(
+                f"The recorded extractor cannot be rebuilt ({error}). Upgrade cvae-grounding."
+            ) from None
+
+
+def located(model: str) -> str:
+    """A folder by its full path, so that `predict` finds it from anywhere; a hub name as it is."""
+    return str(Path(model).resolve()) if Path(model).is_dir() else model
+
+
+def short_name(model: str) -> str:
+    """A hub name as it is; of a folder, the last part, which stays the same on another machine."""
+    return Path(model).name if Path(model).is_absolute() else model
+
+
+def appearance_model(extractor: str) -> str | None:
+    """The short name of the one that an extractor's JSON records, if it can be read."""
+    try:
+        model = ExtractorSettings.from_json(extractor).appearance
+    except InputError:
+        return None
+    return model and short_name(model)
+
+
+def with_cnn(provenance: str, cnn: str) -> str:
+    """A provenance that names `cnn`, in place of any earlier one."""
+    return without_cnn(provenance) + _BEFORE_CNN + short_name(cnn)
+
+
+def without_cnn(provenance: str) -> str:
+    return provenance.partition(_BEFORE_CNN)[0]
+
+
+def names_cnn(provenance: str) -> bool:
+    return _BEFORE_CNN in provenance

@@ -1,0 +1,200 @@
+"""The chance that a box is right. Not in the paper.
+
+    confidence = P(the thing is in the picture) · P(this is its box, if it is)
+
+Each factor is a logistic function of a few cues. A softmax over regions cannot give the first, as
+it sums to 1 whatever the picture shows, so that one comes from the detector's own logits.
+
+The first factor is fitted as if absent things were common, so that they rank low. Captions seldom
+name one, so the product's logit is then rescaled to how often boxes are right.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cvae_grounding.core.layout import FeatureLayout
+from cvae_grounding.core.predictions import GroundedWord, TrackPoint
+from cvae_grounding.grounding.placer import Placer
+from cvae_grounding.metrics.boxes import HIT_ABOVE, as_array, iou
+
+FEWEST_EVERYDAY_CLASSES = 50
+EVERYDAY_LOGIT = -6.0
+"""OWL-ViT's usual logit for a noun that a region does not show. It stands in for the mean over a
+classifier's classes if there are too few of those."""
+
+_EPSILON = np.finfo(float).eps
+_ELSEWHERE = 0.3  # a region with less IoU than this with a box shows something else
+_FAINTEST_RIVAL = 0.02  # odds below which it hardly matters how faint a rival is
+
+
+class Logits(NamedTuple):
+    """What the detector says of each region, each (M,).
+
+    Attributes:
+        phrase: For the phrase, before any correction.
+        noun: For its noun alone.
+        everyday: The mean for everyday nouns. Some regions answer to any text.
+        correction: What training adds to `phrase`.
+    """
+
+    phrase: np.ndarray
+    noun: np.ndarray
+    everyday: np.ndarray
+    correction: np.ndarray
+
+
+class Cues(NamedTuple):
+    """About one box or, as arrays, about many. Means are over regions, by their probability.
+
+    Attributes:
+        contrast: The mean of the phrase's logit, less that of everyday nouns.
+        noun: The mean of its noun's logit.
+        correction: The mean of the correction.
+        spread: The correction's standard deviation, which grows with training.
+        rival: The log-odds of the best region elsewhere against the best at the box.
+        agreement: The mean IoU with the box, by the detector's logits alone.
+        log_area: Of the box, as a share of the picture.
+        is_read: Whether the detector has logits for the phrase. If not, the first four are 0.
+        is_tangible: False for a noun that names nothing to box.
+    """
+
+    contrast: Any
+    noun: Any
+    correction: Any
+    spread: Any
+    rival: Any
+    agreement: Any
+    log_area: Any
+    is_read: Any
+    is_tangible: Any
+
+    @property
+    def of_presence(self) -> np.ndarray:
+        return np.array([self.contrast, self.noun, self.correction, self.spread])
+
+    @property
+    def of_place(self) -> np.ndarray:
+        return np.array([self.rival, self.agreement, self.log_area])
+
+
+class Calibration(NamedTuple):
+    """The constants that turn cues into a probability.
+
+    Attributes:
+        presence: The weights of `Cues.of_presence`, and a bias.
+        place: Likewise for `Cues.of_place`.
+        scale: The weight and bias for the logit of their product.
+        unread: Stands in for the first factor where the detector has no logits.
+        intangible: Multiplies the confidence of a noun that names nothing to box.
+    """
+
+    presence: Sequence[float]
+    place: Sequence[float]
+    scale: Sequence[float]
+    unread: float
+    intangible: float
+
+
+FITTED = Calibration(
+    presence=(0.99, 0.43, 1.18, -2.53, 0.2),
+    place=(-1.03, 1.07, 0.5, 1.09),
+    scale=(0.77, 0.44),
+    unread=0.31,
+    intangible=0.09,
+)
+"""By `benchmarks/calibration.py`, on the boxes of Flickr8k-Entities' val split."""
+
+
+def is_calibrated(layout: FeatureLayout) -> bool:
+    """Whether the features are OWL-ViT's. Another detector's logits have another scale."""
+    return bool(layout.extractor) or "owlvit" in layout.provenance.lower()
+
+
+def estimate(cues: Cues, calibration: Calibration = FITTED) -> np.ndarray:
+    place = logistic(calibration.place, cues.of_place)
+    both = logistic(calibration.presence, cues.of_presence) * place
+    scaled = logistic(calibration.scale, np.array([logit(both)]))
+    chance = np.where(cues.is_read, scaled, calibration.unread * place)
+    return chance * np.where(cues.is_tangible, 1, calibration.intangible)
+
+
+def logit(chances: np.ndarray) -> np.ndarray:
+    chances = np.clip(chances, _EPSILON, 1 - _EPSILON)
+    return np.log(chances / (1 - chances))
+
+
+def logistic(weights: Sequence[float], cues: np.ndarray) -> np.ndarray:
+    """The last weight is the bias."""
+    return np.exp(-np.logaddexp(0, -(np.asarray(weights[:-1]) @ cues + weights[-1])))
+
+
+class Rater:
+    """Gives the confidence of the words that `placer` has placed in a picture of this size.
+
+    Args:
+        calibrated: Without that, confidence is the probability of the regions that match the box.
+    """
+
+    def __init__(self, placer: Placer, size: Sequence[float], calibrated: bool) -> None:
+        self._placer, self._area, self._calibrated = placer, size[0] * size[1], calibrated
+
+    def __call__(
+        self, word: GroundedWord, scores: np.ndarray, logits: Logits | None, is_tangible: bool
+    ) -> GroundedWord:
+        """The word with its confidence, and with those of any `TrackPoint`s.
+
+        `scores` are its (M,) log-probabilities.
+        """
+
+        def rated(point: TrackPoint) -> TrackPoint:
+            confidence = self._confidence(point, scores, logits, is_tangible)
+            return TrackPoint(point.frame, point.box, point.seconds, confidence, point.members)
+
+        own = rated(TrackPoint(word.frame, word.box, members=word.members))
+        track = tuple(rated(p) if isinstance(p, TrackPoint) else p for p in word.track)
+        return replace(word, confidence=own.confidence, track=track)
+
+    def _confidence(
+        self, point: TrackPoint, scores: np.ndarray, logits: Logits | None, is_tangible: bool
+    ) -> float:
+        """Only the box's own frame counts."""
+        regions = self._placer.by_frame[point.frame]
+        parts = as_array(point.members or [point.box])
+        overlaps = iou(self._placer.boxes[regions, None], parts).max(1)
+        size_prior = 0 if point.members else self._placer.size_prior[regions]
+        chances = _softmax(scores[regions] + size_prior)
+        if not self._calibrated:
+            matching = min(chances[overlaps > HIT_ABOVE].sum(), 1)
+            return float(matching if is_tangible else matching * FITTED.intangible)
+        own = (
+            np.zeros((4, len(regions)))
+            if logits is None
+            else np.array([v[regions] for v in logits])
+        )
+        phrase, noun, everyday, correction = own @ _softmax(scores[regions])
+        x1, y1, x2, y2 = point.box
+        cues = Cues(
+            contrast=phrase - everyday,
+            noun=noun,
+            correction=correction,
+            spread=Logits(*own).correction.std(),
+            rival=_rival(chances, overlaps),
+            agreement=_softmax(Logits(*own).phrase + size_prior) @ overlaps,
+            log_area=np.log(max((x2 - x1 + 1) * (y2 - y1 + 1), 1) / self._area),
+            is_read=logits is not None,
+            is_tangible=is_tangible,
+        )
+        return float(estimate(cues))
+
+
+def _rival(chances: np.ndarray, overlaps: np.ndarray) -> float:
+    elsewhere = overlaps < _ELSEWHERE
+    odds = chances[elsewhere].max(initial=0) / chances[~elsewhere].max(initial=_EPSILON)
+    return float(np.log(odds + _FAINTEST_RIVAL))
+
+
+def _softmax(scores: np.ndarray) -> np.ndarray:
+    return np.exp(scores - np.logaddexp.reduce(scores))

@@ -1,0 +1,297 @@
+"""A trained model, for pictures and videos: one at a time, or in batches."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, overload
+
+import numpy as np
+import torch
+
+from cvae_grounding.core.batch import Batch
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.limits import check_caption, check_text
+from cvae_grounding.core.samples import Sentence
+from cvae_grounding.data.collate import collate_captions, collate_features
+from cvae_grounding.data.formats.own.phrases import with_phrases
+from cvae_grounding.data.phrases import phrases_of
+from cvae_grounding.features.extraction.runtime import Runtime
+from cvae_grounding.features.store import FeatureStore
+from cvae_grounding.grounding.phrases import PHRASE_RULE
+from cvae_grounding.grounding.sentences import with_class_words
+from cvae_grounding.grounding.sources import Backdrop, Prepared, Source, SourceReader, naming
+from cvae_grounding.outputs.plotting.frames import Frames
+from cvae_grounding.outputs.result import Result
+from cvae_grounding.text.tokens import tokenize
+from cvae_grounding.training.checkpoint import saved_config
+from cvae_grounding.training.explaining import explain
+from cvae_grounding.training.module import GroundingModule
+
+# A longer list is worked through in batches of this size, so that memory stays bounded.
+_BATCH_SAMPLES = 64
+_BATCH_REGIONS = 4096  # with padding
+
+Spans = Sequence[tuple[int, int]]
+
+
+def load(
+    checkpoint: str | Path, device: str | None = None, phrases: bool = False, **options: Any
+) -> "Grounder":
+    """The model in a checkpoint.
+
+    Args:
+        device: A torch device. The default is the GPU if there is one.
+        phrases: Ground every phrase, even if the model was trained to ground single words.
+        options: These replace saved arguments of `GroundingModule`, such as `grounding`.
+    """
+    path = Path(checkpoint).expanduser()
+    place = Runtime(device, "fp32").device
+    if device is None and place.type == "mps":  # which has no float64
+        place = torch.device("cpu")
+    module = GroundingModule.load_from_checkpoint(path, place, **options)
+    if phrases and module.grounding.by != "phrase":
+        module.grounding = PHRASE_RULE
+    module.require_trained_q()
+    return Grounder(module, saved_config(path)["data"]["init_args"].get("min_score"))
+
+
+class Grounder:
+    """Grounds sentences and writes captions. `load` makes one from a checkpoint.
+
+    Args:
+        module: A trained module. It stays on its device, and in its mode.
+        min_score: Drop regions whose detector score is this or less. The default is that of the
+            data module that `module` was last run with.
+    """
+
+    def __init__(self, module: GroundingModule, min_score: float | None = None) -> None:
+        if module.schema is None:
+            raise InputError("The module is not trained. Fit it, or `load` a checkpoint.")
+        if min_score is None:
+            with suppress(RuntimeError, InputError):  # it has no trainer, or that has no data
+                min_score = module.data.min_score
+        self.module = module
+        self.min_score = min_score
+        self._schema = module.schema
+        self._reader = SourceReader(module.schema, str(module.device))
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The nouns that get boxes, in the singular or the plural, unless `grounds_phrases`."""
+        return self._schema.vocabulary.classes
+
+    @property
+    def grounds_phrases(self) -> bool:
+        """Whether every noun phrase gets a box, whatever its noun."""
+        return self.module.grounding.by == "phrase"
+
+    @property
+    def language(self) -> str:
+        """That of the captions that it was trained on."""
+        return self.module.language
+
+    @overload
+    def ground(  # type: ignore[overload-overlap]
+        self,
+        source: Source,
+        sentence: str,
+        picture: Backdrop = None,
+        spans: Spans | None = None,
+        fps: float | None = None,
+    ) -> Result: ...
+
+    @overload
+    def ground(
+        self,
+        source: "Source | Sequence[Source]",
+        sentence: str | Sequence[str],
+        picture: "Backdrop | Sequence[Backdrop]" = None,
+        spans: Spans | Sequence[Spans | None] | None = None,
+        fps: float | None = None,
+    ) -> list[Result]: ...
+
+    def ground(
+        self,
+        source: Any,
+        sentence: Any,
+        picture: Any = None,
+        spans: Any = None,
+        fps: float | None = None,
+    ) -> Result | list[Result]:
+        """Find the box of each phrase of `sentence`, or of each word that names a class.
+
+        Lists give a list, faster than one call for each. A single sentence may go with a list of
+        sources, and a single source with a list of sentences.
+
+        Args:
+            source: A picture or video, or its features. A picture may be a path, a PIL image, or an
+                array or tensor of pixels.
+            picture: What to draw on if `source` is features: the picture, the video or its frames.
+                With a list of sources, a list of those.
+            spans: Ground exactly these phrases, each a `(start, end)` in characters. With a list
+                of sentences, a list of such lists.
+            fps: The frames to look at in each second of a video file. The default is as in the
+                model's training, and without training two, or ten in all if that is more.
+        """
+        if not _is_list(sentence):
+            parsed = [self._parse(sentence, "", spans)]
+        else:
+            spans = [None] * len(sentence) if spans is None else spans
+            if not _is_list(spans) or len(spans) != len(sentence):
+                raise InputError("`spans` must be a list with one entry for each sentence.")
+            pairs = enumerate(zip(sentence, spans, strict=True))
+            parsed = [self._parse(text, f"sentence[{at}]", own) for at, (text, own) in pairs]
+        if not _is_list(source):
+            prepared = self._reader.read([source], [picture], [""], fps)
+            results = self._explain(prepared * len(parsed), parsed)
+            return results if _is_list(sentence) else results[0]
+        if not _is_list(sentence):
+            parsed *= len(source)
+        if len(parsed) != len(source):
+            raise InputError(
+                f"There are {len(source):,} sources but {len(parsed):,} sentences. Give one "
+                "sentence for each source, or a single one for all."
+            )
+        return self._run_list(source, parsed, picture, fps)
+
+    @overload
+    def caption(  # type: ignore[overload-overlap]
+        self, source: Source, picture: Backdrop = None, fps: float | None = None
+    ) -> Result: ...
+
+    @overload
+    def caption(
+        self,
+        source: Sequence[Source],
+        picture: Sequence[Backdrop] | None = None,
+        fps: float | None = None,
+    ) -> list[Result]: ...
+
+    def caption(
+        self, source: Any, picture: Any = None, fps: float | None = None
+    ) -> Result | list[Result]:
+        """Write a caption and ground it. The arguments are those of `ground`."""
+        if _is_list(source):
+            return self._run_list(source, None, picture, fps)
+        return self._explain(self._reader.read([source], [picture], [""], fps), None)[0]
+
+    def open_store(self, path: str | Path) -> FeatureStore:
+        """A feature store, refused unless it was made as the model's features were."""
+        store = FeatureStore(path)
+        self._schema.check(store.layout, store.path)
+        return store
+
+    def require(self, sentence: str | None = None, media: bool = False) -> None:
+        """Fail now if `sentence` cannot be grounded or, with `media`, if no picture can be read."""
+        if sentence is not None:
+            self._parse(sentence)
+        if media:
+            _ = self._reader.extractor
+
+    def _parse(self, text: str, name: str = "", spans: Spans | None = None) -> Sentence:
+        with naming(name):
+            if not isinstance(text, str):
+                raise InputError(f"A {type(text).__name__} is not a sentence. Give text.")
+            check_text(text, "The sentence")
+            tokens = tokenize(text)
+            check_caption(tokens, "The sentence")
+            sentence = Sentence(tokens, text=text)
+            if spans is not None:
+                entries = ({"span": span} for span in (spans if np.iterable(spans) else [spans]))
+                return with_phrases(sentence, entries, "spans")
+            sentence = self._asked(sentence)
+            if self.grounds_phrases:
+                if not phrases_of(sentence, self.language, self._schema.vocabulary):
+                    raise InputError(
+                        f"{text[:100]!r} has no word that this model can ground. Use a noun, as in "
+                        "'a red ball'."
+                    )
+            elif not sentence.mentions:
+                known = ", ".join(self.classes[:12]) + (", ..." if len(self.classes) > 12 else "")
+                raise InputError(
+                    f"{text[:100]!r} has no word that this model can ground. Use one of its "
+                    f"{len(self.classes):,} classes: {known}"
+                )
+        return sentence
+
+    def _asked(self, sentence: Sentence) -> Sentence:
+        """Without any true boxes, and with a mention for each word that gets a box by itself."""
+        if self.grounds_phrases or sentence.phrases is not None:
+            return replace(sentence, mentions=())
+        mentions = with_class_words(sentence.tokens, self._schema.vocabulary).mentions
+        return replace(sentence, mentions=mentions)
+
+    def _run_list(
+        self,
+        sources: Sequence[Source],
+        sentences: Sequence[Sentence] | None,
+        backdrops: Sequence[Backdrop] | None,
+        fps: float | None,
+    ) -> list[Result]:
+        if backdrops is None:
+            backdrops = [None] * len(sources)
+        if not _is_list(backdrops) or len(backdrops) != len(sources):
+            raise InputError(
+                f"`picture` must be a list with one entry for each of the {len(sources):,} sources."
+            )
+        names = [f"source[{index}]" for index in range(len(sources))]
+        results = []
+        for start in range(0, len(sources), _BATCH_SAMPLES):
+            part = slice(start, start + _BATCH_SAMPLES)
+            prepared = self._reader.read(sources[part], backdrops[part], names[part], fps)
+            results += self._explain(prepared, None if sentences is None else sentences[part])
+        return results
+
+    def _explain(
+        self, prepared: Sequence[Prepared], sentences: Sequence[Sentence] | None
+    ) -> list[Result]:
+        """Without sentences, the model writes its own."""
+        features = [item.features.confident(self.min_score) for item in prepared]
+        results = []
+        for part in _batches([len(sample.regions) for sample in features]):
+            given = None if sentences is None else sentences[part]
+            samples = features[part]
+            tokens = [[sentence.tokens] for sentence in given] if given else [[] for _ in samples]
+            batch = Batch(
+                ids=("",) * len(samples),
+                visual=collate_features(samples, self._schema.layout),
+                captions=collate_captions(tokens, self._schema.vocabulary),
+            )
+            pictures = [item.frames.unopened() for item in prepared[part]]
+            found = self._explain_batch(batch, given, pictures)
+            results += found
+        return results
+
+    def _explain_batch(
+        self, batch: Batch, sentences: Sequence[Sentence] | None, pictures: Sequence[Frames]
+    ) -> list[Result]:
+        return explain(self.module, batch, sentences, pictures, as_scored=False)
+
+
+def reader_of(model: Grounder) -> SourceReader:
+    """For a job that reads each source once, and then calls `ground_prepared`."""
+    return model._reader
+
+
+def ground_prepared(model: Grounder, pairs: Sequence[tuple[Prepared, Sentence]]) -> list[Result]:
+    """Unlike `ground`, it takes a sentence in which nothing is found."""
+    sentences = [model._asked(sentence) for _, sentence in pairs]
+    return model._explain([prepared for prepared, _ in pairs], sentences)
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, Sequence) and not isinstance(value, str | bytes)
+
+
+def _batches(region_counts: Sequence[int]) -> Iterator[slice]:
+    """Runs of samples that stay within both limits. A sample that exceeds them goes alone."""
+    start = most = 0
+    for index, count in enumerate(region_counts):
+        size = index - start + 1
+        if size > 1 and (size > _BATCH_SAMPLES or size * max(most, count) > _BATCH_REGIONS):
+            yield slice(start, index)
+            start, most = index, 0
+        most = max(most, count)
+    if region_counts:
+        yield slice(start, len(region_counts))

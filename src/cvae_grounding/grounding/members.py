@@ -1,0 +1,60 @@
+"""The single things of a phrase that names several.
+
+Asked for "two dogs", a detector likes a box around both. That serves the phrase, but is no dog.
+"""
+
+import numpy as np
+
+from cvae_grounding.core.samples import Box
+from cvae_grounding.grounding.confidence import Logits
+from cvae_grounding.grounding.placer import MOST_MEMBERS, SAME_MEMBER, Placer
+from cvae_grounding.metrics.boxes import as_box, iou, shared_area
+
+# All were chosen on the val split of Flickr8k-Entities, without training.
+_NOUN_SHARE = 0.5  # of a member's score that comes from the singular noun, not the phrase
+_NESTED = 0.8  # the share of a box that lies within another, if it is part of that
+_PART_IOUS = (0.1, 0.7)  # between a member and a box around several
+_PART_MARGIN = 1.0  # a member scores at most this much less than that box
+_IN_GROUP = 0.5  # the least share of a member that lies within its group's box
+
+_RULED_OUT = 30.0  # is taken from a logit
+
+
+def member_scores(placer: Placer, scores: np.ndarray, logits: Logits) -> np.ndarray:
+    """(M,) how well each region shows one member, given its `scores` for the whole phrase."""
+    scores = scores + _NOUN_SHARE * (logits.noun - logits.phrase)[: len(scores)]
+    for own in placer.by_frame.values():
+        boxes = placer.boxes[own]
+        overlaps = iou(boxes[:, None], boxes)
+        parts = (_share_within(boxes, boxes) > _NESTED) & (overlaps > _PART_IOUS[0])
+        parts &= (overlaps < _PART_IOUS[1]) & (scores[own] >= scores[own, None] - _PART_MARGIN)
+        is_around_several = ((parts @ _are_apart(boxes)) & parts).any(1)
+        scores[own] -= _RULED_OUT * is_around_several
+    return scores
+
+
+def members_in(
+    group: Box, boxes: np.ndarray, scores: np.ndarray, count: int | None, margin: float
+) -> tuple[Box, ...]:
+    """The best `count` distinct regions in the box `group`, or all within the margin, cut to it."""
+    corners = np.array([group])
+    ranked = np.argsort(-scores, kind="stable")
+    ranked = ranked[_share_within(corners, boxes)[0, ranked] > _IN_GROUP]
+    ranked = ranked[scores[ranked] >= scores[ranked[:1]] - (_RULED_OUT / 2 if count else margin)]
+    apart, members = _are_apart(boxes), list[Box]()
+    while len(ranked) and len(members) < (count or MOST_MEMBERS):
+        members.append(as_box(boxes[ranked[0]].clip(group[:2] * 2, group[2:] * 2)))
+        ranked = ranked[1:][apart[ranked[0], ranked[1:]]]
+    return tuple(members)
+
+
+def _are_apart(boxes: np.ndarray) -> np.ndarray:
+    """(M, M) whether two boxes show different things, and not a thing and a part of it."""
+    is_nested = _share_within(boxes, boxes) > _NESTED
+    return (iou(boxes[:, None], boxes) <= SAME_MEMBER) & ~is_nested & ~is_nested.T
+
+
+def _share_within(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
+    """(O, I) the share of each inner box that lies within each outer one."""
+    areas = (inner[:, 2:] - inner[:, :2] + 1).clip(min=1).prod(-1)
+    return shared_area(outer[:, None], inner) / areas

@@ -1,0 +1,1 @@
+"""The work of `cvae-ground predict`: many inputs, one output folder."""

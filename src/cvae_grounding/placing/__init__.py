@@ -1,1 +1,0 @@
-"""From distributions over regions to boxes, groups and tracks."""

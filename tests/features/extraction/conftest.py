@@ -1,0 +1,22 @@
+import pytest
+
+from cvae_grounding.features.extraction.detector import Detector
+from tests.media import write_pictures
+
+
+@pytest.fixture
+def photos(tmp_path):
+    return write_pictures(tmp_path / "photos", ["a.JPG", "b.png", "trip/c.webp"])
+
+
+@pytest.fixture
+def seen(monkeypatch):
+    """Gains an entry for each picture or frame that passes through the detector."""
+    sizes, detect = [], Detector.detect
+
+    def counting(self, images):
+        sizes.extend(image.size for image in images)
+        return detect(self, images)
+
+    monkeypatch.setattr(Detector, "detect", counting)
+    return sizes
