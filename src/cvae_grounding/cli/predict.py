@@ -11,7 +11,7 @@ from cvae_grounding.core.limits import check_confidence, check_fps
 from cvae_grounding.training import runs
 
 if TYPE_CHECKING:
-    from cvae_grounding.grounding.grounder import Grounder
+    from cvae_grounding import Grounder
 
 
 def main(args: Sequence[str]) -> None:
@@ -86,8 +86,9 @@ def main(args: Sequence[str]) -> None:
     checkpoint = None if options.untrained else options.ckpt_path or _latest()
 
     # Only now, as these import torch.
+    from cvae_grounding import load
     from cvae_grounding.data.formats.own.album import Album
-    from cvae_grounding.grounding.grounder import load, reader_of
+    from cvae_grounding.grounding.grounder import reader_of
     from cvae_grounding.grounding.predict.captions_file import ground_file
     from cvae_grounding.grounding.predict.inputs import is_store
     from cvae_grounding.grounding.predict.job import find_inputs, predict_each
@@ -136,10 +137,8 @@ def _latest() -> Path:
 
 def _untrained(options: argparse.Namespace) -> "Grounder":
     """With the detector that is named, or else that of the first store."""
-    from cvae_grounding.features.extraction.extractor import Extractor
-    from cvae_grounding.features.extraction.settings import ExtractorSettings
+    from cvae_grounding import Extractor, ExtractorSettings, untrained
     from cvae_grounding.grounding.predict.inputs import is_store
-    from cvae_grounding.grounding.untrained import untrained
 
     if options.detector:
         return untrained(Extractor(ExtractorSettings(detector=options.detector), options.device))
