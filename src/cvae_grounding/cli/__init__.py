@@ -1,6 +1,7 @@
 """The `cvae-ground` command: picks the verb, and turns bad input into one line.
 
-Each verb is a module here with a `main(args)`, imported only when it is used.
+Each verb is a module here, imported only when it is used. `verbs.py` says what it holds. `fit` and
+`test` are LightningCLI commands, and have a `main(args)` instead.
 """
 
 import logging
@@ -10,6 +11,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from importlib.metadata import version
 
+from cvae_grounding.cli import verbs
 from cvae_grounding.cli.help import PAGES
 from cvae_grounding.core.errors import InputError
 
@@ -72,7 +74,11 @@ def main(args: Sequence[str] | None = None) -> int:
     handler.addFilter(_EachWarningOnce())
     log.addHandler(handler)
     try:
-        import_module(f"cvae_grounding.cli.{verb}").main(options)
+        module = import_module(f"cvae_grounding.cli.{verb}")
+        if hasattr(module, "main"):
+            module.main(options)
+        else:
+            verbs.run(getattr(module, verb), f"cvae-ground {verb}", options)
     except InputError as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

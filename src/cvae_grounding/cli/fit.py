@@ -50,7 +50,6 @@ def main(args: Sequence[str]) -> None:
             require_same_data(checkpoint, command.datamodule)
         if checkpoint is not None:
             command.warn_of_ignored("classes", "min_count", "word_vectors")
-            command.model.prepare_to_resume(checkpoint)
         elif saved is not None:  # the module refuses other classes
             command.warn_of_ignored("min_count", "word_vectors")
         with holding(command.run) if first else nullcontext():
