@@ -10,7 +10,8 @@ from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.io.files import expecting, read_json
 from cvae_grounding.core.predictions import Predictions
 from cvae_grounding.core.samples import Sample
-from cvae_grounding.data.formats import activitynet, captions, flickr30k, youcook2
+from cvae_grounding.data.formats import activitynet, flickr30k, youcook2
+from cvae_grounding.metrics import caption_files as captions
 from cvae_grounding.metrics import submissions
 from cvae_grounding.metrics.box_accuracy import BoxAccuracy
 from cvae_grounding.metrics.captions import score_corpus, score_timed

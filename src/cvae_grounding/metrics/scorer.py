@@ -57,6 +57,20 @@ class Scorer(ABC):
             bare.samples[name] = replace(sample, sentences=tuple(sentences))
         return bare
 
+    def score_given(self, given: Predictions) -> dict[str, float]:
+        """Scores for grounding the given captions, the benchmark's headline first."""
+        return _score(self.localisation(sync_on_compute=False), given)
+
+    def score_generated(self, generated: Predictions) -> dict[str, float]:
+        """Scores for the boxes of generated captions, if the benchmark has any."""
+        return _score(self.generation(sync_on_compute=False), generated)
+
+    def score_captions(
+        self, generated: Predictions, official: bool = False, spice: bool = False
+    ) -> dict[str, float]:
+        """Scores for the text of generated captions, if there are reference captions."""
+        return _score(self.captions(official, spice, sync_on_compute=False), generated)
+
     @abstractmethod
     def localisation(self, **kwargs: Any) -> Metric:
         """Scores for grounding the given captions, the benchmark's headline first."""
@@ -91,3 +105,10 @@ class Scorer(ABC):
     @abstractmethod
     def write(self, folder: Path, given: Predictions, generated: Predictions) -> list[Path]:
         """Write the benchmark's submission files, and return their paths."""
+
+
+def _score(metric: Metric | None, predictions: Predictions) -> dict[str, float]:
+    if metric is None:
+        return {}
+    metric.update(predictions)
+    return {name: float(value) for name, value in metric.compute().items()}
