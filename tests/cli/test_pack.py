@@ -56,7 +56,7 @@ def test_it_carries_on_once_a_damaged_file_is_replaced(cli, tmp_path):
     assert not any(tmp_path.rglob("features.h5"))
     path.write_bytes(content)
     output = cli(*command)
-    assert "16 samples are done" in output.err
+    assert "16 of 17 are done" in output.err
     assert "Wrote 17 samples" in output.out
 
 

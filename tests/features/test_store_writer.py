@@ -122,7 +122,7 @@ def test_padding_takes_little_space(path):
         ("0", {}, "occurs twice"),
         ("1", {"scores": None}, "`scores` is absent"),
         ("1", {"regions": np.ones((3, 5))}, r"`regions` is \(5,\)"),
-        ("1", {"boxes": np.ones((2, 4))}, "3 regions but 2 boxes"),
+        ("1", {"boxes": np.ones((2, 4))}, r"3 regions, but boxes of shape \(2, 4\)"),
         ("1", {"regions": np.full((3, 64), 1e6)}, "use float32"),
     ],
 )

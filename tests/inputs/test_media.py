@@ -8,9 +8,8 @@ import pytest
 from PIL import ExifTags, Image, ImageOps
 
 from cvae_grounding import Extractor, FeatureStore
-from cvae_grounding.core.io.pictures import open_picture
+from cvae_grounding.core.io.pictures import open_picture, squash
 from cvae_grounding.core.io.videos import Video, middles
-from cvae_grounding.features.extraction.squashing import squash
 from tests.media import draw_picture, frame_number
 
 

@@ -1,178 +1,252 @@
-"""`cvae-ground extract`: pictures or videos to a feature store."""
+"""`cvae-ground extract`: reads the user's files, and hands ids, spans and classes to the job."""
 
-import argparse
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import get_args
+from typing import Annotated
 
-from cvae_grounding.core.io.videos import FrameRule
-from cvae_grounding.features.extraction.annotations import Annotations
+from cvae_grounding.core.errors import InputError, counted, listed
+from cvae_grounding.core.io.folders import Listing, find_files
+from cvae_grounding.core.io.pictures import PICTURE_SUFFIXES
+from cvae_grounding.core.io.videos import VIDEO_SUFFIXES, FrameRule
+from cvae_grounding.core.segments import is_segment_id, segment_id, video_of
+from cvae_grounding.data.formats.own.agreement import require_same_files, require_same_folders
+from cvae_grounding.data.formats.own.classes import frequent_nouns, language_of, read_classes
+from cvae_grounding.data.formats.own.ids import IdMatcher
+from cvae_grounding.data.formats.own.layouts.folder import SIDECAR_SUFFIXES
+from cvae_grounding.data.formats.own.samples import (
+    ACTIVITYNET_PREFIX,
+    SegmentsFile,
+    read_captions,
+    read_segments,
+)
+from cvae_grounding.data.formats.own.summary import report_captions, report_segments
+from cvae_grounding.features.extraction.job import Job
 from cvae_grounding.features.extraction.settings import (
     DEFAULT_APPEARANCE,
     BoxBias,
     ExtractorSettings,
     Precision,
 )
+from cvae_grounding.features.extraction.shards import Shard
+from cvae_grounding.features.store import FeatureStore
+from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 
-_DETECTOR_OPTIONS = (
-    "detector",
-    "size",
-    "box_bias",
-    "regions",
-    "segments",
-    "frames",
-    "fps",
-    "shard",
-)
-_SETTINGS = ("detector", "size", "box_bias", "regions", "cnn", "appearance", "precision", "fps")
+log = logging.getLogger(__name__)
 
 
-def main(args: Sequence[str]) -> None:
-    parser = _parser()
-    options = parser.parse_args(args)
-    if options.batch_size is not None and options.batch_size < 1:
-        parser.error("--batch_size must be 1 or more")
-    if options.classes and options.captions:
-        parser.error("give --classes or --captions, not both")
-    if options.frames and options.fps is not None:
-        parser.error("give --frames or --fps, not both")
-    if options.fields and not (options.captions or options.segments):
-        parser.error("--fields needs --captions or --segments")
-    adds = options.cnn or options.appearance
-    if options.source is None and (options.regions_from is None or adds):
-        parser.error("SOURCE is needed: a folder of pictures or videos, named before the options")
-    if options.regions_from is not None:
-        if given := [name for name in _DETECTOR_OPTIONS if getattr(options, name) is not None]:
-            parser.error(f"--regions_from keeps the store's regions, so --{given[0]} has no effect")
-        if not (adds or options.classes or options.captions):
-            parser.error("--regions_from needs --appearance, --cnn, --classes or --captions")
+def extract(
+    source: Path | None = None,
+    *,
+    output: Path,
+    overwrite: bool = False,
+    classes: Path | None = None,
+    captions: Path | None = None,
+    fields: str | None = None,
+    detector: str | None = None,
+    size: int | None = None,
+    box_bias: BoxBias | None = None,
+    regions: int | None = None,
+    appearance: Annotated[str | None, {"nargs": "?", "const": DEFAULT_APPEARANCE}] = None,
+    cnn: str | None = None,
+    regions_from: Path | None = None,
+    segments: Path | None = None,
+    frames: FrameRule | None = None,
+    fps: float | None = None,
+    device: str | None = None,
+    batch_size: int | None = None,
+    shard: str | None = None,
+    precision: Precision = "auto",
+) -> str:
+    """Turn pictures or videos into a feature store, or add what is new or changed to one.
 
-    from cvae_grounding.features.extraction import planning  # only now, as it imports torch
-    from cvae_grounding.features.extraction.shards import Shard
+    Args:
+        source: A folder, or one picture or video.
+        output: The store to write.
+        overwrite: Drop that store's other samples, or all if the options differ.
+        classes: Store a classifier for the names in this file, one a line, not for everyday nouns.
+        captions: Or store it for the frequent nouns of these captions.
+        fields: The fields of --captions and --segments, such as id=photo,caption=alt_text.
+        detector: An OWL-ViT on the Hugging Face hub, or a folder (google/owlvit-base-patch32).
+        size: The side of the detector's input in pixels (768).
+        box_bias: corrected, the default, keeps boxes tight at other sizes than 768.
+        regions: Boxes kept of each picture or frame (32).
+        appearance: Add what each region looks like, for better captions. It may name a SigLIP.
+        cnn: A timm model for grid and global features, such as resnet50.a1_in1k.
+        regions_from: Keep this store's regions, and only add --appearance or --cnn, or change the
+            classes.
+        segments: Where to cut videos: captions with times, subtitles, or a table of id, start and
+            end. The default is the times of --captions.
+        frames: auto takes 2 a second and at least 10 a segment, activitynet 10 a segment, and
+            youcook2 1 a second.
+        fps: Or take this many frames a second.
+        device: A torch device. The default is the GPU if there is one.
+        batch_size: Pictures or frames at once (8, and on a CPU 4).
+        shard: As I/N, do one of N shares of the files. `join` joins the stores.
+        precision: auto takes the fastest arithmetic that the device has.
+    """
+    detection = dict(detector=detector, size=size, box_bias=box_bias, regions=regions, fps=fps)  # noqa: C408
+    given = {name: value for name, value in detection.items() if value is not None}
+    if batch_size is not None and batch_size < 1:
+        raise InputError("--batch_size must be 1 or more.")
+    if classes and captions:
+        raise InputError("Give --classes or --captions, not both.")
+    if frames and fps is not None:
+        raise InputError("Give --frames or --fps, not both.")
+    if fields and not (captions or segments):
+        raise InputError("--fields needs --captions or --segments.")
+    if regions_from and (given or segments or frames or shard):
+        name = next(iter(given), "segments" if segments else "frames" if frames else "shard")
+        raise InputError(f"--regions_from keeps the store's regions, so --{name} has no effect.")
+    if regions_from and not (cnn or appearance or classes or captions):
+        raise InputError("--regions_from needs --appearance, --cnn, --classes or --captions.")
+    settings = ExtractorSettings(cnn=cnn, appearance=appearance, precision=precision)
+    settings = replace(settings, **given)  # type: ignore[arg-type]
+
+    from cvae_grounding.features.extraction import amending, extracting  # these import torch
     from cvae_grounding.training.cpu import tune_cpu
 
     tune_cpu()
-    annotations = Annotations(options.classes, options.captions, options.segments, options.fields)
-    shared = {
-        "device": options.device,
-        "batch_size": options.batch_size,
-        "overwrite": options.overwrite,
+    job = Job(output, overwrite)
+    if regions_from is not None:
+        store = FeatureStore(regions_from)
+        paths = _files_of(store, _required(source)) if cnn or appearance else None
+        names = _classes(
+            classes, captions, fields, store.ids, store.layout.video, store.origin.file
+        )
+        return amending.amend(job, store, paths, names, settings, device, batch_size)
+
+    share = None if shard is None else Shard.parse(shard)
+    known = [path for path in (classes, captions, segments, output) if path]
+    files, video = _media(source := _required(source), bool(segments or frames or fps), known)
+    named, spans = files, {}
+    if video and (timed := _segments(segments, captions, fields, files, source)):
+        frames, spans = frames or timed.source.reading.frames, timed.spans
+        # The captions are matched as `fit` will match them: to the ids that the store will have.
+        used = set(timed.videos.values())
+        named = {name: path for name, path in files.items() if name not in used}
+        files = {name: files[found] for name, found in timed.videos.items()}
+        named |= {segment_id(n, index): files[n] for n in files for index in spans[n] or [0]}
+    return extracting.extract(
+        job,
+        files,
+        spans,
+        _classes(classes, captions, fields, named, video, named.get) or EVERYDAY_NOUNS,
+        replace(settings, video=video, frames=frames or settings.frames),
+        same_ranking=classes is not None,
+        shard=share,
+        device=device,
+        batch_size=batch_size,
+    )
+
+
+def _required(source: Path | None) -> Path:
+    if source is None:
+        raise InputError("Name a folder of pictures or videos, before the options.")
+    return source
+
+
+def _media(source: Path, video: bool, known: Sequence[Path]) -> tuple[dict[str, Path], bool]:
+    """The files to extract, and whether they are videos. A store holds only one kind.
+
+    All else in `source` is reported, except the `known` files and folders of captions.
+    """
+    listing = Listing(source.absolute())
+    pictures, videos = {} if video else listing.find(PICTURE_SUFFIXES), listing.find(VIDEO_SUFFIXES)
+    if source.is_dir():
+        folders = [path for path in known if path.is_dir()]
+        used = [file for path in folders for file in find_files(path, SIDECAR_SUFFIXES).values()]
+        listing.report_passed_over(
+            PICTURE_SUFFIXES if pictures else VIDEO_SUFFIXES, [*known, *used]
+        )
+    if not pictures and not videos:
+        wanted = " ".join(sorted(VIDEO_SUFFIXES if video else PICTURE_SUFFIXES | VIDEO_SUFFIXES))
+        kind = "videos" if video else "pictures or videos"
+        raise InputError(f"{source}: has no {kind} ({wanted}). Check the path.")
+    if pictures and videos:
+        log.warning(
+            f"{source}: a store holds pictures or videos, not both. To extract its "
+            f"{counted(len(videos), 'video')} instead, pass --frames or --segments."
+        )
+    return pictures or videos, not pictures
+
+
+def _segments(
+    segments: Path | None,
+    captions: Path | None,
+    fields: str | None,
+    videos: dict[str, Path],
+    source: Path,
+) -> SegmentsFile | None:
+    """Where to cut the `videos` in `source`: at the times of `segments`, or else the captions'."""
+    if (path := segments or captions) is None:
+        return None
+    file = read_segments(path, videos, fields)
+    if not any(file.spans.values()):
+        if segments is None:
+            return None
+        raise InputError(
+            f"{path}: no times were found in it. Name them with --fields start=FIELD,end=FIELD "
+            "or, to extract each video whole, leave out --segments."
+        )
+    if path != captions:
+        report_segments(file)
+    if not file.videos:
+        raise InputError(
+            f"{source}: has none of the files in {path} ({listed(file.spans)}). Check both."
+        )
+    require_same_folders(file.source, videos.get)
+    return file
+
+
+def _classes(
+    classes: Path | None,
+    captions: Path | None,
+    fields: str | None,
+    ids: Collection[str],
+    video: bool,
+    file_of: Callable[[str], Path | None],
+) -> tuple[str, ...] | None:
+    """The list of classes, or else the nouns of the training captions of the samples `ids`."""
+    if captions is None:
+        return read_classes(classes) if classes else None
+    report_captions(file := read_captions(captions, ids, video, fields))
+    require_same_folders(file.source, file_of, file.row_ids)
+    training = [sample for sample in file.samples if file.splits_in_use[sample.id] == "train"]
+    if language_of((one for sample in training for one in sample.sentences), "en") == "en":
+        with suppress(InputError):  # there is no noun
+            return frequent_nouns(training, captions)
+    log.info(
+        f"{captions}: its training captions have no English nouns, which are all that the "
+        "detector reads. So the classes are everyday nouns, and `fit` learns your own."
+    )
+    return EVERYDAY_NOUNS
+
+
+def _files_of(store: FeatureStore, source: Path) -> dict[str, Path]:
+    """The picture or video in `source` of each of a store's samples that has one."""
+    video = store.layout.video
+    if video and not (store.layout.positions and all(map(is_segment_id, store.ids))):
+        raise InputError(
+            f"{store.path}: does not say where in which video its segments lie. "
+            "Extract the videos afresh, without --regions_from."
+        )
+    available = find_files(source.absolute(), VIDEO_SUFFIXES if video else PICTURE_SUFFIXES)
+    matcher = IdMatcher(available, ACTIVITYNET_PREFIX)
+    found = {
+        name: matcher.find(video_of(name) if video else name, store.path) for name in store.ids
     }
-    if options.regions_from is not None:
-        job = planning.amend(
-            options.regions_from,
-            options.output,
-            annotations,
-            options.source,
-            options.cnn,
-            options.appearance,
-            options.precision,
-            **shared,
-        )
-    else:
-        chosen = {
-            name: value for name in _SETTINGS if (value := getattr(options, name)) is not None
-        }
-        job = planning.extract(
-            options.source,
-            options.output,
-            annotations,
-            ExtractorSettings(**chosen),
-            options.frames,
-            shard=None if options.shard is None else Shard.parse(options.shard),
-            **shared,
-        )
-    left_out = f" Left out: {len(job.failures):,}, listed above." if job.failures else ""
-    print(f"Wrote {job.written:,} samples to {options.output}.{left_out}")
-
-
-def _parser() -> argparse.ArgumentParser:
-    default = ExtractorSettings()
-    parser = argparse.ArgumentParser(
-        prog="cvae-ground extract",
-        description="Turn pictures or videos into a feature store. "
-        "Given a store that exists, it adds what is new, changed or unfinished.",
-    )
-    add = parser.add_argument
-    add("source", type=Path, nargs="?", metavar="SOURCE", help="a folder, or one picture or video")
-    add("--output", type=Path, required=True, metavar="STORE", help="the file to write")
-    add(
-        "--overwrite",
-        action="store_true",
-        help="drop that store's other samples, or all if the options differ",
-    )
-
-    add = parser.add_argument_group(
-        "classes", "The words to store a classifier for. The default is a list of everyday nouns."
-    ).add_argument
-    add("--classes", type=Path, metavar="FILE", help="the names in this file, one a line")
-    add("--captions", type=Path, metavar="FILE", help="or the frequent nouns of these captions")
-    add(
-        "--fields",
-        metavar="MEANING=FIELD,...",
-        help="the fields of --captions and --segments, if their names do not tell, "
-        "such as id=photo,caption=alt_text",
-    )
-
-    add = parser.add_argument_group("features").add_argument
-    add(
-        "--detector",
-        help=f"an OWL-ViT on the Hugging Face hub, or a folder ({default.detector})",
-    )
-    add(
-        "--size",
-        type=int,
-        help=f"the side of the detector's input in pixels ({default.size})",
-    )
-    add(
-        "--box_bias",
-        choices=get_args(BoxBias),
-        help=f"corrected keeps boxes tight at other sizes than 768 ({default.box_bias})",
-    )
-    add(
-        "--regions",
-        type=int,
-        help=f"boxes kept of each picture or frame ({default.regions})",
-    )
-    add(
-        "--appearance",
-        nargs="?",
-        const=DEFAULT_APPEARANCE,
-        metavar="MODEL",
-        help="add what each region looks like, for better captions: from a SigLIP model on the "
-        "Hugging Face hub or in a folder (%(const)s)",
-    )
-    add("--cnn", help="a timm model for grid and global features, such as resnet50.a1_in1k")
-    add(
-        "--regions_from",
-        type=Path,
-        metavar="STORE",
-        help="keep this store's regions, and only add --appearance or --cnn, or change the classes",
-    )
-
-    add = parser.add_argument_group("videos").add_argument
-    add(
-        "--segments",
-        type=Path,
-        metavar="FILE",
-        help="captions with times, subtitles, or a table of id, start and end; "
-        "the default is the times of --captions, if it has any",
-    )
-    add(
-        "--frames",
-        choices=get_args(FrameRule),
-        help="auto: 2 a second, and at least 10 a segment; activitynet: 10; youcook2: 1 a second",
-    )
-    add("--fps", type=float, help="or this many frames a second")
-
-    add = parser.add_argument_group("speed").add_argument
-    add("--device", help="a torch device (the GPU if there is one)")
-    add("--batch_size", type=int, help="pictures or frames at once (8, and on a CPU 4)")
-    add("--shard", metavar="I/N", help="do one of N shares of the files; `join` joins the stores")
-    add(
-        "--precision",
-        choices=get_args(Precision),
-        default=default.precision,
-        help="auto takes the fastest arithmetic that the device has (%(default)s)",
-    )
-    return parser
+    files = {name: available[known] for name, known in found.items() if known}
+    missing = [name for name in found if name not in files]
+    lacking = f"of the samples in {store.path} ({listed(missing)})"
+    if not files:
+        raise InputError(f"{source}: has a file for none {lacking}. Check both.")
+    if missing:
+        log.warning(f"{source}: has no file for {len(missing):,} {lacking}.")
+    if unused := sorted(available.keys() - found.values()):
+        what = counted(len(unused), "file")
+        log.warning(f"{source}: passed over {what} that {store.path} lacks: {listed(unused)}")
+    require_same_files(store, files)
+    return files

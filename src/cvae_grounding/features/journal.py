@@ -1,4 +1,4 @@
-"""A file that can be put back as it was, whatever interrupted its writing."""
+"""A file with an undo log, which survives a kill or a full disk in the middle of a write."""
 
 import io
 import os
@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from filelock import lock_descriptor
+
+from cvae_grounding.core.errors import InputError
 
 _SIZE = struct.Struct("<Q")
 _EXTENT = struct.Struct("<QQ")  # offset and length
@@ -60,24 +62,24 @@ class JournaledFile(io.FileIO):
 
     def commit(self) -> None:
         self._sync()
-        self._forget()
+        self._reset_log()
 
     def clear(self) -> None:
         """Empty the file. This cannot be rolled back."""
         super().truncate(0)
-        self._forget()
+        self._reset_log()
 
     def publish(self, target: Path) -> None:
         """Rename the file as it now stands."""
         self._sync()
         self._path.replace(target)
-        self._forget()
+        self._reset_log()
 
     def _sync(self) -> None:
         self.check()
         os.fsync(self.fileno())
 
-    def _forget(self) -> None:
+    def _reset_log(self) -> None:
         self._undo_path.unlink(missing_ok=True)
         self._committed = os.fstat(self.fileno()).st_size
         self._changed = False
@@ -88,7 +90,7 @@ class JournaledFile(io.FileIO):
         except OSError:  # some cluster file systems have no locks
             return
         if taken:
-            raise BlockingIOError
+            raise InputError(f"{self._path}: another process is writing it. Wait, or stop that.")
 
     def _preserve(self, start: int, stop: int) -> bool:
         """Journal the committed bytes in this range, and tell whether they may now be changed."""
@@ -118,4 +120,4 @@ class JournaledFile(io.FileIO):
                 for offset, old in reversed(runs):
                     file.seek(offset)
                     file.write(old)
-        self._forget()
+        self._reset_log()

@@ -11,17 +11,7 @@ from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.core.limits import check_regions
 from cvae_grounding.core.timing import Timing
 
-_ARRAYS = (
-    "boxes",
-    "regions",
-    "scores",
-    "global_feature",
-    "grid",
-    "frames",
-    "position",
-    "appearance",
-    "global_appearance",
-)
+_BY_REGION = ("boxes", "regions", "scores", "frames", "appearance")
 # The bit patterns of ±infinity in float16. Those of the NaNs of each sign are larger.
 _FLOAT16_INFINITY, _FLOAT16_MINUS_INFINITY = 0x7C00, 0xFC00
 
@@ -59,9 +49,8 @@ class Features:
     timing: Timing | None = None
 
     def __post_init__(self) -> None:
-        for name in _ARRAYS:
-            values = getattr(self, name)
-            if values is not None and not isinstance(values, np.ndarray):
+        for name, values in vars(self).items():
+            if values is not None and name not in ("size", "frame_count", "timing"):
                 object.__setattr__(self, name, to_array(values))
 
     @property
@@ -78,14 +67,8 @@ class Features:
 
     def select(self, keep: np.ndarray) -> "Features":
         """Only the regions that `keep`, a mask or a list of indices, picks."""
-        return replace(
-            self,
-            boxes=self.boxes[keep],
-            regions=self.regions[keep],
-            scores=None if self.scores is None else self.scores[keep],
-            frames=None if self.frames is None else self.frames[keep],
-            appearance=None if self.appearance is None else self.appearance[keep],
-        )
+        parts = {name: getattr(self, name) for name in _BY_REGION}
+        return replace(self, **{name: a[keep] for name, a in parts.items() if a is not None})
 
     def confident(self, threshold: float | None) -> "Features":
         """Only the regions scoring above `threshold`, or the best one if none does."""
@@ -139,34 +122,23 @@ def require_usable(features: Features, where: str) -> Features:
         raise InputError(
             f"{where}: its regions have shape {features.regions.shape}. Give one row a region."
         )
-    count = len(features.regions)
+    count, whole = len(features.regions), features.global_appearance
     check_regions(count, where)
-    for name, shape in {"boxes": (count, 4), "scores": (count,), "frames": (count,)}.items():
-        if (values := getattr(features, name)) is not None and values.shape != shape:
-            raise InputError(
-                f"{where}: has {count} regions, but {name} of shape {values.shape}. "
-                f"Give them the shape {shape}."
-            )
-    for name, axes in {"global_feature": 1, "grid": 2, "position": 1}.items():
+    if (features.appearance is None) != (whole is None):
+        raise InputError(f"{where}: has appearance or global_appearance. Give both or neither.")
+    for name, axes in {"global_feature": 1, "grid": 2, "position": 1, "appearance": 2}.items():
         if (values := getattr(features, name)) is not None and values.ndim != axes:
             raise InputError(f"{where}: its {name} has {values.ndim} axes. Give it {axes}.")
-    require_whole_appearance(features, where)
+    rows = {"boxes": (4,), "scores": (), "frames": (), "appearance": getattr(whole, "shape", ())}
+    for name, row in rows.items():
+        if (values := getattr(features, name)) is not None and values.shape != (count, *row):
+            raise InputError(
+                f"{where}: has {count} regions, but {name} of shape {values.shape}. "
+                f"Give them the shape {(count, *row)}."
+            )
     if len(features.size) != 2 or min(features.size) <= 0:
         raise InputError(f"{where}: its size is {features.size}. Give its width and height.")
     return require_finite(features, where, "the sample")
-
-
-def require_whole_appearance(features: Features, where: str) -> None:
-    """Refuse an appearance of the regions that does not go with one of the whole."""
-    parts = features.appearance, features.global_appearance
-    regions, whole = (None if part is None else part.shape for part in parts)
-    if whole is None and regions is None:
-        return
-    if whole is None or len(whole) != 1 or regions != (len(features.regions), *whole):
-        raise InputError(
-            f"{where}: the shapes of its appearance and global_appearance are {regions} and "
-            f"{whole}. Give both or neither: one row a region, and one vector as long as a row."
-        )
 
 
 def require_finite(features: Features, path: Path | str, sample_id: str) -> Features:

@@ -1,9 +1,15 @@
 """What a feature store and GVD's feature folders have in common."""
 
+import os
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import h5py
+
+from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.core.timing import Timing
 from cvae_grounding.features.origin import Origin
@@ -63,3 +69,45 @@ class FeatureSource(ABC):
             total = self.read(sample_ids[0]).regions.nbytes * len(sample_ids)
             for sample_id in sample_ids[:: total // _BYTES_CHECKED_EARLY + 1]:
                 self.read(sample_id)
+
+
+class Hdf5Source(FeatureSource):
+    """A source whose samples are the rows of an HDF5 file."""
+
+    path: Path
+    _hdf5_path: Path
+    _rows: dict[str, int]
+    _chunk_cache_bytes: int | None = None  # the default is HDF5's
+    _handles: tuple[int, dict[str, Any]] | None = None  # a process's id, and its open datasets
+
+    @property
+    def ids(self) -> Collection[str]:
+        return self._rows.keys()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_handles": None}
+
+    def _row(self, sample_id: str) -> int:
+        if sample_id not in self._rows:
+            known = ", ".join(map(repr, list(self._rows)[:3]))
+            raise InputError(f"{self.path}: has no id {sample_id!r}. Its ids look like {known}.")
+        return self._rows[sample_id]
+
+    def _dataset(self, name: str) -> Any:
+        """None if there is none. Each process opens the file, as handles do not survive a fork."""
+        if self._handles is None or self._handles[0] != os.getpid():
+            file = h5py.File(self._hdf5_path, rdcc_nbytes=self._chunk_cache_bytes)
+            self._handles = os.getpid(), dict(file.items())
+        return self._handles[1].get(name)
+
+
+@contextmanager
+def reading(path: Path, kind: str = "GVD's features") -> Iterator[None]:
+    """Report a failure inside the block as `path` being damaged."""
+    try:
+        yield
+    except (OSError, EOFError, KeyError, RuntimeError, ValueError) as error:
+        raise InputError(
+            f"{path}: cannot be read as {kind} ({error}). "
+            "If it is truncated or damaged, copy, unpack or extract it again."
+        ) from None

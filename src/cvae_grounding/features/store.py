@@ -1,8 +1,7 @@
 """Reading the feature store, whose format is in docs/feature-store.md."""
 
-import os
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,16 +14,19 @@ from cvae_grounding.core.io.files import require_file
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.core.limits import check_regions
 from cvae_grounding.core.timing import Timing
-from cvae_grounding.features.origin import Origin
+from cvae_grounding.features.origin import Origin, SampleOrigin
 from cvae_grounding.features.sample import Classifier, Features, require_finite
-from cvae_grounding.features.source import FeatureSource
+from cvae_grounding.features.source import Hdf5Source, reading
 
 FORMAT = "cvae-grounding-features"
 VERSION = 1
 
-# Each dataset's axes. A letter stands for the same length wherever it occurs.
-_REQUIRED = {"ids": "N", "sizes": "N2", "counts": "N", "boxes": "NM4", "regions": "NMD"}
-_OPTIONAL = {
+AXES = {
+    "ids": "N",
+    "sizes": "N2",
+    "counts": "N",
+    "boxes": "NM4",
+    "regions": "NMD",
     "scores": "NM",
     "global": "NG",
     "grid": "NLE",
@@ -39,188 +41,148 @@ _OPTIONAL = {
     "global_appearance": "NA",
     "stamps": "N",
     "files": "N",
-    "appearance_scale": "A",
-    "global_appearance_scale": "A",
-    "regions_scale": "D",
-    "global_scale": "G",
-    "grid_scale": "E",
     "classifier/names": "C",
     "classifier/weight": "CD",
     "classifier/bias": "C",
-    "detector/fc7_weight": "HD",
-    "detector/fc7_bias": "H",
     "detector/names": "K",
     "detector/weight": "KH",
     "detector/bias": "K",
+    "detector/fc7_weight": "HD",
+    "detector/fc7_bias": "H",
 }
-_GROUPS = {
-    "classifier": ("weight", "bias"),
-    "detector": ("weight", "bias", "fc7_weight", "fc7_bias"),
-}
-_APPEARANCE = ("appearance", "global_appearance")
-_FEATURES = ("regions", "global", "grid", *_APPEARANCE)
+"""Each dataset's axes. A letter stands for the same length wherever it occurs."""
+
+FEATURES = ("regions", "global", "grid", "appearance", "global_appearance")
+"""The datasets that may be float16, or int8 with a scale for each channel."""
+
+REQUIRED = ("ids", "sizes", "counts", "boxes", "regions")
+TEXTS = ("ids", "stamps", "files", "classifier/names", "detector/names")
+
+_SCALES = {f"{name}_scale": AXES[name][-1] for name in FEATURES}
 _TIMING = ("seconds", "shots", "frame_rates")
-_STREAMED = ("boxes", "scores", "frames", *_FEATURES)
-_HELD = ("sizes", "counts", "frame_counts", "grid_counts", "positions", *_TIMING)
+_CLASSIFIERS = {g: [n for n in AXES if n.startswith(f"{g}/")] for g in ("classifier", "detector")}
+_ALL_OR_NONE = (_TIMING, ("appearance", "global_appearance"), *_CLASSIFIERS.values())
+_IN_MEMORY = ("sizes", "counts", "frame_counts", "grid_counts", "positions", *_TIMING, *_SCALES)
 
 
-class FeatureStore(FeatureSource):
+class FeatureStore(Hdf5Source):
     """One HDF5 file of features, read a sample at a time.
 
     Args:
         path: The file.
     """
 
-    path: Path
+    _chunk_cache_bytes = 0  # a chunk holds part of one sample, so a cache would only add a copy
 
     def __init__(self, path: str | Path) -> None:
-        self.path = require_file(
-            Path(path), "Check the path, or make a feature store with `cvae-ground extract`."
-        )
-        self._opened: tuple[int, dict[str, h5py.Dataset]] | None = None
+        remedy = "Check the path, or make a feature store with `cvae-ground extract`."
+        self.path = self._hdf5_path = require_file(Path(path), remedy)
         with self._reading(), h5py.File(self.path) as file:
-            axes = self._check_structure(file)
+            lengths = self._check_structure(file)
             self._rows = {name: row for row, name in enumerate(_strings(file["ids"]))}
-            self._held = {name: file[name][()] for name in _HELD if name in file}
-            self._scales = {
-                name: file[f"{name}_scale"][()].astype(np.float32)
-                for name in _FEATURES
-                if name in file and file[name].dtype == np.int8
-            }
+            self._small = {name: file[name][()] for name in _IN_MEMORY if name in file}
             self.layout = FeatureLayout(
-                region_width=axes["D"],
-                global_width=axes.get("G", 0),
-                grid_width=axes.get("E", 0),
+                region_width=lengths["D"],
+                global_width=lengths.get("G", 0),
+                grid_width=lengths.get("E", 0),
                 video="frames" in file,
                 positions="positions" in file,
                 provenance=_text(file.attrs.get("provenance", "")),
                 extractor=_text(file.attrs.get("extractor", "")),
-                appearance_width=axes.get("A", 0),
+                appearance_width=lengths.get("A", 0),
             )
-        self._check_values(axes)
-
-    @property
-    def ids(self) -> Collection[str]:
-        return self._rows.keys()
+        self._check_values(lengths)
 
     def read(self, sample_id: str, frames: Sequence[int] | None = None) -> Features:
         row, frame_count = self._row(sample_id), self.frame_count(sample_id)
-        real = slice(0, int(self._held["counts"][row]))
-        grid_counts, positions = self._held.get("grid_counts"), self._held.get("positions")
+        small = {name: self._small[name][row] for name in self._small if name not in _SCALES}
+        regions: slice | np.ndarray = slice(int(small["counts"]))
+        cells = slice(int(small["grid_counts"]) if "grid_counts" in small else None)
+        if (region_frames := self._region_frames(row)) is not None:
+            if ((region_frames < 0) | (region_frames >= frame_count)).any():
+                raise self._malformed(
+                    f"the `frames` of {sample_id!r} must lie between 0 and {frame_count - 1}"
+                )
+            if frames is not None and (wanted := np.isin(region_frames, frames)).any():
+                regions, region_frames = np.flatnonzero(wanted), region_frames[wanted]
         with self._reading():
-            datasets = self._datasets()
-            chosen: slice | np.ndarray = real
-            region_frames = None
-            if self.layout.video:
-                region_frames = datasets["frames"][row, real].astype(np.int64)
-                if ((region_frames < 0) | (region_frames >= frame_count)).any():
-                    raise self._malformed(
-                        f"the `frames` of {sample_id!r} must lie between 0 and {frame_count - 1}"
-                    )
-                if frames is not None and (wanted := np.isin(region_frames, frames)).any():
-                    chosen = np.flatnonzero(wanted)
-            boxes, scores = datasets["boxes"], datasets.get("scores")
             features = Features(
-                size=(int(self._held["sizes"][row, 0]), int(self._held["sizes"][row, 1])),
-                boxes=boxes[row, real][chosen].astype(np.float32, copy=False),
-                regions=self._feature("regions", row, chosen),
-                scores=None if scores is None else scores[row, real][chosen].astype(np.float32),
-                global_feature=self._feature("global", row, slice(None)),
-                grid=self._feature(
-                    "grid", row, slice(None if grid_counts is None else int(grid_counts[row]))
-                ),
-                frames=None if region_frames is None else region_frames[chosen],
+                size=(int(small["sizes"][0]), int(small["sizes"][1])),
+                boxes=self._floats("boxes", row, regions),
+                regions=self._floats("regions", row, regions),
+                scores=self._floats("scores", row, regions),
+                global_feature=self._floats("global", row),
+                grid=self._floats("grid", row, cells),
+                frames=region_frames,
                 frame_count=frame_count,
-                position=None if positions is None else positions[row].astype(np.float32),
-                appearance=self._feature("appearance", row, chosen),
-                global_appearance=self._feature("global_appearance", row, slice(None)),
+                position=small["positions"].astype(np.float32) if "positions" in small else None,
+                appearance=self._floats("appearance", row, regions),
+                global_appearance=self._floats("global_appearance", row),
                 timing=self.timing(sample_id),
             )
         return require_finite(features, self.path, sample_id)
 
     def frame_count(self, sample_id: str) -> int:
         row = self._row(sample_id)
-        if "frame_counts" in self._held:
-            return int(self._held["frame_counts"][row])
-        if not self.layout.video:
-            return 1
-        with self._reading():
-            frames = self._datasets()["frames"][row, : int(self._held["counts"][row])]
-            return int(frames.max(initial=0)) + 1
+        if "frame_counts" in self._small:
+            return int(self._small["frame_counts"][row])
+        frames = self._region_frames(row)
+        return 1 if frames is None else int(frames.max(initial=0)) + 1
 
     def timing(self, sample_id: str) -> Timing | None:
-        if "seconds" not in self._held:
+        if "seconds" not in self._small:
             return None
         row, count = self._row(sample_id), self.frame_count(sample_id)
-        seconds, shots = (tuple(self._held[n][row, :count].tolist()) for n in ("seconds", "shots"))
+        seconds, shots = (tuple(self._small[n][row, :count].tolist()) for n in ("seconds", "shots"))
         if len(seconds) < count or not np.isfinite(seconds).all() or (np.diff(seconds) < 0).any():
             raise self._malformed(f"the `seconds` of {sample_id!r} must rise, one for each frame")
-        return Timing(seconds, shots, float(self._held["frame_rates"][row]))
+        return Timing(seconds, shots, float(self._small["frame_rates"][row]))
 
     @cached_property
     def origin(self) -> Origin:
         with self._reading(), h5py.File(self.path) as file:
-            stamps, files = (
-                dict(zip(self.ids, _strings(file[name]), strict=True)) if name in file else {}
-                for name in ("stamps", "files")
-            )
             now = str(self.path.parent.resolve())
             folders = _text(file.attrs.get("folder", now)), now
-            return Origin(stamps, files, _text(file.attrs.get("shard", "")), folders)
+            return Origin(read_origins(file), _text(file.attrs.get("shard", "")), folders)
 
     def has_regions(self, sample_id: str) -> bool:
-        return sample_id in self._rows and bool(self._held["counts"][self._rows[sample_id]])
+        return sample_id in self._rows and bool(self._small["counts"][self._rows[sample_id]])
 
     def classifier(self) -> Classifier | None:
         with self._reading(), h5py.File(self.path) as file:
-            group = next((name for name in _GROUPS if name in file), None)
-            if group is None:
+            if (group := next((name for name in _CLASSIFIERS if name in file), None)) is None:
                 return None
             names = _strings(file[group]["names"])
-            arrays = [file[group][name][()].astype(np.float32) for name in _GROUPS[group]]
+            arrays = [file[name][()].astype(np.float32) for name in _CLASSIFIERS[group][1:]]
         if not all(np.isfinite(array).all() for array in arrays):
             raise self._malformed(f"`{group}` holds NaN or infinity")
         weight, bias, *fc7 = arrays
         return Classifier(names, weight, bias, (fc7[0], fc7[1]) if fc7 else None)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_opened": None}
+    def _region_frames(self, row: int) -> np.ndarray | None:
+        if not self.layout.video:
+            return None
+        with self._reading():
+            return self._dataset("frames")[row, : int(self._small["counts"][row])].astype(np.int64)
 
-    def _datasets(self) -> dict[str, h5py.Dataset]:
-        """This process's own handles: HDF5's do not survive a fork."""
-        if self._opened is None or self._opened[0] != os.getpid():
-            file = h5py.File(self.path, rdcc_nbytes=0)  # a chunk cache would only add a copy
-            self._opened = os.getpid(), {name: file[name] for name in _STREAMED if name in file}
-        return self._opened[1]
-
-    def _feature(self, name: str, row: int, part: slice | np.ndarray) -> Any:
-        dataset = self._datasets().get(name)
-        if dataset is None:
+    def _floats(self, name: str, row: int, part: slice | np.ndarray = slice(None)) -> Any:
+        """Part of a dataset's row, or None. It is float32, except that float16 features stay so."""
+        if (dataset := self._dataset(name)) is None:
             return None
         if isinstance(part, slice):
             values = dataset[row, part]
+        elif name not in FEATURES:  # so small that one read is fastest
+            values = dataset[row, : part[-1] + 1][part]
         else:
             runs = np.split(part, np.flatnonzero(np.diff(part) > 1) + 1)
             values = np.concatenate([dataset[row, run[0] : run[-1] + 1] for run in runs])
-        if name in self._scales:
-            return values * self._scales[name]
-        return values if values.dtype == np.float16 else values.astype(np.float32, copy=False)
+        if name in FEATURES and values.dtype == np.int8:
+            return values * self._small[f"{name}_scale"].astype(np.float32)
+        stays = name in FEATURES and values.dtype == np.float16
+        return values if stays else values.astype(np.float32, copy=False)
 
-    def _row(self, sample_id: str) -> int:
-        if sample_id not in self._rows:
-            known = ", ".join(map(repr, list(self._rows)[:3]))
-            raise InputError(f"{self.path}: has no id {sample_id!r}. Its ids look like {known}.")
-        return self._rows[sample_id]
-
-    @contextmanager
-    def _reading(self) -> Iterator[None]:
-        try:
-            yield
-        except (OSError, KeyError, RuntimeError, ValueError) as error:
-            raise InputError(
-                f"{self.path}: cannot be read as a feature store ({error}). "
-                "If the file is truncated or damaged, copy or extract it again."
-            ) from None
+    def _reading(self) -> AbstractContextManager[None]:
+        return reading(self.path, "a feature store")
 
     def _malformed(self, cause: str) -> InputError:
         return InputError(f"{self.path}: {cause}. Write it as docs/feature-store.md describes.")
@@ -236,49 +198,45 @@ class FeatureStore(FeatureSource):
                 f"{self.path}: feature store version {version}, but this release reads version "
                 f"{VERSION}. Upgrade cvae-grounding."
             )
-        axes = {"2": 2, "4": 4}
-        for name, letters in (_REQUIRED | _OPTIONAL).items():
-            if not isinstance(file.get(name), h5py.Dataset):
-                if name in file or _is_needed(name, file):
-                    raise self._malformed(f"the dataset `{name}` is missing")
+        needed = {*REQUIRED}.union(*(g for g in _ALL_OR_NONE if any(name in file for name in g)))
+        lengths = {"2": 2, "4": 4}
+        for name, axes in (AXES | _SCALES).items():
+            if name not in file and name not in needed:
                 continue
-            if not _has_right_type(name, file[name].dtype):
-                raise self._malformed(f"`{name}` cannot be of type {file[name].dtype}")
-            shape = file[name].shape
-            wanted = tuple(axes.get(letter, letter) for letter in letters)
-            axes = dict(zip(letters, shape, strict=False)) | axes
-            if shape != tuple(axes.get(letter) for letter in letters):
-                raise self._malformed(f"`{name}` has shape {shape} where {wanted} is expected")
-        return axes
+            if not isinstance(dataset := file.get(name), h5py.Dataset):
+                raise self._malformed(f"the dataset `{name}` is missing")
+            kinds = "OSiu" if name in TEXTS else "f" if name in FEATURES else "fiu"
+            if name in FEATURES and dataset.dtype == np.int8:
+                needed.add(f"{name}_scale")
+            elif dataset.dtype.kind not in kinds:
+                raise self._malformed(f"`{name}` cannot be of type {dataset.dtype}")
+            shape, expected = dataset.shape, tuple(lengths.get(axis, axis) for axis in axes)
+            lengths = dict(zip(axes, shape, strict=False)) | lengths
+            if shape != tuple(map(lengths.get, axes)):
+                raise self._malformed(f"`{name}` has shape {shape} where {expected} is expected")
+        return lengths
 
-    def _check_values(self, axes: dict[str, int]) -> None:
-        if len(self._rows) != axes["N"]:
+    def _check_values(self, lengths: dict[str, int]) -> None:
+        if len(self._rows) != lengths["N"]:
             raise self._malformed("some `ids` occur twice")
-        for name, limit in (("counts", axes["M"]), ("grid_counts", axes.get("L", 0))):
-            counts = self._held.get(name, np.zeros(1))
+        for name, limit in (("counts", lengths["M"]), ("grid_counts", lengths.get("L", 0))):
+            counts = self._small.get(name, np.zeros(1))
             if not ((counts >= 0) & (counts <= limit)).all():
                 raise self._malformed(f"`{name}` must lie between 0 and {limit}")
         for name in ("sizes", "frame_counts"):
-            values = self._held.get(name, np.ones(1))
+            values = self._small.get(name, np.ones(1))
             if not ((values >= 1) & np.isfinite(values)).all():
                 raise self._malformed(f"`{name}` must be 1 or more")
-        check_regions(int(self._held["counts"].max(initial=0)), self.path)
+        check_regions(int(self._small["counts"].max(initial=0)), self.path)
 
 
-def _is_needed(name: str, file: h5py.File) -> bool:
-    if name.endswith("_scale"):
-        scaled = file.get(name.removesuffix("_scale"))
-        return scaled is not None and scaled.dtype == np.int8
-    for together in (_APPEARANCE, _TIMING):
-        if name in together:
-            return any(part in file for part in together)
-    return name in _REQUIRED or ("/" in name and name.partition("/")[0] in file)
-
-
-def _has_right_type(name: str, dtype: np.dtype) -> bool:
-    if name in _FEATURES:
-        return dtype.kind == "f" or dtype == np.int8
-    return dtype.kind in ("OSiu" if name.endswith(("ids", "names", "stamps", "files")) else "fiu")
+def read_origins(file: h5py.File) -> dict[str, SampleOrigin]:
+    """By id. Some older stores have stamps but no paths."""
+    if "stamps" not in file:
+        return {}
+    ids, stamps = _strings(file["ids"]), _strings(file["stamps"])
+    paths = _strings(file["files"]) if "files" in file else [""] * len(ids)
+    return dict(zip(ids, map(SampleOrigin.from_text, paths, stamps), strict=True))
 
 
 def _text(value: object) -> str:

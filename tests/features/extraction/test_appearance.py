@@ -12,9 +12,9 @@ from safetensors.torch import load_file, save_file
 from transformers import SiglipModel
 
 import cvae_grounding as cg
-from cvae_grounding.features.extraction.appearance import Appearance, cover
+from cvae_grounding.core.io.pictures import squash
+from cvae_grounding.features.extraction.additions import Appearance, cover
 from cvae_grounding.features.extraction.runtime import Runtime
-from cvae_grounding.features.extraction.squashing import squash
 from tests.media import draw_picture, write_pictures, write_video
 from tests.training.runs import last, read_json
 

@@ -39,15 +39,15 @@ def test_unreadable_files_are_listed_and_the_rest_kept(extract, photos):
 
 def test_an_interrupted_run_carries_on(extract, photos, monkeypatch):
     extract(photos, output="unbroken.h5")
-    calls, pictures = [], Extractor.pictures
+    calls, detect = [], Extractor.detect
 
     def interrupted_once(self, images):
         calls.append(len(images))
         if len(calls) == 2:
             raise KeyboardInterrupt
-        return pictures(self, images)
+        return detect(self, images)
 
-    monkeypatch.setattr(Extractor, "pictures", interrupted_once)
+    monkeypatch.setattr(Extractor, "detect", interrupted_once)
     extract(photos, "--batch_size", 2, status=130)
     assert "2 of 3 are done" in extract(photos).err
     assert calls == [2, 1, 1]

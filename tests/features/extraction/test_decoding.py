@@ -2,23 +2,22 @@ import threading
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.io.videos import Video
-from cvae_grounding.features.extraction import decoding
-from cvae_grounding.features.extraction.squashing import squash
+from cvae_grounding.features.extraction.decoding import each_segment
 from cvae_grounding.features.store import FeatureStore
 from tests.media import write_video
 
 
-def test_the_next_segment_is_decoded_while_one_is_in_use_but_not_all(tmp_path, monkeypatch):
+def test_the_next_segment_is_decoded_while_one_is_in_use_but_not_all(tmp_path):
     decoded = threading.Semaphore(0)
 
-    def counting(*args):
-        decoded.release()
-        return squash(*args)
+    def decode(video, name):
+        for frame in video.frames([0, 1]):
+            decoded.release()
+            yield frame
 
-    monkeypatch.setattr(decoding, "squash", counting)
     files = dict.fromkeys("abcdefgh", write_video(tmp_path / "a.mp4"))
-    segments = decoding.segments(files, lambda *_: decoding.Cut([0, 1], ()), [(8, 8)], ahead=4)
-    assert next(segments).id == "a"
+    segments = each_segment(files, decode, 2, lambda name, frames: "features")
+    assert next(segments) == ("a", "features")
     assert all(decoded.acquire(timeout=60) for _ in range(5))
     segments.close()
     assert not decoded.acquire(blocking=False)

@@ -84,7 +84,7 @@ def test_a_segment_is_its_frames_joined(settings, tmp_path):
     extractor = Extractor(replace(settings, video=True, frames="youcook2"), "cpu", batch_size=2)
     with Video(write_video(tmp_path / "a.mp4")) as video:
         frames = list(video.frames(extractor.frame_times(video, (1, 4))))
-        features = extractor.frames(frames, (0, 1, *video.fractions((1, 4))))
+    features = extractor.video(video.path, (1, 4))
     assert list(map(frame_number, frames)) == [7, 12, 17]
     assert features.frame_count == 3
     np.testing.assert_allclose(features.position, [0, 1, 0.25, 1])

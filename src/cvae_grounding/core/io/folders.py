@@ -86,6 +86,6 @@ def find_files(source: Path, suffixes: Collection[str]) -> dict[str, Path]:
     return Listing(source).find(suffixes)
 
 
-def path_text(path: Path) -> str:
+def path_text(path: Path | str) -> str:
     """Ids and stored paths are UTF-8, which a file's name need not be."""
-    return os.fsencode(path.as_posix()).decode(errors="backslashreplace")
+    return os.fsencode(path).replace(os.sep.encode(), b"/").decode(errors="backslashreplace")

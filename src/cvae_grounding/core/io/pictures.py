@@ -3,7 +3,7 @@
 import io
 import struct
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -38,61 +38,46 @@ _SWAPPING_SIDES = [_TO_UPRIGHT[orientation] for orientation in (5, 6, 7, 8)]
 _JPEG_END = b"\xff\xd9"
 _JPEG_FILLERS = (b"\x55" * 64, b"\xaa" * 64)
 
+Size = tuple[int, int]
+"""Width and height."""
 
-class Unturned(NamedTuple):
-    """A picture in RGB as its file stores it, and the turn that would set it upright.
 
-    Resizing before turning spares a copy at full size.
-    """
+class Squashed(NamedTuple):
+    """A picture's upright size, and its (H, W, 3) pixels at each size that a network reads."""
 
-    image: Image.Image
-    turn: Image.Transpose | None = None
-
-    @property
-    def size(self) -> tuple[int, int]:
-        """Once it is upright."""
-        return self._turned(self.image.size)
-
-    def upright(self) -> Image.Image:
-        """A copy, without the EXIF data."""
-        turned = self.image.copy() if self.turn is None else self.image.transpose(self.turn)
-        turned.info = {}
-        return turned
-
-    def resized(self, size: tuple[int, int]) -> Image.Image:
-        """Upright, and of that size."""
-        small = self.image.resize(self._turned(size), Image.Resampling.BICUBIC, reducing_gap=3)
-        return Unturned(small, self.turn).upright()
-
-    def _turned(self, size: tuple[int, int]) -> tuple[int, int]:
-        return size[::-1] if self.turn in _SWAPPING_SIDES else size
+    size: Size
+    pixels: dict[Size, np.ndarray]
 
 
 def open_picture(path: str | Path) -> Image.Image:
     """A picture in RGB, turned upright as its EXIF data say. Of an animation, the first frame."""
-    return open_unturned(Path(path)).upright()
+    return _turned(*_load(Path(path)))
 
 
-def open_unturned(path: Path) -> Unturned:
-    with _opened(path) as file:
-        try:
-            file.load()
-        except OSError:
-            if file.format not in ("JPEG", "MPO") or (whole := _with_end_marker(path)) is None:
-                raise
-            return _unturned(whole)
-        return _unturned(file)
+def upright(image: Image.Image) -> Image.Image:
+    """A copy in RGB, turned as its EXIF data say, and without them."""
+    return _turned(*_rgb_and_turn(image))
+
+
+def squash(picture: Path | Image.Image, sizes: Iterable[Size]) -> Squashed:
+    """Resize a file, or an upright picture in memory, to each size, whatever its proportions."""
+    image, turn = _load(picture) if isinstance(picture, Path) else (to_rgb(picture), None)
+    swap, pixels = turn in _SWAPPING_SIDES, {}
+    for size in sizes:  # resizing before turning spares a copy at full size
+        small = image.resize(size[::-1] if swap else size, Image.Resampling.BICUBIC, reducing_gap=3)
+        pixels[size] = np.asarray(_turned(small, turn))
+    return Squashed(image.size[::-1] if swap else image.size, pixels)
 
 
 def plain_size(path: Path) -> tuple[int, int] | None:
-    """The size of a JPEG or PNG in which any program sees what `open_picture` does. Else None."""
+    """The size of a JPEG or PNG that needs no turning or converting. None for any other file."""
     with _opened(path) as file:
         try:
             file.load()
         except OSError:
             return None
         is_plain = file.format in ("JPEG", "MPO", "PNG") and file.mode in ("RGB", "L")
-        is_plain = is_plain and not file.has_transparency_data and _unturned(file).turn is None
+        is_plain = is_plain and not file.has_transparency_data and _rgb_and_turn(file)[1] is None
         return file.size if is_plain else None
 
 
@@ -111,11 +96,6 @@ def count_pixels(path: Path) -> int:
         return file.width * file.height
 
 
-def upright(image: Image.Image) -> Image.Image:
-    """A copy in RGB, turned as its EXIF data say, and without them."""
-    return _unturned(image).upright()
-
-
 def to_rgb(image: Image.Image) -> Image.Image:
     """8-bit RGB, with white behind whatever is transparent."""
     if image.mode == "F" or image.mode.startswith("I"):  # Pillow would clip these at 255
@@ -129,13 +109,32 @@ def to_rgb(image: Image.Image) -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def _unturned(image: Image.Image) -> Unturned:
+def _load(path: Path) -> tuple[Image.Image, Image.Transpose | None]:
+    with _opened(path) as file:
+        try:
+            file.load()
+        except OSError:
+            if file.format not in ("JPEG", "MPO") or (whole := _with_end_marker(path)) is None:
+                raise
+            return _rgb_and_turn(whole)
+        return _rgb_and_turn(file)
+
+
+def _turned(image: Image.Image, turn: Image.Transpose | None) -> Image.Image:
+    """A copy, without the EXIF data."""
+    turned = image.copy() if turn is None else image.transpose(turn)
+    turned.info = {}
+    return turned
+
+
+def _rgb_and_turn(image: Image.Image) -> tuple[Image.Image, Image.Transpose | None]:
+    """The picture as it is stored, and the turn that sets it upright."""
     image.load()  # Pillow turns a TIFF itself, while it loads
     turn = None
     # Only the orientation is read, so that no other tag's damage matters.
     with suppress(*_DAMAGE):
         turn = _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    return Unturned(to_rgb(image), turn)
+    return to_rgb(image), turn
 
 
 @contextmanager

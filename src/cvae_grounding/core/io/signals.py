@@ -12,7 +12,7 @@ _KILLED = 128  # plus the signal's number is the exit status that a shell would 
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:
-    """Put both signals off until the block has ended."""
+    """Delay SIGINT and SIGTERM until the block has ended."""
     received: list[int] = []
     try:
         with _handling(lambda number, _: received.append(number), signal.SIGINT, signal.SIGTERM):
@@ -38,5 +38,5 @@ def _handling(handler: Callable[[int, FrameType | None], None], *numbers: int) -
     try:
         yield
     finally:
-        for number, own in earlier.items():
-            signal.signal(number, own)
+        for number, previous in earlier.items():
+            signal.signal(number, previous)

@@ -1,20 +1,20 @@
 """Choosing a segment's frames and decoding them."""
 
 import struct
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, takewhile
 from pathlib import Path
-from types import TracebackType
 from typing import Any, Literal, NamedTuple, Self
 
+import numpy as np
 from PIL import Image
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.io.colours import to_srgb
 from cvae_grounding.core.io.extra import needing_extra
 from cvae_grounding.core.io.files import require_file
-from cvae_grounding.core.io.shots import ShotCounter
 from cvae_grounding.core.limits import check_picture
 
 VIDEO_SUFFIXES = frozenset(
@@ -35,6 +35,10 @@ _SEGMENT_FRAMES = 10  # ActivityNet Entities', and the fewest of the rule `auto`
 AUTO_FPS = 2  # enough to follow most things that move
 _USUAL_RATE = 25  # frames a second; FFmpeg too assumes it where a file states none
 
+_THUMBNAIL = {"width": 32, "height": 24, "format": "rgb24", "interpolation": "AREA"}
+_CUT_MARGIN = 0.09  # by which a cut's mean pixel change, from 0 to 1, exceeds that of motion
+_MOTION_FRAMES = 3  # motion is the largest change among so many, as some videos repeat each frame
+
 _STATED_LENGTH = ("avi", "mov")  # formats that state the picture's own length, and rightly
 _GUESSED_LENGTH = ("mpeg", "mpegts")  # FFmpeg estimates the length of these
 _DECODING_TIMES = ("avi", "asf")  # these record when a frame is decoded, not when it is shown
@@ -52,10 +56,16 @@ _AS_SHOWN = {
 
 
 class Frame(NamedTuple):
-    """A picture of a video, and how many cuts have come since the first that was asked for."""
+    """A decoded frame.
+
+    Attributes:
+        shot: The number of cuts since the first frame that was asked for.
+        timestamp: The second at which it begins to show.
+    """
 
     image: Image.Image
     shot: int
+    timestamp: float
 
 
 def frame_times(
@@ -74,9 +84,28 @@ def frame_times(
 
 
 def middles(span: tuple[float, float], count: int) -> list[float]:
-    """Those of so many equal parts of a span."""
+    """The midpoints of `count` equal parts of a span."""
     start, end = span
     return [start + (index + 0.5) * (end - start) / count for index in range(count)]
+
+
+class _ShotCounter:
+    """Counts cuts: frames that change the picture far more than the frames before them did."""
+
+    def __init__(self) -> None:
+        self.shot = 0
+        self._last: np.ndarray | None = None
+        self._changes: deque[float] = deque(maxlen=_MOTION_FRAMES)
+
+    def see(self, frame: Any) -> bool:
+        """Take the next frame, and tell whether it begins a new shot."""
+        thumbnail, is_cut = frame.reformat(**_THUMBNAIL).to_ndarray() / 255, False
+        if self._last is not None:
+            change = float(np.abs(thumbnail - self._last).mean())
+            is_cut = change > max(self._changes, default=0) + _CUT_MARGIN
+            self._changes.append(change)
+        self._last, self.shot = thumbnail, self.shot + is_cut
+        return is_cut
 
 
 class Video:
@@ -110,9 +139,7 @@ class Video:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         self._container.close()
 
     def fractions(self, span: tuple[float, float]) -> tuple[float, float]:
@@ -126,8 +153,8 @@ class Video:
     def frames_in_shots(self, times: Iterable[float]) -> Iterator[Frame]:
         """As `frames`. Cuts are looked for in all the frames between those too."""
         with self._decoding():
-            for _, frame, shot in self._on_show(times):
-                yield Frame(self._as_shown(frame), shot)
+            for timestamp, frame, shot in self._on_show(times):
+                yield Frame(self._as_shown(frame), shot, timestamp)
 
     def timestamps(self, times: Iterable[float]) -> Iterator[tuple[float, int]]:
         """When each frame of `frames_in_shots` begins to show, and its shot."""
@@ -136,7 +163,7 @@ class Video:
     def _on_show(self, times: Iterable[float]) -> Iterator[tuple[float, Any, int]]:
         decoded: Iterator[tuple[float, Any]] = iter(())
         shown = coming = seen = None
-        shots, reach = ShotCounter(), _SEEK_BEYOND
+        shots, reach = _ShotCounter(), _SEEK_BEYOND
         with self._decoding():
             for time in times:
                 is_first = shown is None
@@ -156,15 +183,10 @@ class Video:
 
     def cuts(self, span: tuple[float, float]) -> list[float]:
         """The times within a span at which a new shot begins."""
-        shots, times = ShotCounter(), list[float]()
         with self._decoding():
-            first, decoded = self._seek(span[0])
-            for time, frame in takewhile(lambda own: own[0] < span[1], chain([first], decoded)):
-                before = shots.shot
-                shots.see(frame)
-                if shots.shot > before and time > span[0]:
-                    times.append(time)
-        return times
+            shots, (first, later) = _ShotCounter(), self._seek(span[0])
+            frames = takewhile(lambda timed: timed[0] < span[1], chain([first], later))
+            return [time for time, frame in frames if shots.see(frame) and time > span[0]]
 
     def _describe(self) -> None:
         stream: Any = self._container.streams.best("video")

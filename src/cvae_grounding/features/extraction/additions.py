@@ -1,63 +1,154 @@
-"""The optional networks, which add to the detector's features."""
+"""The optional networks, which add to the detector's features: a CNN and an image-text model."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
 
-from cvae_grounding.features.extraction.appearance import Appearance
-from cvae_grounding.features.extraction.cnn import Cnn
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.io.pictures import Size, Squashed
+from cvae_grounding.features.extraction.pretrained import load_weights, loading
 from cvae_grounding.features.extraction.runtime import Runtime, batches
 from cvae_grounding.features.extraction.settings import ExtractorSettings
-from cvae_grounding.features.extraction.squashing import Squashed
+from cvae_grounding.features.extraction.transformer import take_layers
 from cvae_grounding.features.sample import Features
+
+_SIGLIP_MEAN = _SIGLIP_STD = (0.5, 0.5, 0.5)
+_MIN_COVER = 1e-9  # keeps the logarithm finite, even for a box outside the picture
 
 
 class Additions:
-    """The CNN and the image-text model of the settings: both, one or neither.
+    """The networks that the settings name: both, one or neither.
 
     Attributes:
-        names: The two names.
-        sizes: The width and height at which each of them reads a picture.
+        sizes: The input size of each.
     """
 
     def __init__(self, settings: ExtractorSettings, runtime: Runtime) -> None:
-        self.names = cnn, appearance = settings.cnn, settings.appearance
+        cnn, siglip, revisions = settings.cnn, settings.appearance, settings.revisions
         self.cnn = Cnn(cnn, runtime) if cnn else None
-        self.appearance = (
-            Appearance(appearance, runtime, settings.revisions.get(appearance))
-            if appearance
-            else None
-        )
+        self.appearance = Appearance(siglip, runtime, revisions.get(siglip)) if siglip else None
         self._networks = [network for network in (self.cnn, self.appearance) if network]
         self.sizes = [network.size for network in self._networks]
 
     def to_pictures(
-        self, features: Sequence[Features], images: Sequence[Squashed]
+        self, features: Sequence[Features], pictures: Sequence[Squashed]
     ) -> list[Features]:
         for network in self._networks:
-            features = network.add_to(features, images)
+            features = network.add_to(features, pictures)
         return list(features)
 
     def to_segment(
-        self, segment: Features, images: Iterable[Squashed], batch_size: int
+        self, segment: Features, pictures: Iterable[Squashed], batch_size: int
     ) -> Features:
-        """`images` are the segment's frames, in order."""
+        """`pictures` are the segment's frames, in order."""
         rows = [np.flatnonzero(segment.frames == frame) for frame in range(segment.frame_count)]
         frames: list[Features] = []
-        for batch in batches(zip(map(segment.select, rows), images, strict=True), batch_size):
+        for batch in batches(zip(map(segment.select, rows), pictures, strict=True), batch_size):
             frames += self.to_pictures(*zip(*batch, strict=True))
         if self.cnn:
-            grid = np.stack([np.asarray(frame.global_feature) for frame in frames])
-            segment = replace(segment, grid=grid, global_feature=grid.mean(0))
+            segment = with_frame_grid(segment, frames)
         if self.appearance:
-            by_frame, whole = join_appearance(frames)
-            in_order = by_frame[np.concatenate(rows).argsort()]
-            segment = replace(segment, appearance=in_order, global_appearance=whole)
+            segment = with_frame_appearance(segment, frames, np.concatenate(rows).argsort())
         return segment
 
 
-def join_appearance(frames: Sequence[Features]) -> tuple[np.ndarray, np.ndarray]:
-    """That of all the frames' regions, and that of their segment: the mean over the frames."""
+def with_frame_grid(segment: Features, frames: Sequence[Features]) -> Features:
+    """A segment's grid is its frames' global features, and its global feature is their mean."""
+    grid = np.stack([np.asarray(frame.global_feature) for frame in frames])
+    return replace(segment, grid=grid, global_feature=grid.mean(0))
+
+
+def with_frame_appearance(
+    segment: Features, frames: Sequence[Features], order: np.ndarray | slice = slice(None)
+) -> Features:
+    """`order` puts the regions of the frames into the segment's order."""
     regions = np.concatenate([np.asarray(frame.appearance) for frame in frames])
-    return regions, np.mean([np.asarray(frame.global_appearance) for frame in frames], 0)
+    whole = np.mean([np.asarray(frame.global_appearance) for frame in frames], 0)
+    return replace(segment, appearance=regions[order], global_appearance=whole)
+
+
+class Cnn:
+    """A timm model, by name or folder. Its last feature map, `width` wide, is a picture's grid."""
+
+    def __init__(self, name: str, runtime: Runtime) -> None:
+        source = f"local-dir:{name}" if Path(name).is_absolute() else name.removeprefix("timm/")
+        with loading(name, "a timm model"):
+            import timm
+
+            model = timm.create_model(source, pretrained=True)
+        self._model = model.eval().to(runtime.device, runtime.dtype)
+        self._name, self._runtime = name, runtime
+        self.width: int = model.num_features
+        _, height, width = model.pretrained_cfg["input_size"]
+        self.size: Size = width, height
+
+    @torch.inference_mode()
+    def add_to(self, features: Sequence[Features], pictures: Sequence[Squashed]) -> list[Features]:
+        """Each picture's features with the grid, row by row, and its mean as the global feature."""
+        config = self._model.pretrained_cfg
+        pixels = self._runtime.pixels(pictures, self.size, config["mean"], config["std"])
+        maps = self._model.forward_features(pixels)
+        if maps.ndim != 4 or maps.shape[1] != self.width:
+            raise InputError(f"{self._name}: gives no feature map. Choose a CNN, such as a ResNet.")
+        return [
+            replace(sample, grid=grid.numpy(), global_feature=grid.mean(0).numpy())
+            for sample, grid in zip(features, maps.flatten(2).mT.float().cpu(), strict=True)
+        ]
+
+
+class Appearance:
+    """A SigLIP model, by name or folder. It embeds each box and the whole picture, `width` wide.
+
+    SigLIP pools its patches by attention. So a picture passes through it once, and only the
+    pooling is repeated: for a box, each patch's attention is weighted by the share of the patch
+    that the box covers.
+    """
+
+    def __init__(self, name: str, runtime: Runtime, revision: str | None = None) -> None:
+        with loading(name, "a SigLIP model"):
+            from transformers import SiglipVisionModel
+
+            model = load_weights(SiglipVisionModel, name, revision, "siglip", "siglip_vision_model")
+            trunk = getattr(model, "vision_model", model)  # older transformers has one more level
+            if not trunk.use_head:
+                raise ValueError("it has no pooling head")
+        side = trunk.config.image_size
+        self._layers = take_layers(trunk, trunk.embeddings, side, runtime)
+        self._trunk, self._runtime = trunk.to(runtime.device), runtime
+        self._trunk.embeddings.to(runtime.dtype)
+        self._patches_a_side = side // trunk.config.patch_size
+        self.width: int = trunk.config.hidden_size
+        self.size: Size = side, side
+
+    @torch.inference_mode()
+    def add_to(self, features: Sequence[Features], pictures: Sequence[Squashed]) -> list[Features]:
+        """Each picture's features with `appearance` and `global_appearance`."""
+        pixels = self._runtime.pixels(pictures, self.size, _SIGLIP_MEAN, _SIGLIP_STD)
+        hidden = self._layers(self._trunk.embeddings(pixels).contiguous())
+        described = []
+        for sample, patches in zip(features, hidden, strict=True):
+            edges = (sample.boxes + np.array([0, 0, 1, 1])) / np.tile(sample.size, 2)
+            boxes = torch.tensor(np.concatenate([[[0, 0, 1, 1]], edges]), dtype=torch.float32)
+            pooled = self._pool(patches.float(), boxes.to(patches.device)).cpu().numpy()
+            described.append(replace(sample, appearance=pooled[1:], global_appearance=pooled[0]))
+        return described
+
+    def _pool(self, patches: Tensor, boxes: Tensor) -> Tensor:
+        """(M, A) unit vectors, from (P, A) patches and (M, 4) boxes as fractions of the picture."""
+        head, patches = self._trunk.head, self._trunk.post_layernorm(patches)[None]
+        bias = cover(boxes, self._patches_a_side).clamp_min(_MIN_COVER).log()
+        probes = head.probe.expand(1, len(boxes), -1)
+        pooled = head.attention(probes, patches, patches, attn_mask=bias, need_weights=False)[0][0]
+        return functional.normalize(pooled + head.mlp(head.layernorm(pooled)), dim=-1)
+
+
+def cover(boxes: Tensor, cells: int) -> Tensor:
+    """The share of each cell of a square grid, row by row, that each box covers: (M, cells²)."""
+    starts = torch.arange(cells, device=boxes.device)
+    left, top, right, bottom = (boxes.T[..., None] * cells - starts).clamp(0, 1)  # (M, cells) each
+    return ((bottom - top)[:, :, None] * (right - left)[:, None]).flatten(1)

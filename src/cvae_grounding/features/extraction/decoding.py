@@ -1,136 +1,110 @@
 """Decoding pictures and videos in the background, while the networks work on earlier ones."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from itertools import groupby, pairwise
+from itertools import groupby, repeat
+from operator import itemgetter
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.io.pictures import Size, Squashed, count_pixels, squash
 from cvae_grounding.core.io.videos import Video
-from cvae_grounding.core.timing import Timing
+from cvae_grounding.features.extraction.job import Outcomes
 from cvae_grounding.features.extraction.runtime import batches
-from cvae_grounding.features.extraction.squashing import Decoder, Size, Squashed, squash
+from cvae_grounding.features.sample import Features
 
 T = TypeVar("T")
+U = TypeVar("U")
+
+_PICTURE_THREADS = 4
+# Larger pictures all go to one thread. That bounds the memory, as a thread keeps what it has freed.
+_MAX_PARALLEL_PIXELS = 13_000_000
 
 
-class Cut(NamedTuple):
-    """Where a segment lies: the times of its frames, its `Features.position`, its video's rate."""
+def each_picture(
+    files: Mapping[str, Path],
+    sizes: Sequence[Size],
+    batch_size: int,
+    extract: Callable[[list[str], list[Squashed]], list[Features]],
+) -> Outcomes:
+    """Apply `extract` to each batch of ids and their pictures, squashed to `sizes`."""
 
-    times: Sequence[float]
-    position: Sequence[float]
-    frame_rate: float = 0.0
+    def decode(path: Path) -> Squashed | InputError:
+        try:
+            if count_pixels(path) > _MAX_PARALLEL_PIXELS:
+                return large_thread.submit(squash, path, sizes).result()
+            return squash(path, sizes)
+        except InputError as error:
+            return error
 
-
-class Unreadable(NamedTuple):
-    """Why so many samples are left out."""
-
-    error: InputError
-    samples: int = 1
-
-
-def picture_batches(
-    files: Mapping[str, Path], sizes: Sequence[Size], batch_size: int
-) -> Generator[dict[str, Squashed] | Unreadable]:
-    """The pictures by id. The next batch is decoded while one is in use."""
-    with Decoder(sizes) as decoder:
-        started: Iterable[dict[str, Future[Squashed]]] = (
-            {sample_id: decoder.submit(files[sample_id]) for sample_id in batch}
-            for batch in [*batches(files, batch_size), []]
-        )
-        for batch, _ in pairwise(started):
-            images = {}
-            for sample_id, opening in batch.items():
-                try:
-                    images[sample_id] = opening.result()
-                except InputError as error:
-                    yield Unreadable(error)
-            if images:
-                yield images
+    decoded = _map_ahead(decode, files.values(), batch_size, _PICTURE_THREADS)
+    with ThreadPoolExecutor(1) as large_thread, closing(decoded):
+        for batch in batches(zip(files, decoded, strict=True), batch_size):
+            yield from ((name, error) for name, error in batch if isinstance(error, InputError))
+            if pictures := {name: picture for name, picture in batch if isinstance(picture, tuple)}:
+                yield from zip(pictures, extract([*pictures], [*pictures.values()]), strict=True)
 
 
-class Segment(NamedTuple):
-    """`frames` must be used before the next segment is asked for, and may raise `InputError`."""
+def each_segment(
+    files: Mapping[str, Path],
+    decode: Callable[[Video, str], Iterable[T]],
+    batch_size: int,
+    extract: Callable[[str, Iterator[T]], Features],
+) -> Outcomes:
+    """Apply `extract` to each segment's id and the frames that `decode` gives for it.
 
-    id: str
-    cut: Cut
-    frames: Iterator[Squashed]
-    shots: list[int]  # of the frames that have been used
-
-    @property
-    def timing(self) -> Timing:
-        return Timing(tuple(self.cut.times), tuple(self.shots), self.cut.frame_rate)
-
-
-def noting_shots(frames: Iterable[tuple[T, int]], shots: list[int]) -> Iterator[T]:
-    """The pictures of `frames`. The shot of each is added to `shots` as it passes."""
-    for picture, shot in frames:
-        shots.append(shot)
-        yield picture
-
-
-def segments(
-    files: Mapping[str, Path], cut: Callable[[Video, str], Cut], sizes: Sequence[Size], ahead: int
-) -> Generator[Segment | Unreadable]:
-    """The segments that `files` gives a video for. Decoding stays `ahead` frames in front."""
-    with closing(_read_ahead(_frames(files, cut, sizes), ahead)) as frames:
-        for head, group in groupby(frames, lambda frame: frame[0]):
-            if isinstance(head, Unreadable):
-                yield head
-            else:
-                shots: list[int] = []
-                pictures = noting_shots((_or_raise(frame) for _, frame in group), shots)
-                yield Segment(head[0], head[1], pictures, shots)
+    Decoding stays two batches ahead, also from one segment to the next.
+    """
+    frames = _all_frames(files, decode)
+    decoded = _map_ahead(lambda _: next(frames, None), repeat(None), 2 * batch_size, threads=1)
+    with closing(frames), closing(decoded):
+        for name, group in groupby(iter(decoded.__next__, None), itemgetter(0)):
+            try:
+                yield name, extract(name, (_or_raise(frame) for _, frame in group))
+            except InputError as error:
+                yield name, error
 
 
-_Head = tuple[str, Cut] | Unreadable
-_Frame = tuple[Squashed, int]  # and its shot
-
-
-def _frames(
-    files: Mapping[str, Path], cut: Callable[[Video, str], Cut], sizes: Sequence[Size]
-) -> Generator[tuple[_Head, _Frame | InputError]]:
-    """Each frame, or the error in its place, after its segment's id and cut."""
-    by_video: dict[Path, list[str]] = {}
-    for sample_id, path in files.items():
-        by_video.setdefault(path, []).append(sample_id)
-    for path, ids in by_video.items():
+def _all_frames(
+    files: Mapping[str, Path], decode: Callable[[Video, str], Iterable[T]]
+) -> Generator[tuple[str, T | InputError]]:
+    """Each frame, or the error that ends its segment, with the segment's id."""
+    by_video = defaultdict(list)
+    for name, path in files.items():
+        by_video[path].append(name)
+    for path, names in by_video.items():
         try:
             video = Video(path)
         except InputError as error:
-            yield Unreadable(error, len(ids)), error
+            yield from zip(names, repeat(error))
             continue
         with video:
-            for sample_id in ids:
-                where = Cut((), ())
+            for name in names:
                 try:
-                    where = cut(video, sample_id)
-                    for image, shot in video.frames_in_shots(where.times):
-                        yield (sample_id, where), (squash(image, sizes), shot)
+                    yield from zip(repeat(name), decode(video, name))
                 except InputError as error:
-                    yield (sample_id, where), error
+                    yield name, InputError(f"{name}, of {error}")
 
 
-def _or_raise(frame: _Frame | InputError) -> _Frame:
+def _or_raise(frame: T | InputError) -> T:
     if isinstance(frame, InputError):
         raise frame
     return frame
 
 
-def _read_ahead(items: Generator[T], count: int) -> Generator[T]:
-    thread = ThreadPoolExecutor(1)
-
-    def ask() -> Future[T | None]:
-        return thread.submit(lambda: next(items, None))
-
+def _map_ahead(
+    function: Callable[[T], U], items: Iterable[T], ahead: int, threads: int
+) -> Generator[U]:
+    """`map` in other threads, which stay `ahead` items in front of the caller."""
+    pool, pending = ThreadPoolExecutor(threads), deque[Future[U]]()
     try:
-        coming = deque(ask() for _ in range(count))
-        while (item := coming.popleft().result()) is not None:
-            coming.append(ask())
-            yield item
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > ahead:
+                yield pending.popleft().result()
+        yield from (future.result() for future in pending)
     finally:
-        thread.shutdown(cancel_futures=True)
-        items.close()
+        pool.shutdown(cancel_futures=True)

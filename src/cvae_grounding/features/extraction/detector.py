@@ -10,10 +10,10 @@ from torch.nn import functional
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.io.extra import needing_extra
+from cvae_grounding.core.io.pictures import Squashed
 from cvae_grounding.features.extraction.pretrained import load_detector
 from cvae_grounding.features.extraction.runtime import Runtime
 from cvae_grounding.features.extraction.settings import ExtractorSettings
-from cvae_grounding.features.extraction.squashing import Squashed
 from cvae_grounding.features.extraction.text_encoder import PROMPT, TextEncoder
 from cvae_grounding.features.extraction.transformer import take_layers
 from cvae_grounding.features.sample import Classifier, Features

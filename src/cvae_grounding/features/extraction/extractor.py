@@ -1,29 +1,43 @@
 """Features of pictures and video segments."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from PIL import Image
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.io.media import Media, resolve
+from cvae_grounding.core.io.pictures import Squashed, squash
 from cvae_grounding.core.io.videos import Video, frame_times
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.core.limits import check_fps, check_regions
+from cvae_grounding.core.segments import Span
 from cvae_grounding.core.timing import Timing
-from cvae_grounding.features.extraction.additions import Additions, join_appearance
-from cvae_grounding.features.extraction.decoding import noting_shots
+from cvae_grounding.features.extraction.additions import (
+    Additions,
+    with_frame_appearance,
+    with_frame_grid,
+)
 from cvae_grounding.features.extraction.detector import Detector
 from cvae_grounding.features.extraction.runtime import Runtime, batches
 from cvae_grounding.features.extraction.settings import ExtractorSettings
-from cvae_grounding.features.extraction.squashing import Squashed, squash
 from cvae_grounding.features.sample import Classifier, Features
 
 _OVERRUN = 5.0  # seconds; a copy of a video is often a little shorter than its annotations say
 _WHOLE_VIDEO = (0, 1, 0, 1)  # as a `Features.position`: segment 0 of 1, from start to end
+
+
+class SegmentFrame(NamedTuple):
+    """A decoded frame, with its segment's `Features.position` and its video's frame rate."""
+
+    picture: Squashed
+    seconds: float
+    shot: int
+    position: tuple[float, ...]
+    frame_rate: float
 
 
 class Extractor:
@@ -32,7 +46,7 @@ class Extractor:
     Args:
         settings: Which features to make.
         device: A torch device. The default is the GPU if there is one.
-        batch_size: Pictures or frames that pass through the networks at once.
+        batch_size: Pictures or frames in one pass. None chooses what suits the device.
 
     Attributes:
         layout: What its features hold, with its settings as JSON.
@@ -44,13 +58,13 @@ class Extractor:
         self,
         settings: ExtractorSettings = ExtractorSettings(),
         device: str | None = None,
-        batch_size: int = 8,
+        batch_size: int | None = 8,
     ) -> None:
-        if batch_size < 1:
+        if batch_size is not None and batch_size < 1:
             raise InputError(f"batch_size: {batch_size}. Choose 1 or more.")
-        settings = settings.with_full_paths()
-        self.settings, self.batch_size = settings, batch_size
+        self.settings = settings = settings.with_full_paths()
         runtime = Runtime(device, settings.precision)
+        self.batch_size = batch_size or runtime.batch_size
         self._detector = Detector(settings, runtime)
         self._additions = Additions(settings, runtime)
         self.input_sizes = [(settings.size, settings.size), *self._additions.sizes]
@@ -73,33 +87,31 @@ class Extractor:
         """The extractor that a `FeatureLayout.extractor` records."""
         return cls(ExtractorSettings.from_json(text), device, batch_size)
 
-    def pictures(self, pictures: "Iterable[Media | Squashed]") -> list[Features]:
+    def pictures(self, pictures: "Iterable[Media]") -> list[Features]:
         """The features of each picture: a path, a PIL image, an array or a tensor."""
         if isinstance(pictures, str | Path | Image.Image):
             raise InputError("`pictures` takes a list. Put a single picture in one.")
-        features = self._each(pictures)
-        if self.settings.video:
-            return [_join([picture], _WHOLE_VIDEO) for picture in features]
-        return features
+        squashed = (squash(resolve(picture), self.input_sizes) for picture in pictures)
+        found = [
+            each for batch in batches(squashed, self.batch_size) for each in self.detect(batch)
+        ]
+        return [_join([each], _WHOLE_VIDEO) for each in found] if self.settings.video else found
 
     def video(
-        self, path: str | Path, span: tuple[float, float] | None = None, fps: float | None = None
+        self, path: str | Path, span: Span | None = None, fps: float | None = None
     ) -> Features:
         """The features of a video file, or of one segment of it, from and to these seconds.
 
         `fps` is how many frames of each second to look at, in place of the settings' choice.
         """
-        shots: list[int] = []
         with Video(Path(path).expanduser()) as video:
-            span = span or (video.start, video.duration)
-            times = self.frame_times(video, span, fps)
-            frames = noting_shots(video.frames_in_shots(times), shots)
-            features = self.frames(frames, (0, 1, *video.fractions(span)))
-        return replace(features, timing=Timing(tuple(times), tuple(shots), video.frame_rate))
+            return self.segment(self.decode(video, span, fps))
 
-    def frame_times(
-        self, video: Video, span: tuple[float, float], fps: float | None = None
-    ) -> list[float]:
+    def classifier(self, names: Sequence[str]) -> Classifier:
+        """The detector's class layer for any names."""
+        return self._detector.classifier(names)
+
+    def frame_times(self, video: Video, span: Span, fps: float | None = None) -> list[float]:
         """The seconds at which a segment's frames are taken."""
         if not 0 <= span[0] <= span[1] <= video.duration + _OVERRUN or span[0] >= video.duration:
             raise InputError(
@@ -111,44 +123,46 @@ class Extractor:
         check_regions(len(times) * self.settings.regions, video.path)
         return times
 
-    def frames(
-        self, images: Iterable[Image.Image | Squashed], position: Sequence[float]
-    ) -> Features:
-        """The features of the segment with these frames, of which one batch is held at a time."""
-        return _join(self._each(squash(image, self.input_sizes) for image in images), position)
+    def decode(
+        self,
+        video: Video,
+        span: Span | None,
+        fps: float | None = None,
+        index: int = 0,
+        segments: int = 1,
+    ) -> Iterator[SegmentFrame]:
+        """The frames of segment `index` of a video's `segments`. No span means the whole video."""
+        span = span or (video.start, video.duration)
+        times = self.frame_times(video, span, fps)
+        position = (index, segments, *video.fractions(span))
+        for seconds, frame in zip(times, video.frames_in_shots(times), strict=True):
+            picture = squash(frame.image, self.input_sizes)
+            yield SegmentFrame(picture, seconds, frame.shot, position, video.frame_rate)
 
-    def classifier(self, names: Sequence[str]) -> Classifier:
-        """The detector's class layer for any names."""
-        return self._detector.classifier(names)
+    def segment(self, frames: Iterable[SegmentFrame]) -> Features:
+        """The features of the frames that `decode` gives, of which one batch is held at a time."""
+        found, times = [], []
+        for batch in batches(frames, self.batch_size):
+            found += self.detect([frame.picture for frame in batch])
+            times += [(frame.seconds, frame.shot) for frame in batch]
+        (seconds, shots), last = zip(*times, strict=True), batch[-1]
+        return replace(_join(found, last.position), timing=Timing(seconds, shots, last.frame_rate))
 
-    def _squashed(self, picture: "Media | Squashed") -> Squashed:
-        return squash(
-            picture if isinstance(picture, Squashed) else resolve(picture), self.input_sizes
-        )
-
-    def _each(self, pictures: "Iterable[Media | Squashed]") -> list[Features]:
-        features = []
-        for batch in batches(map(self._squashed, pictures), self.batch_size):
-            features += self._additions.to_pictures(self._detector.detect(batch), batch)
-        return features
+    def detect(self, pictures: Sequence[Squashed]) -> list[Features]:
+        """Pass one batch through all the networks."""
+        return self._additions.to_pictures(self._detector.detect(pictures), pictures)
 
 
 def _join(frames: Sequence[Features], position: Sequence[float]) -> Features:
-    """One segment. Its grid is its frames' global features, and its global feature their mean."""
-    size = frames[0].size
-    grid = np.stack([np.asarray(frame.global_feature) for frame in frames])
+    """The segment that has these frames."""
     segment = Features(
-        size=size,
-        boxes=np.concatenate([frame.resized(size).boxes for frame in frames]),
+        size=frames[0].size,
+        boxes=np.concatenate([frame.resized(frames[0].size).boxes for frame in frames]),
         regions=np.concatenate([frame.regions for frame in frames]),
         scores=np.concatenate([np.asarray(frame.scores) for frame in frames]),
-        global_feature=grid.mean(0),
-        grid=grid,
         frames=np.repeat(np.arange(len(frames)), [len(frame.boxes) for frame in frames]),
         frame_count=len(frames),
         position=np.array(position, np.float32),
     )
-    if frames[0].appearance is None:
-        return segment
-    appearance, whole = join_appearance(frames)
-    return replace(segment, appearance=appearance, global_appearance=whole)
+    segment = with_frame_grid(segment, frames)
+    return segment if frames[0].appearance is None else with_frame_appearance(segment, frames)

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.io.pictures import Size, Squashed
 from cvae_grounding.core.processor import cpu_has
 from cvae_grounding.features.extraction.settings import Precision
-from cvae_grounding.features.extraction.squashing import Size, Squashed
 
 T = TypeVar("T")
 

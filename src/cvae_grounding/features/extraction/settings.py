@@ -178,7 +178,3 @@ def with_cnn(provenance: str, cnn: str) -> str:
 
 def without_cnn(provenance: str) -> str:
     return provenance.partition(_BEFORE_CNN)[0]
-
-
-def names_cnn(provenance: str) -> bool:
-    return _BEFORE_CNN in provenance

@@ -6,8 +6,9 @@ import numpy as np
 
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.features.gvd.download import Download
-from cvae_grounding.features.gvd.source import GvdFeatures, open_array, reading
+from cvae_grounding.features.gvd.source import GvdFeatures, open_array
 from cvae_grounding.features.sample import Features, require_finite
+from cvae_grounding.features.source import reading
 
 _PREFIX = "flickr30k_detection_vg_X-101-64x4d-FPN_2x"
 
@@ -27,7 +28,7 @@ class ImageFeatures(GvdFeatures):
     def __init__(self, download: Download, sizes: Mapping[str, tuple[int, int]]) -> None:
         super().__init__(download, sizes)
         self._sizes = sizes
-        with reading(self._proposals_path):
+        with reading(self._hdf5_path):
             if self._shape[2:] != (6,) or self._counts.max() > self._shape[1]:
                 raise ValueError(f"`dets_labels` has shape {self._shape}; expected (N, 100, 6)")
         first = open_array(self.path / f"{next(iter(self.ids))}.npy", axes=2)

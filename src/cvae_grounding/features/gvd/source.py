@@ -1,23 +1,19 @@
 """GVD's features: one HDF5 file of proposals, and a `.npy` file for each sample."""
 
-import os
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import h5py
 import numpy as np
 
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.features.gvd.detector import read_detector
-from cvae_grounding.features.gvd.dictionary import read_dictionary
 from cvae_grounding.features.gvd.download import Download
 from cvae_grounding.features.sample import Classifier
-from cvae_grounding.features.source import FeatureSource
+from cvae_grounding.features.source import Hdf5Source, reading
 
 
-class GvdFeatures(FeatureSource):
+class GvdFeatures(Hdf5Source):
     """What the two datasets' files share.
 
     Args:
@@ -28,7 +24,6 @@ class GvdFeatures(FeatureSource):
         missing: The samples of the dictionary that cannot be read for want of a file.
     """
 
-    path: Path
     regions_name: ClassVar[str]
     proposals_name: ClassVar[str]
     counts_name: ClassVar[str]
@@ -37,17 +32,16 @@ class GvdFeatures(FeatureSource):
     def __init__(self, download: Download, complete: Collection[str]) -> None:
         self._download = download
         self.path = download.require(self.regions_name, self.remedy)
-        self._proposals_path = download.require(self.proposals_name)
-        self._opened: tuple[int, h5py.Dataset] | None = None
+        self._hdf5_path = download.require(self.proposals_name)
         remedy = "It comes with GVD's preprocessed annotations; unpack those in the first."
         dictionary_path = download.require(download.dictionary_name, remedy)
-        listed = read_dictionary(dictionary_path).ids
-        with reading(self._proposals_path), h5py.File(self._proposals_path) as file:
+        listed = download.dictionary.ids if download.dictionary else ()
+        with reading(self._hdf5_path), h5py.File(self._hdf5_path) as file:
             self._shape = file["dets_labels"].shape
             self._counts = file[self.counts_name][()].astype(np.int64)
         if not len(listed) == len(self._counts) == self._shape[0]:
             raise InputError(
-                f"{self._proposals_path}: has {self._shape[0]} rows, but {dictionary_path} lists "
+                f"{self._hdf5_path}: has {self._shape[0]} rows, but {dictionary_path} lists "
                 f"{len(listed)} samples. Take both files from the same release."
             )
         present = {name for name in array_names(self.path) if name in complete}
@@ -63,31 +57,13 @@ class GvdFeatures(FeatureSource):
                 "and all its feature files. Unpack the whole download."
             )
 
-    @property
-    def ids(self) -> Collection[str]:
-        return self._rows.keys()
-
     def classifier(self) -> Classifier | None:
-        return read_detector(self._download, self.layout.region_width)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_opened": None}
-
-    def _row(self, sample_id: str) -> int:
-        if sample_id not in self._rows:
-            raise InputError(f"{self.path}: has no features for {sample_id!r}. Check the id.")
-        return self._rows[sample_id]
-
-    def _dataset(self) -> h5py.Dataset:
-        """This process's own handle on the proposals: HDF5's do not survive a fork."""
-        if self._opened is None or self._opened[0] != os.getpid():
-            self._opened = os.getpid(), h5py.File(self._proposals_path)["dets_labels"]
-        return self._opened[1]
+        return self._download.classifier(self.layout.region_width)
 
     def _proposals(self, row: int) -> np.ndarray:
         """One row, padding included."""
-        with reading(self._proposals_path):
-            return self._dataset()[row].astype(np.float32)
+        with reading(self._hdf5_path):
+            return self._dataset("dets_labels")[row].astype(np.float32)
 
     def _regions(self, sample_id: str, axes: int, wanted: np.ndarray) -> np.ndarray:
         """The features of the `wanted` proposals, which are counted through all frames."""
@@ -96,7 +72,7 @@ class GvdFeatures(FeatureSource):
         stored = stored.reshape(-1, stored.shape[-1])
         if wanted[-1] >= len(stored):
             raise InputError(
-                f"{path}: holds {len(stored)} regions, fewer than {self._proposals_path} gives "
+                f"{path}: holds {len(stored)} regions, fewer than {self._hdf5_path} gives "
                 "that sample. Take both files from the same release."
             )
         if wanted[-1] + 1 == len(wanted):  # a slice saves a copy
@@ -118,14 +94,3 @@ def open_array(path: Path, axes: int, width: int | None = None) -> np.ndarray:
             expected = f"{axes} axes" + (f", the last of length {width}" if width else "")
             raise ValueError(f"its shape is {array.shape}; expected {expected}")
     return array
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (OSError, EOFError, KeyError, RuntimeError, ValueError) as error:
-        raise InputError(
-            f"{path}: cannot be read as GVD's features ({error}). "
-            "If it is truncated or damaged, unpack or download it again."
-        ) from None

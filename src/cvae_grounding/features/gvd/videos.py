@@ -8,8 +8,9 @@ import numpy as np
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.core.segments import split_segment_id, video_of
 from cvae_grounding.features.gvd.download import Download
-from cvae_grounding.features.gvd.source import GvdFeatures, array_names, open_array, reading
+from cvae_grounding.features.gvd.source import GvdFeatures, array_names, open_array
 from cvae_grounding.features.sample import Features, require_finite
+from cvae_grounding.features.source import reading
 
 FRAMES = 10
 FRAME_WIDTH = 720
@@ -37,13 +38,13 @@ class VideoFeatures(GvdFeatures):
         streams = array_names(self._streams_folder)
         complete = {n for n in timings if all(p.stem in streams for p in self._stream_paths(n))}
         super().__init__(download, complete)
-        with reading(self._proposals_path):
+        with reading(self._hdf5_path):
             released = self._shape[2:] == (7,) and self._counts.ndim == 1
             by_frame = self._shape[3:] == (6,) and self._counts.shape[1:] == (FRAMES,)
             if not (released or by_frame) or self._counts.max() > self._shape[-2]:
                 raise ValueError(f"`dets_labels` has shape {self._shape}; expected (N, 1000, 7)")
-            file = self._dataset().file
-            self._heights_widths = file["hw"][()] if "hw" in file else None
+            sizes = self._dataset("hw")
+            self._heights_widths = None if sizes is None else sizes[()]
         first = next(iter(self.ids))
         self._stream_widths = [open_array(path, 2).shape[1] for path in self._stream_paths(first)]
         self.layout = FeatureLayout(
@@ -92,7 +93,7 @@ class VideoFeatures(GvdFeatures):
         return [self._streams_folder / f"{video}_{stream}.npy" for stream in _STREAMS]
 
     def _grid(self, sample_id: str, start: float, end: float, duration: float) -> np.ndarray:
-        """A segment too short to own a row takes the one at its start."""
+        """A segment too short to span a row takes the one at its start."""
         paths = zip(self._stream_paths(sample_id), self._stream_widths, strict=True)
         streams = [open_array(path, 2, width) for path, width in paths]
         rows = min(map(len, streams))
