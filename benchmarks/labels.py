@@ -23,9 +23,8 @@ from cvae_grounding.grounding.confidence import logistic, logit
 from cvae_grounding.metrics.boxes import HIT_ABOVE, as_array, iou
 from cvae_grounding.metrics.confidence import calibration_error
 from cvae_grounding.outputs.exporting.categories import Categories
-from cvae_grounding.outputs.exporting.dataset import votes_in
-from cvae_grounding.outputs.exporting.merging import FITTED, Agreement, Thing, Vote, merge
-from cvae_grounding.outputs.exporting.predictions import PredictionsFile
+from cvae_grounding.outputs.exporting.merging import FITTED, Agreement, Thing, Vote, merge, votes_in
+from cvae_grounding.outputs.jsonl import PredictionsFile
 
 SYSTEMS = {"`--untrained`": None, "Trained on 1,500": "1500-with"}  # folders of `make photos`
 THRESHOLDS = (0.0, 0.5, CONFIDENT, 0.9)
@@ -55,11 +54,11 @@ def read_truth(folder: Path, photo: str) -> Truth:
 def verdicts(things: Sequence[Thing], truth: Truth) -> np.ndarray:
     """1 for the surest label on an object that its words name, else 0. NaN if they name none."""
     free, found = dict(truth), np.full(len(things), np.nan)
-    for index in np.argsort([-thing.track[0][1] for thing in things], kind="stable"):
+    for index in np.argsort([-thing.track[0].confidence for thing in things], kind="stable"):
         words = set(tokenize(" ".join(things[index].phrases(0))))
         if any(nouns & words for nouns in truth.values()):
             named = [true for true, nouns in free.items() if nouns & words]
-            overlaps = iou(as_array(named), np.array(things[index].track[0][0]))
+            overlaps = iou(as_array(named), np.array(things[index].track[0].box))
             found[index] = (overlaps >= HIT_ABOVE).any()
             if found[index]:
                 del free[named[overlaps.argmax()]]
@@ -69,7 +68,7 @@ def verdicts(things: Sequence[Thing], truth: Truth) -> np.ndarray:
 def outcomes(photos: Sequence[Photo], agreement: Agreement) -> tuple[np.ndarray, np.ndarray]:
     """Every label's confidence and verdict. Their order does not depend on `agreement`."""
     merged = [(merge(votes, agreement), truth) for votes, truth in photos]
-    confidences = np.array([thing.track[0][1] for things, _ in merged for thing in things])
+    confidences = np.array([thing.track[0].confidence for things, _ in merged for thing in things])
     return confidences, np.concatenate([verdicts(*own) for own in merged])
 
 
@@ -103,13 +102,14 @@ def predicted(runs: Path, trained: str | None, entities: Path) -> dict[str, list
         model = [f"--ckpt_path={path}" for path in found] or ["--untrained"]
         run("predict", runs / "features.h5", *model, "--captions", captions, "--output_dir", place)
     photos = defaultdict(list)
-    for (own,) in PredictionsFile(place):
-        annotation = ElementTree.parse(entities / "Annotations" / f"{own.id}.xml")
+    for results in PredictionsFile(place):
+        sample = results[0].sample
+        annotation = ElementTree.parse(entities / "Annotations" / f"{sample.id}.xml")
         size = [int(annotation.findtext(f"size/{side}")) for side in ("width", "height")]
-        scale, outer = np.tile(np.divide(own.size, size), 2), np.array([0, 0, 1, 1])
-        truth = read_truth(entities, own.id).items()
+        scale, outer = np.tile(np.divide(results[0].size, size), 2), np.array([0, 0, 1, 1])
+        truth = read_truth(entities, sample.id).items()
         scaled = {tuple((box + outer) * scale - outer): nouns for box, nouns in truth}
-        photos[own.split].append((list(votes_in(own, Categories(), Counter())), scaled))
+        photos[sample.split].append((list(votes_in(results, Categories(), Counter())), scaled))
     return photos
 
 

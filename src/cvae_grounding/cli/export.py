@@ -1,42 +1,19 @@
-"""`cvae-ground export`: predictions to a labelled dataset."""
+"""`cvae-ground export`: the function `export`, with a flag for each parameter but the first."""
 
-import argparse
-from collections.abc import Sequence
-from pathlib import Path
-from typing import get_args
+from functools import wraps
+from inspect import Signature, signature
+from typing import Any
 
 from cvae_grounding.core.io.signals import exiting_on_sigterm
-from cvae_grounding.core.limits import check_confidence
-from cvae_grounding.outputs.exporting.job import MIN_CONFIDENCE, Format, export
+from cvae_grounding.outputs.exporting import job
 
 
-def main(args: Sequence[str]) -> None:
-    parser = argparse.ArgumentParser(
-        prog="cvae-ground export",
-        description="Write one label for each object that the captions name.",
-    )
-    add = parser.add_argument
-    add("predictions", type=Path, metavar="PREDICTIONS_DIR", help="what `predict` wrote")
-    add("--format", required=True, choices=get_args(Format))
-    add("--output", type=Path, required=True, metavar="PATH", help="a file, or for yolo a folder")
-    add(
-        "--min_confidence",
-        type=float,
-        default=MIN_CONFIDENCE,
-        metavar="X",
-        help="drop labels whose chance of being right is less (%(default)s)",
-    )
-    add(
-        "--categories",
-        type=Path,
-        metavar="FILE",
-        help="keep only these: one a line, alone or as in `dog: puppy`; a COCO file; a data.yaml",
-    )
-    add("--pictures", type=Path, metavar="DIR", help="their folder, if they have moved")
-    add("--split", help="only the pictures that the captions file gave this split")
-    add("--overwrite", action="store_true", help="replace what is at --output")
-    options = parser.parse_args(args)
-    check_confidence(options.min_confidence, "--min_confidence")
+@wraps(job.export)
+def export(**options: Any) -> str:
     with exiting_on_sigterm():
-        print(export(**vars(options)))
-    print(f"Wrote {options.output}")
+        return f"{job.export(**options)}\nWrote {options['output']}"
+
+
+_first, *_rest = signature(job.export).parameters.values()
+_flags = [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in _rest]
+export.__signature__ = Signature([_first, *_flags])  # type: ignore[attr-defined]

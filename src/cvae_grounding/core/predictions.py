@@ -1,4 +1,4 @@
-"""What a model or a submission file says: the one type that all scoring and drawing reads."""
+"""Predicted boxes, from a model or a submission file, as all scoring and drawing reads them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,14 +6,6 @@ from typing import NamedTuple, Self
 
 from cvae_grounding.core.arrays import to_array
 from cvae_grounding.core.samples import Box
-
-PREDICTIONS_FILE = "predictions.jsonl"
-"""What `predict` calls its result, once that is whole."""
-
-PARTIAL_PREDICTIONS_FILE = "predictions.partial.jsonl"
-
-DOUBTFUL_BELOW = 0.5
-"""A box of less confidence is more likely wrong than right."""
 
 
 class _Pair(NamedTuple):
@@ -27,7 +19,7 @@ class TrackPoint(_Pair):
     Attributes:
         seconds: The frame's time in its video, if that is known.
         confidence: The chance that `box` is right.
-        members: Those of a group that are in view. They keep their order from frame to frame.
+        members: The boxes of a group's members that are in view, in the same order on each frame.
     """
 
     seconds: float | None
@@ -85,18 +77,19 @@ class GroundedWord:
 
 
 def points_of(word: GroundedWord) -> list[TrackPoint]:
-    """Its track. A plain pair takes the word's confidence, and on its own frame its members."""
-    points = []
-    for pair in word.track:
-        members = word.members if pair[0] == word.frame else ()
-        plain = TrackPoint(*pair, confidence=word.confidence, members=members)
-        points.append(pair if isinstance(pair, TrackPoint) else plain)
-    return points
+    """The word's box on each frame that has one, in order. A picture is a track of one frame."""
+    points = {word.frame: TrackPoint(word.frame, word.box, None, word.confidence, word.members)}
+    for point in word.track:
+        if isinstance(point, TrackPoint):
+            points[point.frame] = point
+        else:
+            points.setdefault(point[0], TrackPoint(*point, confidence=word.confidence))
+    return sorted(points.values())
 
 
 @dataclass(frozen=True, slots=True)
 class GroundedSentence:
-    """A caption's tokens, and where those of them are that have a box."""
+    """A caption's tokens, and those of its words that have a box. `Result` extends it."""
 
     tokens: tuple[str, ...]
     words: tuple[GroundedWord, ...] = ()

@@ -11,13 +11,19 @@ from cvae_grounding.text.tokens import token_spans, tokenize
 
 
 def as_written(sentence: Sentence) -> str:
-    """Its text or, if it has none that gives its tokens, those joined by spaces."""
+    """The caption's original text or, if that is not known, its tokens joined by spaces."""
     return sentence.text if _has_text(sentence) else " ".join(sentence.tokens)
 
 
 def extent_of(word: GroundedWord, tokens: Sequence[str]) -> tuple[int, int]:
-    """The tokens `start:end` of its phrase, or else of its class, such as "traffic light"."""
+    """The tokens `start:end` of the word's phrase, or of a class name such as "traffic light"."""
     return word.extent or (start_of(word.label, tokens, word.position), word.position + 1)
+
+
+def extent_at(span: tuple[int, int], text: str) -> tuple[int, int] | None:
+    """The tokens `start:end` that overlap the characters `span` of `text`."""
+    inside = [n for n, (a, b) in enumerate(token_spans(text)) if a < span[1] and span[0] < b]
+    return (inside[0], inside[-1] + 1) if inside else None
 
 
 def spelt(sentence: Sentence, words: Sequence[GroundedWord]) -> tuple[GroundedWord, ...]:
@@ -31,8 +37,8 @@ def spelt(sentence: Sentence, words: Sequence[GroundedWord]) -> tuple[GroundedWo
     given, result = iter(sentence.phrases or ()), []
     for word in words:
         start, end = extent_of(word, tokens)
-        own = next(given, None) if word.extent else None  # given phrases are placed in their order
-        span = own.span if own and own.span else (spans[start][0], spans[end - 1][1])
+        phrase = next(given, None) if word.extent else None  # given phrases keep their order
+        span = phrase.span if phrase and phrase.span else (spans[start][0], spans[end - 1][1])
         result.append(replace(word, phrase=text[span[0] : span[1]], span=span))
     return tuple(result)
 

@@ -10,7 +10,7 @@ from PIL import ImageColor
 import cvae_grounding as cg
 from benchmarks.commands import read_lines
 from cvae_grounding.core.io.videos import Video
-from cvae_grounding.grounding.predict import movies
+from cvae_grounding.outputs.plotting import movie
 from cvae_grounding.outputs.plotting.style import colour
 from tests.balls import LEAVING, RESTING, features_of, write_clip, write_store
 from tests.media import draw_picture, write_video
@@ -103,11 +103,11 @@ def test_it_can_be_left_out(talk):
 
 
 def test_an_interruption_while_drawing_keeps_the_predictions(talk, monkeypatch):
-    def interrupted(video, results, path):
+    def interrupted(path, *_):
         path.write_text("half")
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(movies, "write_movie", interrupted)
+    monkeypatch.setattr(movie, "write_mp4", interrupted)
     assert ["video" in line for line in talk(status=130)] == [False, False]
     assert not [path for path in OUT.glob("overlays/*") if "mp4" in path.name]
 

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 import cvae_grounding as cg
+from cvae_grounding.grounding.predict.output import Output
 from tests.media import draw_picture, frame_number, write_pictures, write_video
 from tests.pages import cards, shown_by
 
@@ -93,14 +94,14 @@ def test_a_second_run_passes_over_the_overlays_of_the_first(cli, photos):
 
 
 def test_an_interruption_keeps_what_is_done(cli, photos, monkeypatch):
-    caption = cg.Grounder.caption
+    add = Output.add
 
-    def interrupted(model, source, picture):
-        if source.stem == "c":
+    def interrupted(output, number, item, result):
+        if item.path.stem == "c":
             raise KeyboardInterrupt
-        return caption(model, source, picture)
+        add(output, number, item, result)
 
-    monkeypatch.setattr(cg.Grounder, "caption", interrupted)
+    monkeypatch.setattr(Output, "add", interrupted)
     cli("predict", "--ckpt_path", photos[0], photos[1] / "photos", status=130)
     assert [line["id"] for line in lines(PARTIAL)] == ["a", "b"]
 
@@ -122,15 +123,15 @@ def test_what_stops_it(cli, demo, photos):
 
 
 def test_sigterm_keeps_what_is_done(cli, photos, monkeypatch):
-    caption = cg.Grounder.caption
+    add = Output.add
 
-    def terminated(model, source, picture):
-        if source.stem == "c":
+    def terminated(output, number, item, result):
+        if item.path.stem == "c":
             assert callable(signal.getsignal(signal.SIGTERM))  # or it would end the tests
             signal.raise_signal(signal.SIGTERM)
-        return caption(model, source, picture)
+        add(output, number, item, result)
 
-    monkeypatch.setattr(cg.Grounder, "caption", terminated)
+    monkeypatch.setattr(Output, "add", terminated)
     cli("predict", "--ckpt_path", photos[0], photos[1] / "photos", status=143)
     assert [line["id"] for line in lines(PARTIAL)] == ["a", "b"]
     assert not (OUT / "predictions.jsonl").exists()

@@ -1,7 +1,7 @@
 """The one rule for what commands write: nothing that is there is lost without `--overwrite`.
 
-A command writes into a folder of its own within its output folder. Only when all is written do the
-files move into place, so a reader never takes a part for the whole.
+A command writes into a staging folder within its output folder. The files move into place only when
+all are written, so nobody reads a partial result.
 """
 
 import errno
@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from itertools import count
+from itertools import count, filterfalse
 from pathlib import Path
 
 from cvae_grounding.core.errors import InputError
@@ -22,7 +22,7 @@ from cvae_grounding.core.io.signals import uninterrupted
 log = logging.getLogger(__name__)
 
 UNFINISHED = "unfinished-"
-"""The start of the name of the folder that a command writes in."""
+"""The prefix of a staging folder's name."""
 
 EARLIER = "earlier"
 """The folder in which earlier results are kept, each under a number."""
@@ -45,7 +45,7 @@ class OutputFolder:
 
     @cached_property
     def stage(self) -> Path:
-        """Where to write, until `publish`. No other command has it."""
+        """This command's staging folder, to write in until `publish`."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             return Path(tempfile.mkdtemp(prefix=UNFINISHED, dir=self.path))
@@ -56,7 +56,7 @@ class OutputFolder:
 
     @contextmanager
     def writing(self, keep_unfinished: bool = False) -> Iterator[Path]:
-        """The stage, for a block that ends by publishing it. What else is in it is then removed.
+        """Yield `stage` to a block that ends with `publish`, and remove it afterwards.
 
         Args:
             keep_unfinished: If the block fails, keep whatever it has written.
@@ -64,7 +64,7 @@ class OutputFolder:
         stage = self.stage
         try:
             yield stage
-        except InputError as error:  # it is to name the file that the user asked for
+        except InputError as error:  # name the final path, not the staged one
             raise InputError(str(error).replace(str(stage), str(self.path))) from None
         except OSError as error:
             is_staged = Path(error.filename or "").absolute().is_relative_to(stage.absolute())
@@ -75,7 +75,7 @@ class OutputFolder:
                 f"some disk space, or choose another {self._option}."
             ) from None
         finally:
-            if keep_unfinished and any(path.stat().st_size for path in _files(stage)):
+            if keep_unfinished and any(p.is_file() and p.stat().st_size for p in stage.rglob("*")):
                 log.warning(f"Stopped before the end. What was done is in {stage}")
             else:
                 shutil.rmtree(stage, ignore_errors=True)
@@ -87,13 +87,14 @@ class OutputFolder:
         """Move the staged files into place: all of them, or none.
 
         Args:
-            index: The file by which readers know the output. It leaves first and arrives last.
-            superseded: The files and folders that make way, whether or not they are staged.
-            archive: Keep those in `EARLIER`.
+            index: The file that readers open first. The old one goes first, the new one last.
+            superseded: Files and folders to remove, whether or not new ones are staged.
+            archive: Move those to `EARLIER` instead of deleting them.
         """
         leaving = [self.path / name for name in superseded if os.path.lexists(self.path / name)]
         arriving = list(self._arrivals(self.stage, self.path, leaving))
-        aside = _unused(self.path / EARLIER) if archive else self.stage / ".replaced"
+        archives = (self.path / EARLIER / f"{number:03d}" for number in count(1))
+        aside = next(filterfalse(Path.exists, archives)) if archive else self.stage / ".replaced"
         leaving.sort(key=lambda path: path != self.path / index)
         arriving.sort(key=lambda move: move[1] == self.path / index)
         with uninterrupted():
@@ -132,7 +133,7 @@ class ResultsFolder(OutputFolder):
         super().__init__(path, "--output_dir", overwrite)
         self._names = names
         there = [name for name in names if os.path.lexists(path / name)]
-        are_results = len(there) > 1 and names[0] in there  # and no file of the user's own
+        are_results = len(there) > 1 and names[0] in there  # a lone file may be the user's
         if there and not (are_results or overwrite):
             raise self.refusal(path / there[0])
 
@@ -140,16 +141,8 @@ class ResultsFolder(OutputFolder):
         self.publish(self._names[0], self._names, archive=not self.overwrite)
 
 
-def _files(folder: Path) -> Iterator[Path]:
-    return filter(Path.is_file, folder.rglob("*"))
-
-
-def _unused(folder: Path) -> Path:
-    return next(path for n in count(1) if not (path := folder / f"{n:03d}").exists())
-
-
 def _move_all(moves: Sequence[_Move]) -> None:
-    """If one fails, those before it are undone."""
+    """Make all the moves. If one fails, undo those before it."""
     done: list[_Move] = []
     try:
         for source, target in moves:

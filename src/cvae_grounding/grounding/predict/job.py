@@ -1,49 +1,96 @@
 """The work of `predict`. An input that cannot be used is listed and left out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 
 from tqdm import tqdm
 
+from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.samples import Sentence
 from cvae_grounding.data.formats.own.album import Album
 from cvae_grounding.data.formats.own.classes import require_language
-from cvae_grounding.grounding.grounder import Grounder
-from cvae_grounding.grounding.predict.inputs import Input, inputs_at, require_own_pictures
+from cvae_grounding.grounding.grounder import Grounder, ground_prepared, reader_of
+from cvae_grounding.grounding.predict.inputs import Input, inputs_at, match_captions, require_same_pictures
 from cvae_grounding.grounding.predict.output import Output
+from cvae_grounding.outputs.result import Result
 from cvae_grounding.text.tokens import tokenize
 
-ANOTHER_LANGUAGE = "For those, use a model that was trained with --data.language {code}."
+_STORED_AT_ONCE = 64
+_ANOTHER_LANGUAGE = "For those, use a model that was trained with --data.language {code}."
 
 
-def find_inputs(model: Grounder, paths: Sequence[Path], output: Output) -> list[Input]:
-    inputs: list[Input] = []
-    for path in dict.fromkeys(paths):
-        with output.or_left_out():
-            inputs += inputs_at(path, model, output.folder)
-    model.require(media=any(item.store is None for item in inputs))
-    return inputs
-
-
-def predict_each(
-    model: Grounder, inputs: Sequence[Input], caption: str | None, album: Album, output: Output
+def predict_all(
+    model: Grounder,
+    paths: Sequence[Path],
+    caption: str | None,
+    captions: Path | None,
+    fields: str | None,
+    output: Output,
 ) -> None:
-    """Ground `caption` in each input or, without one, write each its own."""
-    if caption is not None:
-        require_language(
-            [Sentence(tokenize(caption))], model.language, "--caption", ANOTHER_LANGUAGE
-        )
-    require_own_pictures(inputs, album)
-    with output.filling(album):
-        for number, item in enumerate(
-            tqdm(inputs, "Predicting", unit="", leave=False, disable=None)
-        ):
-            result = None
-            with output.or_left_out():
-                source, picture = item.read(album)
-                if caption is None:
-                    result = model.caption(source, picture)
-                else:
-                    result = model.ground(source, caption, picture)
-            if result is not None:
-                output.add(number, item, result, album)
+    """Ground `caption` in every input, or each of `captions` in its own, or else write captions."""
+    inputs, unmatched = list[Input](), list[Input]()
+    for path in dict.fromkeys(paths):
+        try:
+            inputs += inputs_at(path, model, output.folder)
+        except InputError as error:
+            output.failures.append(str(error))
+    model.require(caption, media=any(item.store is None for item in inputs))
+    if captions is not None and inputs:
+        inputs, unmatched = match_captions(inputs, captions, fields)
+    else:
+        sentence = None if caption is None else Sentence(tokenize(caption), text=caption)
+        inputs = [replace(item, captions={n: sentence}) for n, item in enumerate(inputs)]
+    sentences = [sentence for item in inputs for sentence in item.captions.values()]
+    given = [sentence for sentence in sentences if sentence is not None]
+    require_language(given, model.language, captions or "--caption", _ANOTHER_LANGUAGE)
+    require_same_pictures(inputs, output.album)
+    bar = tqdm(desc="Predicting", total=len(sentences), unit="", leave=False, disable=None)
+    with output.writing(), bar:
+        if count := sum(len(item.captions) for item in unmatched):
+            output.failures.append(f"{captions}: the pictures of {count:,} captions are not among the inputs.")
+        for item in unmatched:
+            output.add_error(item, "No input has this name.")
+        batches = list(_batches(inputs, model))[::-1]
+        while batches:
+            try:
+                results = _ground(batch := batches.pop(), model, output.album)
+            except InputError as error:
+                if len(batch) > 1:  # one at a time, to find which is at fault
+                    batches += [[item] for item in reversed(batch)]
+                    continue
+                output.failures.append(str(error))
+                if captions is not None:
+                    output.add_error(batch[0], str(error))
+            else:
+                lines = [(number, item) for item in batch for number in item.captions]
+                for (number, item), result in zip(lines, results, strict=True):
+                    output.add(number, item, result)
+            bar.update(sum(len(item.captions) for item in batch))
+
+
+def _batches(inputs: Sequence[Input], model: Grounder) -> Iterator[list[Input]]:
+    """Pictures go in the extractor's own batches, so a bad one is met before any is worked on."""
+    for (is_stored, is_video), group in groupby(inputs, lambda i: (bool(i.store), i.is_video)):
+        alike = list(group)
+        size = _STORED_AT_ONCE if is_stored else 1 if is_video else reader_of(model).extractor.batch_size
+        yield from (alike[start : start + size] for start in range(0, len(alike), size))
+
+
+def _ground(batch: Sequence[Input], model: Grounder, album: Album) -> list[Result]:
+    """A result for each caption. Each input is read once, however many captions it has."""
+    reader, unnamed = reader_of(model), [""] * len(batch)
+    if stored := [item.store.read(item.sample.id) for item in batch if item.store]:
+        ids = (item.sample.id for item in batch)
+        pictures = list(map(album.find, ids, (features.frame_count for features in stored)))
+        prepared = reader.read(stored, pictures, unnamed)
+    elif batch[0].is_video:
+        prepared = [reader.segment(batch[0].path, batch[0].span)]
+    else:
+        prepared = reader.read([item.path for item in batch], [None] * len(batch), unnamed)
+    sources = zip(prepared, batch, strict=True)
+    if pairs := [(source, s) for source, item in sources for s in item.captions.values() if s]:
+        return ground_prepared(model, pairs)
+    written = model.caption([source.features for source in prepared])
+    return [replace(r, pictures=s.frames) for r, s in zip(written, prepared, strict=True)]

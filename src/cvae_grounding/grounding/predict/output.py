@@ -3,122 +3,131 @@
 import logging
 import os
 import shutil
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import Any
 
-from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.errors import InputError, counted
 from cvae_grounding.core.io.outputs import ResultsFolder
 from cvae_grounding.core.io.signals import uninterrupted
 from cvae_grounding.core.io.stamps import stamp_of
-from cvae_grounding.core.predictions import PREDICTIONS_FILE
 from cvae_grounding.data.formats.own.album import Album
-from cvae_grounding.data.formats.stems import Stems
 from cvae_grounding.grounding.predict.inputs import OVERLAYS, Input
-from cvae_grounding.grounding.predict.movies import Movies
-from cvae_grounding.outputs.lines import Lines
+from cvae_grounding.outputs.jsonl import PREDICTIONS, PredictionsWriter
+from cvae_grounding.outputs.plotting.movie import write_movie
 from cvae_grounding.outputs.plotting.report import Report
-from cvae_grounding.outputs.result import Result
+from cvae_grounding.outputs.result import Result, SampleInfo
+from cvae_grounding.outputs.stems import Stems
 
 log = logging.getLogger(__name__)
 
+REPORT = "report.html"
 _MOST_FAILURES_SHOWN = 20
-_REPORT = "report.html"
 
 
 class Output:
     """Takes results in any order, and writes their lines in the order of their numbers.
 
+    It prints as a summary of what it wrote.
+
     Attributes:
+        album: The pictures or videos behind stored samples.
         written: How many results it has.
         failures: Why each input was left out.
         language: That of the captions.
-        movies: The videos with their boxes.
+        movies: By a line's number, the MP4 that shows it, once that is written.
     """
 
     def __init__(
         self,
         folder: Path,
-        min_confidence: float = 0.0,
-        least_confident_first: bool = False,
-        mp4: bool = True,
-        overwrite: bool = False,
+        pictures: Path | None,
+        min_confidence: float,
+        least_confident_first: bool,
+        mp4: bool,
+        overwrite: bool,
     ) -> None:
-        self.folder = folder
-        self._output = ResultsFolder(folder, (PREDICTIONS_FILE, _REPORT, OVERLAYS), overwrite)
+        self.folder, self._min_confidence, self._mp4 = folder, min_confidence, mp4
+        self._results = ResultsFolder(folder, (PREDICTIONS, REPORT, OVERLAYS), overwrite)
         self._report = Report("Grounded captions", least_confident_first)
-        self._min_confidence, self.language = min_confidence, "en"
-        self._stems = Stems()
-        self._file_stamps: dict[Path, str] = {}
-        self.movies, self._mp4 = Movies(), mp4
-        self.written = 0
+        self._stems, self._stamp_of = Stems(), cache(stamp_of)
+        self._by_video: dict[Path, dict[int, Result]] = defaultdict(dict)
+        self.album, self.written, self.language = Album(pictures), 0, "en"
         self.failures: list[str] = []
+        self.movies: dict[int, str] = {}
 
     @contextmanager
-    def filling(self, album: Album) -> Iterator[None]:
+    def writing(self) -> Iterator[None]:
         """Results are added within the block. Earlier ones stay in place unless it succeeds."""
-        with self._output.writing(keep_unfinished=True) as stage:
-            self._lines = Lines(stage)
+        with self._results.writing(keep_unfinished=True) as stage:
+            self._lines = PredictionsWriter(stage)
             yield
             if not self.written:
                 shutil.rmtree(stage)
-                self._notes(album)
+                self._warn_of_failures()
                 raise InputError("No input could be used, for the reasons above.")
             try:
-                self.movies.write(stage, self.failures)
+                self._write_movies()
             finally:  # they take long, and the predictions are whole without them
                 with uninterrupted():
-                    self._finish(album)
+                    self._lines.finish(self.movies)
+                    self._report.write(stage / REPORT, self.written, self._warn_of_failures())
+                    self._results.publish_results()
 
-    @contextmanager
-    def or_left_out(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError as error:
-            self.failures.append(str(error))
-
-    def add(self, number: int, item: Input, result: Result, album: Album) -> None:
-        result, overlay = result.confident(self._min_confidence), None
-        if result.pictures:
-            overlay = f"{OVERLAYS}/{self._stems.take(item.id)}.jpg"
-            result.save(self._output.stage / overlay)
-        line: dict[str, Any] = {"id": item.id, "source": str(item.path), "overlay": overlay}
-        line |= {"text": result.written} | result.to_dict()
-        self.add_line(number, line | self._facts(item, result))
+    def add(self, number: int, item: Input, result: Result) -> None:
+        result = replace(result.confident(self._min_confidence), sample=self._sample(item, result))
+        if result.sample.overlay:
+            result.save(self._results.stage / result.sample.overlay)
+        self._lines.add(number, result.to_line())
         self.written += 1
-        if self._mp4:
-            self.movies.add(number, result)
-        if album.folder is None or result.pictures:
-            self._report.add(item.id if item.store else str(item.path), result)
+        if self.album.folder is None or result.pictures:
+            self._report.add(item.sample.id if item.store else str(item.path), result)
+        if self._mp4 and (video := result.pictures.video):  # only its words are held until the end
+            pictures = result.pictures.unopened()
+            words = Result(result.tokens, result.words, size=result.size, pictures=pictures)
+            self._by_video[video.resolve()][number] = words
 
-    def add_line(self, number: int, line: dict[str, Any]) -> None:
-        self._lines.add(number, line)
+    def add_error(self, item: Input, cause: str) -> None:
+        """A line for each caption of an input that could not be used."""
+        for number, sentence in item.captions.items():
+            assert sentence is not None
+            line = {"id": item.sample.id, "source": item.sample.source, "overlay": None}
+            line |= {"text": sentence.text, "caption": " ".join(sentence.tokens), "size": None}
+            self._lines.add(number, {**line, "words": [], "error": cause})
 
-    def _facts(self, item: Input, result: Result) -> dict[str, object]:
-        """What `export` needs besides the boxes."""
-        facts, span = dict(item.facts), result.pictures.span
+    def _sample(self, item: Input, result: Result) -> SampleInfo:
+        """With the name of its overlay, and what `export` needs to find and check its picture."""
+        sample, span = item.sample._replace(language=self.language), result.pictures.span
         if item.store is None:
-            if item.path not in self._file_stamps:
-                self._file_stamps[item.path] = stamp_of(item.path)
-            facts["stamp"] = self._file_stamps[item.path]
+            stamp = self._stamp_of(item.path)
         else:
-            origin = item.store.origin
-            if (file := result.pictures.file or origin.file(item.id)) is not None:
-                facts["picture"] = str(file).removeprefix(f"{Path.cwd()}{os.sep}")
-            if stamp := origin.file_stamp(item.id):
-                facts["stamp"] = stamp
-            span = origin.span(item.id) or span
-        if span is not None:
-            facts["start"] = round(span[0], 3)
-        return facts if self.language == "en" else facts | {"language": self.language}
+            stamp = item.store.origin.file_stamp(sample.id)
+            span = item.store.origin.span(sample.id) or span
+            if file := result.pictures.file or item.file:
+                sample = sample._replace(picture=str(file).removeprefix(f"{Path.cwd()}{os.sep}"))
+        overlay = f"{OVERLAYS}/{self._stems.take(sample.id)}.jpg" if result.pictures else None
+        start = round(span[0], 3) if span else None
+        return sample._replace(overlay=overlay, stamp=stamp or None, start=start)
 
-    def _notes(self, album: Album) -> list[str]:
-        """Say what was left out, and return that for the report."""
-        if album.lacking:
+    def _write_movies(self) -> None:
+        stems = Stems()
+        for video, results in self._by_video.items():
+            name = f"{OVERLAYS}/{stems.take(video.name)}.mp4"
+            try:
+                write_movie(video, list(results.values()), self._results.stage / name)
+                self.movies |= dict.fromkeys(results, name)
+            except InputError as error:
+                self.failures.append(f"the MP4 of {error}")
+
+    def _warn_of_failures(self) -> list[str]:
+        """Log what was left out, and return the notes on that for the report."""
+        if lacking := self.album.lacking:
             log.warning(
-                f"{album.folder}: has no picture of {len(album.lacking):,} samples, such as "
-                f"{next(iter(album.lacking))!r}. They are only in {PREDICTIONS_FILE}."
+                f"{self.album.folder}: has no picture of {len(lacking):,} samples, such as "
+                f"{next(iter(lacking))!r}. They are only in {PREDICTIONS}."
             )
         notes = [f"Left out: {failure}" for failure in self.failures]
         for note in notes:
@@ -127,8 +136,9 @@ class Output:
             notes[_MOST_FAILURES_SHOWN:] = [f"{len(notes):,} inputs in all were left out."]
         return notes
 
-    def _finish(self, album: Album) -> None:
-        shown = self.movies.written.items()
-        self._lines.finish({n: {"video": name} for name, numbers in shown for n in numbers})
-        self._report.write(self._output.stage / _REPORT, self.written, self._notes(album))
-        self._output.publish_results()
+    def __str__(self) -> str:
+        left_out = f" Left out: {len(self.failures):,}, listed above." if self.failures else ""
+        lines = [f"Wrote {counted(self.written, 'prediction')} to {self.folder}.{left_out}"]
+        if count := len(set(self.movies.values())):
+            lines.append(f"Wrote {counted(count, 'video')} with boxes to {self.folder / OVERLAYS}")
+        return "\n".join([*lines, f"The report is {self.folder / REPORT}"])

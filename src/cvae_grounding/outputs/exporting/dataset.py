@@ -1,19 +1,18 @@
 """The labelled pictures that every format is written from."""
 
 import pickle
-import tempfile
-from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from cvae_grounding.core.errors import counted
 from cvae_grounding.core.samples import Box
 from cvae_grounding.metrics.table import align
 from cvae_grounding.outputs.exporting.categories import Categories
-from cvae_grounding.outputs.exporting.merging import Thing, Vote, merge, votes_of
-from cvae_grounding.outputs.exporting.predictions import Predicted
+from cvae_grounding.outputs.exporting.images import ImageFile
+from cvae_grounding.outputs.exporting.merging import merge, votes_in
+from cvae_grounding.outputs.result import Result, SampleInfo
 
 
 class Label(NamedTuple):
@@ -26,26 +25,11 @@ class Label(NamedTuple):
     track_id: int | None
 
 
-class Picture(NamedTuple):
-    """A picture, or the `frame` of a video.
-
-    Attributes:
-        name: The path that the predictions give it, or else its id.
-        file: Where the picture or the video is, if it was found.
-        seconds: The time at which a frame was looked at.
-        timestamp: The time at which that frame begins to show.
-    """
-
-    id: str
-    name: str
-    file: Path | None
+class LabelledImage(NamedTuple):
+    sample: SampleInfo
     size: tuple[int, int]
-    split: str | None
+    file: ImageFile
     labels: list[Label]
-    coco_id: int | str | None = None
-    frame: int | None = None
-    seconds: float | None = None
-    timestamp: float | None = None
 
 
 @dataclass
@@ -77,95 +61,54 @@ class ExportSummary:
 
 
 class Dataset:
-    """Pictures wait in a temporary file, as no format can be written until all are known.
+    """Categories are numbered only once all are known, so labels wait in the file `scratch`.
 
     Args:
         min_confidence: None if the boxes have no confidence.
-        folder: For that file.
-
-    Attributes:
-        names: Every category that has a label in any split.
     """
 
     def __init__(
-        self, categories: Categories, min_confidence: float | None, split: str | None, folder: Path
+        self, categories: Categories, min_confidence: float | None, scratch: IO[bytes]
     ) -> None:
-        self.categories, self._min_confidence, self._split = categories, min_confidence, split
-        self._spool = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        self._tracks = 0
-        self.names: set[str] = set()
+        self.categories, self._min_confidence, self._scratch = categories, min_confidence, scratch
         self.summary = ExportSummary()
-
-    def close(self) -> None:
-        self._spool.close()
+        self._names: set[str] = set()
+        self._tracks = 0
 
     @property
     def category_ids(self) -> dict[str, int]:
-        """As COCO has them, in the order of YOLO's classes."""
-        return self.categories.ids or {name: n for n, name in enumerate(sorted(self.names), 1)}
+        """COCO's ids, in the order of YOLO's classes."""
+        return self.categories.ids or {name: n for n, name in enumerate(sorted(self._names), 1)}
 
-    def wants(self, predicted: Predicted) -> bool:
-        return self._split in (None, predicted.split)
-
-    def add(self, predicted: Predicted, file: Path | None, timestamps: Mapping[int, float]) -> None:
-        """One of another split only adds its categories."""
-        is_wanted, name = self.wants(predicted), predicted.file or predicted.id
-        summary = self.summary if is_wanted else ExportSummary()
-        is_video = predicted.seconds is not None
-        times = {0: None} if predicted.seconds is None else predicted.seconds
-        labels: dict[int, list[Label]] = {frame: [] for frame in sorted(times)}
-        for thing in merge(list(votes_in(predicted, self.categories, summary.unlisted))):
+    def add(self, results: Sequence[Result], files: Sequence[ImageFile], is_wanted: bool) -> None:
+        """Label one clip. One that is not wanted only adds its categories, which keeps their ids."""
+        summary, labels = self.summary if is_wanted else ExportSummary(), defaultdict(list)
+        sample, size = results[0].sample, results[0].size
+        for thing in merge(list(votes_in(results, self.categories, summary.unlisted))):
             self._tracks += 1
-            for frame, label in self._labels(thing, predicted.size, summary):
-                labels[frame].append(label._replace(track_id=self._tracks) if is_video else label)
-        self.names |= summary.kept.keys()
-        if not is_wanted:
-            return
-        summary.pictures += len(labels)
-        whole = Picture(predicted.id, name, file, predicted.size, predicted.split, [])
-        for frame, own in labels.items():
-            if is_video:
-                picture = whole._replace(labels=own, frame=frame, seconds=times[frame])
-                picture = picture._replace(timestamp=timestamps.get(frame))
-            else:
-                picture = whole._replace(labels=own, coco_id=predicted.coco_id)
-            pickle.dump(picture, self._spool)
+            track_id = None if files[0].frame is None else self._tracks
+            for frame, point in thing.track.items():
+                confidence, box = round(point.confidence, 4), _corner_and_size(point.box, size)
+                if confidence < (self._min_confidence or 0) or min(box[2:]) <= 0:
+                    summary.below[thing.category] += 1
+                    continue
+                self._names.add(thing.category)
+                summary.kept[thing.category] += 1
+                summary.merged[thing.category] += len(thing.phrases(frame)) - 1
+                score = None if self._min_confidence is None else confidence
+                phrases = list(dict.fromkeys(thing.phrases(frame)))
+                labels[frame].append(Label(thing.category, box, score, phrases, track_id))
+        for file in files if is_wanted else ():
+            summary.pictures += 1
+            about = sample if file.frame is None else sample._replace(coco_id=None)
+            pickle.dump(LabelledImage(about, size, file, labels[file.frame or 0]), self._scratch)
 
-    def __iter__(self) -> Iterator[Picture]:
-        self._spool.seek(0)
-        for _ in range(self.summary.pictures):
-            yield pickle.load(self._spool)
-
-    def _labels(
-        self, thing: Thing, size: tuple[int, int], summary: ExportSummary
-    ) -> Iterator[tuple[int, Label]]:
-        for frame, (box, confidence) in thing.track.items():
-            confidence, extent = round(confidence, 4), corner_and_size(box, size)
-            if confidence < (self._min_confidence or 0) or min(extent[2:]) <= 0:
-                summary.below[thing.category] += 1
-                continue
-            summary.kept[thing.category] += 1
-            summary.merged[thing.category] += sum(frame in v.track for v in thing.votes) - 1
-            score = None if self._min_confidence is None else confidence
-            yield frame, Label(thing.category, extent, score, thing.phrases(frame), None)
+    def __iter__(self) -> Iterator[LabelledImage]:
+        self._scratch.seek(0)
+        return (pickle.load(self._scratch) for _ in range(self.summary.pictures))
 
 
-def votes_in(
-    predicted: Predicted, categories: Categories, unlisted: Counter[str]
-) -> Iterator[Vote]:
-    """Those of a picture's phrases that name a category. The others are counted in `unlisted`."""
-    numbers: dict[tuple[str, ...], int] = {}
-    for sentence, words, segment in predicted.captions:
-        number = numbers.setdefault(sentence.tokens, len(numbers))
-        for word in words:
-            name, is_category = categories(sentence, word.position, word.lemma, predicted.language)
-            if is_category:
-                yield from votes_of(word, number, name, segment)
-            else:
-                unlisted[name] += 1
-
-
-def corner_and_size(box: Box, size: tuple[int, int]) -> Box:
+def _corner_and_size(box: Box, size: tuple[int, int]) -> Box:
     """Our boxes include their last pixel, so they end one further on."""
     left, top, right, bottom = (
         round(min(max(edge, 0.0), side), 2)

@@ -3,22 +3,24 @@
 A picture is a video of one frame, so everything here is a track.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from cvae_grounding.core.samples import Box
+from cvae_grounding.core.predictions import TrackPoint
 from cvae_grounding.metrics.boxes import as_array, as_box, iou
-from cvae_grounding.outputs.exporting.predictions import Word
+from cvae_grounding.outputs.exporting.categories import Categories
+from cvae_grounding.outputs.plotting.motion import Track, object_tracks
+from cvae_grounding.outputs.result import Result
 
 # The IoU above which two boxes show one object.
 _SAME = 0.5
 _SAME_IN_ONE_CAPTION = 0.7  # "a man and a man" are mostly two
 _SAME_BY_ANOTHER_NAME = 0.7  # "a man" in one caption, "a surfer" in another
-_SAME_MEMBER = 0.3  # on consecutive frames
 _SUREST = 1 - 1e-6
+_LARGEST_SHIFT = 50  # of a logit, so that its exponential is finite
 
 
 class Agreement(NamedTuple):
@@ -36,23 +38,20 @@ class Agreement(NamedTuple):
 FITTED = Agreement(others=0.3, member=-1.7)
 """By `benchmarks/labels.py`, on the boxes of Flickr8k-Entities' val split."""
 
-Track = dict[int, tuple[Box, float]]
-"""By frame, a box and its confidence."""
-
 
 class Vote(NamedTuple):
-    """One caption's box for one thing. Captions of the same words have the same number."""
+    """One caption's track for one object. A repeated caption has the same `caption` tokens."""
 
-    caption: int
+    caption: tuple[str, ...]
+    sample_id: str
     category: str
     phrase: str
     is_member: bool
     track: Track
-    segment: int
 
     @property
     def confidence(self) -> float:
-        return max(confidence for _, confidence in self.track.values())
+        return max(point.confidence for point in self.track.values())
 
 
 class Thing(NamedTuple):
@@ -63,33 +62,22 @@ class Thing(NamedTuple):
     votes: list[Vote]
 
     def phrases(self, frame: int) -> list[str]:
-        """Those that have a box on this frame."""
-        return list(dict.fromkeys(vote.phrase for vote in self.votes if frame in vote.track))
+        """The phrase of each vote that has a box on this frame."""
+        return [vote.phrase for vote in self.votes if frame in vote.track]
 
 
-def votes_of(word: Word, caption: int, category: str, segment: int) -> list[Vote]:
-    """One, or one for each member."""
-    tracks: list[Track] = []
-    in_view: list[Track] = []
-    for frame, (boxes, confidence) in sorted(word.by_frame.items()):
-        if len(boxes) != len(in_view):  # or else they have kept their order
-            in_view = _continued(tracks, boxes)
-        for track, box in zip(in_view, boxes, strict=True):
-            track[frame] = box, confidence
-    return [Vote(caption, category, word.phrase, word.is_group, track, segment) for track in tracks]
-
-
-def _continued(tracks: list[Track], boxes: Sequence[Box]) -> list[Track]:
-    """For each box, the track whose last box it overlaps most, or a new one added to `tracks`."""
-    free, found = list(tracks), []
-    for box in boxes:
-        overlaps = [_iou(box, track[max(track)][0]) for track in free]
-        if max(overlaps, default=0) > _SAME_MEMBER:
-            found.append(free.pop(int(np.argmax(overlaps))))
-        else:
-            found.append({})
-            tracks.append(found[-1])
-    return found
+def votes_in(
+    results: Sequence[Result], categories: Categories, unlisted: Counter[str]
+) -> Iterator[Vote]:
+    """The votes of the phrases that name a category. Other phrases are counted in `unlisted`."""
+    for result in results:
+        for word in result.words:
+            name, is_category = categories(result, word)
+            if not is_category:
+                unlisted[name] += 1
+            for track in object_tracks(word) if is_category else ():
+                is_member = bool(word.members)
+                yield Vote(result.tokens, result.sample.id, name, word.phrase, is_member, track)
 
 
 def merge(votes: Sequence[Vote], agreement: Agreement = FITTED) -> list[Thing]:
@@ -102,54 +90,49 @@ def merge(votes: Sequence[Vote], agreement: Agreement = FITTED) -> list[Thing]:
         fitting = [
             (overlap, index)
             for index, group in enumerate(groups)
-            if (overlap := _overlap(vote, group[0])) > _needed(vote, group, captions)
+            if (overlap := _mean_iou(vote.track, group[0].track)) > _needed(vote, group, captions)
         ]
         if fitting:
             groups[max(fitting)[1]].append(vote)
         else:
             groups.append([vote])
-    return [Thing(_category(group), dict(_track(group, agreement)), group) for group in groups]
+    return [_thing(group, agreement) for group in groups]
 
 
-def _needed(vote: Vote, group: Sequence[Vote], captions: Mapping[str, set[int]]) -> float:
-    """The IoU with which `vote` joins `group`.
+def _needed(vote: Vote, group: list[Vote], captions: Mapping[str, set[tuple[str, ...]]]) -> float:
+    """The IoU above which `vote` joins `group`. `captions` has those that use each category.
 
-    Two names are of two things if one caption uses both, or if they come from different subtitles.
+    Two names mean two objects if one caption uses both, or if they come from different subtitles.
     """
     names = {other.category for other in group}
-    has_voted = any(other.caption == vote.caption for other in group)
     if vote.category in names:
-        return _SAME_IN_ONE_CAPTION if has_voted else _SAME
+        return _SAME_IN_ONE_CAPTION if any(v.caption == vote.caption for v in group) else _SAME
     is_contrasted = any(captions[name] & captions[vote.category] for name in names)
-    is_contrasted |= vote.segment != group[0].segment
-    return 1.0 if is_contrasted else _SAME_BY_ANOTHER_NAME
+    return 1.0 if is_contrasted or vote.sample_id != group[0].sample_id else _SAME_BY_ANOTHER_NAME
 
 
-def _overlap(a: Vote, b: Vote) -> float:
-    """The mean IoU on the frames that both have."""
-    shared = a.track.keys() & b.track.keys()
-    return sum(_iou(a.track[f][0], b.track[f][0]) for f in shared) / max(len(shared), 1)
+def _mean_iou(a: Track, b: Track) -> float:
+    """Over the frames that both have."""
+    shared = a.keys() & b.keys()
+    overlaps = (iou(np.array(a[frame].box), np.array(b[frame].box)) for frame in shared)
+    return float(sum(overlaps)) / max(len(shared), 1)
 
 
-def _iou(a: Box, b: Box) -> float:
-    return float(iou(np.array(a), np.array(b)))
-
-
-def _category(votes: Sequence[Vote]) -> str:
+def _thing(votes: list[Vote], agreement: Agreement) -> Thing:
+    """On each frame, the mean of the boxes weighted by confidence. A caption counts once."""
     support: dict[str, float] = defaultdict(float)
     for vote in votes:
         support[vote.category] += vote.confidence
-    return max(support, key=support.__getitem__)
-
-
-def _track(votes: Sequence[Vote], agreement: Agreement) -> Iterator[tuple[int, tuple[Box, float]]]:
-    """On each frame, the mean of the boxes by their confidence. A caption has one vote."""
+    track = {}
     for frame in sorted({frame for vote in votes for frame in vote.track}):
         present = list({v.caption: v for v in reversed(votes) if frame in v.track}.values())
-        boxes, chances = zip(*(vote.track[frame] for vote in present), strict=True)
-        weights = np.clip(chances, 1 - _SUREST, _SUREST)
+        points = [vote.track[frame] for vote in present]
+        weights = np.clip([point.confidence for point in points], 1 - _SUREST, _SUREST)
+        box = as_box(weights @ as_array([point.box for point in points]) / weights.sum())
         best = int(weights.argmax())
         shift = agreement.others * (weights.sum() - weights[best])
-        odds = np.exp(min(shift + agreement.member * present[best].is_member, 50))
-        chance = chances[best] * odds / (chances[best] * odds + 1 - chances[best])
-        yield frame, (as_box(weights @ as_array(boxes) / weights.sum()), float(chance))
+        odds = np.exp(min(shift + agreement.member * present[best].is_member, _LARGEST_SHIFT))
+        chance = points[best].confidence
+        chance = float(chance * odds / (chance * odds + 1 - chance))
+        track[frame] = TrackPoint(frame, box, confidence=chance)
+    return Thing(max(support, key=support.__getitem__), track, votes)

@@ -1,13 +1,18 @@
 """Pictures with their boxes, above a caption whose words have the boxes' colours."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from PIL import Image, ImageDraw, ImageFont
 
+from cvae_grounding.outputs.plotting import style
 from cvae_grounding.outputs.plotting.frames import fit
-from cvae_grounding.outputs.plotting.grounded import GroundedPicture
-from cvae_grounding.outputs.plotting.marks import INK, Mark, draw_marks, drawable
-from cvae_grounding.outputs.plotting.style import boxes_on, colour
+from cvae_grounding.outputs.plotting.style import INK, Mark
+
+if TYPE_CHECKING:
+    from cvae_grounding.outputs.result import Result
 
 # Pillow's shapes have jagged edges, so all is drawn at twice the size, and then reduced.
 _ZOOM = 2
@@ -16,69 +21,99 @@ _MOST_FRAMES = 4
 _MOST_LINES = 8
 
 
-def draw(result: GroundedPicture) -> Image.Image:
+def draw(result: "Result") -> Image.Image:
     """One result. Of a video, the first few frames that hold a word's best box."""
-    frames = sorted(_own_frames(result)[:_MOST_FRAMES])
+    frames = _best_frames(result, _MOST_FRAMES)
     side = min(max(*result.size, 480), 960) if len(frames) == 1 else 480
-    tile = _tile(result, frames, (side * _ZOOM, side * _ZOOM), text=max(34, side // 16))
+    tile = _tile(result, frames, (side * _ZOOM, side * _ZOOM), font_size=max(34, side // 16))
     return _arrange([tile], 1, margin=_GAP).reduce(_ZOOM)
 
 
-def draw_grid(results: Sequence[GroundedPicture]) -> Image.Image:
+def draw_grid(results: Sequence["Result"]) -> Image.Image:
     """Several results, three in a row, each on one frame."""
-    tiles = [_tile(result, _own_frames(result)[:1], (640, 480), text=28) for result in results]
+    tiles = [_tile(result, _best_frames(result, 1), (640, 480), font_size=28) for result in results]
     return _arrange(tiles, 3, margin=_GAP).reduce(_ZOOM)
 
 
-def _own_frames(result: GroundedPicture) -> list[int]:
-    return list(dict.fromkeys(word.frame for word in result.words)) or [0]
+def draw_marks(picture: Image.Image, marks: Sequence[Mark], font_size: int) -> None:
+    """Draw boxes and labels in proportion to the caption's `font_size`."""
+    pen, line = ImageDraw.Draw(picture), max(2, round(font_size / 7))
+    drawn: Counter[tuple[float, ...]] = Counter()
+    for mark in (mark for mark in marks if mark.kind != "note"):
+        left, top, right, bottom = (e * picture.size[n % 2] for n, e in enumerate(mark.edges))
+        # Words that share a box get one outline inside the other.
+        inset = min(drawn[mark.edges] * line, (right - left) // 3, (bottom - top) // 3)
+        drawn[mark.edges] += 1
+        edges = left + inset, top + inset, right - inset, bottom - inset
+        _outline(pen, edges, mark, line // 2 if mark.kind == "member" else line)
+    label_size = font_size * 5 // 6
+    font, height = ImageFont.load_default(label_size), label_size * 4 // 3
+    marks = [mark._replace(label=_without_accents(mark.label)) for mark in marks]
+    labels = style.place_labels(marks, picture.size, height, lambda s: font.getlength(s) + height / 2)
+    for mark, edges in labels:
+        pen.rectangle(edges, mark.colour)
+        pen.text((edges[0] + height / 4, edges[1] + height * 0.75), mark.label, "white", font, "ls")
 
 
-def _tile(
-    result: GroundedPicture, frames: list[int], within: tuple[int, int], text: int
-) -> Image.Image:
-    panels = [_panel(result, frame, frames, fit(result.size, within), text) for frame in frames]
-    pictures = _arrange(panels, 2)
-    return _arrange(
-        [pictures, draw_caption(result, max(pictures.width, 640), text)], 1, gap=text // 3
-    )
-
-
-def _panel(
-    result: GroundedPicture, frame: int, shown: list[int], size: tuple[int, int], text: int
-) -> Image.Image:
-    """A word is drawn on its own frame, or by its track on the first if that is not shown."""
-    marks = [
-        Mark(result.spelling(word), rank, boxes_on(word, frame), word.confidence)
-        for rank, word in enumerate(result.words)
-        if frame == (word.frame if word.frame in shown else shown[0])
-    ]
-    panel = result.pictures.picture(frame, size)
-    corner = result.pictures.name(frame) if result.frames.any() else ""
-    draw_marks(panel, marks, result.size, text, corner)
-    return panel
-
-
-def draw_caption(result: GroundedPicture, width: int, text: int, first: int = 0) -> Image.Image:
-    """In letters `text` high. Its first word with a box has the colour of rank `first`."""
-    font, line, pad = ImageFont.load_default(text), text * 8 // 5, text // 4
-    fills = {word.position: colour(rank) for rank, word in enumerate(result.words, first)}
+def draw_caption(result: "Result", width: int, font_size: int, first_rank: int = 0) -> Image.Image:
+    """The caption, wrapped to `width`. Its first grounded word has the colour of `first_rank`."""
+    font, line, pad = ImageFont.load_default(font_size), font_size * 8 // 5, font_size // 4
+    fills = {word.position: style.colour(n) for n, word in enumerate(result.words, first_rank)}
     sheet = Image.new("RGB", (width, line * _MOST_LINES), "white")
     pen, x, y = ImageDraw.Draw(sheet), 0.0, 0
     for position, piece in result.pieces().items():
-        token, fill = drawable(piece), fills.get(position)
-        length = font.getlength(token) + (2 * pad if fill else 0)
-        if x and x + length > width - text:
+        text, fill = style.shortened(_without_accents(piece)), fills.get(position)
+        length = font.getlength(text) + (2 * pad if fill else 0)
+        if x and x + length > width - font_size:
             if y + line == sheet.height:
-                pen.text((x, y + text * 1.1), "...", INK, font, "ls")
+                pen.text((x, y + font_size * 1.1), "...", INK, font, "ls")
                 break
             x, y = 0, y + line
         if fill:
-            pen.rounded_rectangle((x, y + text * 0.1, x + length, y + text * 1.45), pad, fill)
-        start = (x + pad if fill else x, y + text * 1.1)
-        pen.text(start, token, "white" if fill else INK, font, "ls")
-        x += length + text * 0.28
+            edges = x, y + font_size * 0.1, x + length, y + font_size * 1.45
+            pen.rounded_rectangle(edges, pad, fill)
+        start = (x + pad if fill else x, y + font_size * 1.1)
+        pen.text(start, text, "white" if fill else INK, font, "ls")
+        x += length + font_size * 0.28
     return sheet.crop((0, 0, width, y + line))
+
+
+def _best_frames(result: "Result", most: int) -> list[int]:
+    return sorted(list(dict.fromkeys(word.frame for word in result.words))[:most]) or [0]
+
+
+def _tile(
+    result: "Result", frames: list[int], within: tuple[int, int], font_size: int
+) -> Image.Image:
+    """A word is drawn on its best frame or, if that is not among `frames`, on the first."""
+    panels = [result.pictures.picture(frame, fit(result.size, within)) for frame in frames]
+    for frame, panel in zip(frames, panels, strict=True):
+        marks = [style.note(result.frame_name(frame))]
+        for rank, word in enumerate(result.words):
+            if frame == (word.frame if word.frame in frames else frames[0]):
+                point = style.point_on(word, frame)
+                marks += style.word_marks(result.spelling(word), rank, point, result.size)
+        draw_marks(panel, marks, font_size)
+    pictures = _arrange(panels, 2)
+    caption = draw_caption(result, max(pictures.width, 640), font_size)
+    return _arrange([pictures, caption], 1, gap=font_size // 3)
+
+
+def _outline(pen: ImageDraw.ImageDraw, edges: Sequence[float], mark: Mark, line: int) -> None:
+    """Solid, or dotted if the box is doubtful."""
+    if not mark.doubtful:
+        pen.rectangle(edges, outline=mark.colour, width=line)
+        return
+    left, top, right, bottom = map(round, edges)
+    dots = [(x, y) for x in range(left, right, 2 * line) for y in (top, bottom - line)]
+    dots += [(x, y) for y in range(top, bottom, 2 * line) for x in (left, right - line)]
+    for x, y in dots:
+        pen.rectangle((x, y, x + line - 1, y + line - 1), mark.colour)
+
+
+def _without_accents(text: str) -> str:
+    """Pillow's own font lacks them."""
+    return "".join(c for c in unicodedata.normalize("NFD", text) if not unicodedata.combining(c))
 
 
 def _arrange(

@@ -9,9 +9,8 @@ from markupsafe import Markup
 
 from cvae_grounding.core.io.files import write_text
 from cvae_grounding.core.samples import Mention
-from cvae_grounding.outputs.plotting.card import Card, stylesheet
-from cvae_grounding.outputs.plotting.grounded import GroundedPicture
-from cvae_grounding.outputs.plotting.templates import render
+from cvae_grounding.outputs.plotting.card import Card, render
+from cvae_grounding.outputs.result import Result
 
 MOST_CARDS = 200
 MOST_BYTES = 20_000_000
@@ -40,7 +39,7 @@ class Report:
         size = sum(len(entry.html) for entry in self._entries)
         return len(self._entries) >= MOST_CARDS or size >= MOST_BYTES
 
-    def add(self, name: str, result: GroundedPicture, truth: Sequence[Mention] = ()) -> None:
+    def add(self, name: str, result: Result, truth: Sequence[Mention] = ()) -> None:
         confidence = min((word.confidence for word in result.words), default=1.0)
         while self._by_confidence and self.full and confidence < self._entries[-1].confidence:
             self._entries.pop()
@@ -49,19 +48,14 @@ class Report:
             self._added += 1
 
     def write(self, path: Path, total: int, notes: Sequence[str] = ()) -> None:
-        """`total` counts the results that there are, and `notes` go above the cards."""
-        if total > (count := len(self._entries)):
-            which = ", the least confident" if self._by_confidence else ""
-            notes = [*notes, f"Only {count:,} of the {total:,} captions are shown{which}."]
-        ranked = list(enumerate(self._entries))
-        if not self._by_confidence:
-            ranked.sort(key=lambda pair: pair[1].number)
+        """`total` counts all results, shown or not, and `notes` go above the cards."""
+        by_confidence, cards = self._by_confidence, list(enumerate(self._entries))
+        if total > len(cards):
+            which = ", the least confident" if by_confidence else ""
+            notes = [*notes, f"Only {len(cards):,} of the {total:,} captions are shown{which}."]
+        if not by_confidence:
+            cards.sort(key=lambda card: card[1].number)
         page = render(
-            "report.html",
-            title=self._title,
-            stylesheet=stylesheet(),
-            notes=notes,
-            by_confidence=self._by_confidence,
-            cards=[(rank, entry.html) for rank, entry in ranked],
+            "report.html", title=self._title, notes=notes, by_confidence=by_confidence, cards=cards
         )
         write_text(path, page.encode(errors="backslashreplace").decode())  # names need not be UTF-8

@@ -1,4 +1,4 @@
-"""Names for the files that are written for samples."""
+"""File names for overlays and exported pictures."""
 
 import re
 from collections import Counter
@@ -9,7 +9,7 @@ _LONGEST_STEM = 50
 
 
 class Stems:
-    """Plain names, of which no two are the same in any case."""
+    """Hands out safe file stems, which differ even on a file system that ignores case."""
 
     def __init__(self) -> None:
         self._uses: Counter[str] = Counter()
