@@ -79,7 +79,9 @@ def predict(
             f"{inputs[0]}: a store has its frames already. Give --fps to `cvae-ground extract`, or "
             "predict on the videos themselves."
         )
-    output = Output(output_dir, pictures, min_confidence, least_confident_first, not no_mp4, overwrite)
+    output = Output(
+        output_dir, pictures, min_confidence, least_confident_first, not no_mp4, overwrite
+    )
     if ckpt_path:
         model = cvae_grounding.load(ckpt_path, device, phrases)
     elif detector:

@@ -129,7 +129,9 @@ def require_same_pictures(inputs: Sequence[Input], album: Album) -> None:
             agreement.require_current(store, names)
         else:
             found = {name: album.find(name, store.frame_count(name)) for name in names}
-            agreement.require_same_files(store, {n: f for n, f in found.items() if isinstance(f, Path)})
+            agreement.require_same_files(
+                store, {n: f for n, f in found.items() if isinstance(f, Path)}
+            )
 
 
 def _is_overlay(file: Path, output: Path) -> bool:

@@ -12,7 +12,12 @@ from cvae_grounding.core.samples import Sentence
 from cvae_grounding.data.formats.own.album import Album
 from cvae_grounding.data.formats.own.classes import require_language
 from cvae_grounding.grounding.grounder import Grounder, ground_prepared, reader_of
-from cvae_grounding.grounding.predict.inputs import Input, inputs_at, match_captions, require_same_pictures
+from cvae_grounding.grounding.predict.inputs import (
+    Input,
+    inputs_at,
+    match_captions,
+    require_same_pictures,
+)
 from cvae_grounding.grounding.predict.output import Output
 from cvae_grounding.outputs.result import Result
 from cvae_grounding.text.tokens import tokenize
@@ -49,7 +54,9 @@ def predict_all(
     bar = tqdm(desc="Predicting", total=len(sentences), unit="", leave=False, disable=None)
     with output.writing(), bar:
         if count := sum(len(item.captions) for item in unmatched):
-            output.failures.append(f"{captions}: the pictures of {count:,} captions are not among the inputs.")
+            output.failures.append(
+                f"{captions}: the pictures of {count:,} captions are not among the inputs."
+            )
         for item in unmatched:
             output.add_error(item, "No input has this name.")
         batches = list(_batches(inputs, model))[::-1]
@@ -74,7 +81,13 @@ def _batches(inputs: Sequence[Input], model: Grounder) -> Iterator[list[Input]]:
     """Pictures go in the extractor's own batches, so a bad one is met before any is worked on."""
     for (is_stored, is_video), group in groupby(inputs, lambda i: (bool(i.store), i.is_video)):
         alike = list(group)
-        size = _STORED_AT_ONCE if is_stored else 1 if is_video else reader_of(model).extractor.batch_size
+        size = (
+            _STORED_AT_ONCE
+            if is_stored
+            else 1
+            if is_video
+            else reader_of(model).extractor.batch_size
+        )
         yield from (alike[start : start + size] for start in range(0, len(alike), size))
 
 

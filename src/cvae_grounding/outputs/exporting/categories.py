@@ -42,10 +42,14 @@ class Categories:
         self.source = given if isinstance(given, str | Path) else "categories"
         if given is None:
             return
-        if isinstance(given, str | Path):
-            self._read(Path(given).expanduser())
-        else:
+        if not isinstance(given, str | Path):
             self._add_all(given)
+        elif (path := Path(given).expanduser()).suffix.lower() == ".json":
+            self._add_all(read_json(path))
+        elif re.search("^names:", read_text(path), re.MULTILINE):
+            self._add_all(read_data_yaml(path)["names"])
+        else:
+            self._add_lines(path, read_text(path))
         if not self.ids:
             raise InputError(f"{self.source}: names no category. {_REMEDY}")
         for word, name in list(self._by_word.items()):  # "skis" is also found as "a ski"
@@ -65,12 +69,7 @@ class Categories:
         category = next(filter(None, map(self._by_word.get, map(_normalised, names))), None)
         return category or name, category is not None
 
-    def _read(self, path: Path) -> None:
-        text, suffix = read_text(path), path.suffix.lower()
-        if suffix == ".json":
-            return self._add_all(read_json(path))
-        if suffix in (".yaml", ".yml") and re.search("^names:", text, re.MULTILINE):
-            return self._add_all(read_data_yaml(path)["names"])
+    def _add_lines(self, path: Path, text: str) -> None:
         rows = enumerate((re.sub(r"(^|\s)#.*", "", row).rstrip() for row in text.split("\n")), 1)
         lines = {number: line for number, line in rows if line}
         are_numbered = all(re.match(r"\s*\d+[.)]?\s", line) for line in lines.values())
@@ -81,7 +80,9 @@ class Categories:
                 words, name = map(str.strip, _ARROW.split(line, 1))
             is_numbered = are_numbered or (name.strip().isdigit() and words)
             if is_numbered or _UNCLEAR_NAME.search(name) or (has_headings and line[0].isspace()):
-                raise InputError(f"{where}: {line[:60]!r} does not say which is the category. {_REMEDY}")
+                raise InputError(
+                    f"{where}: {line[:60]!r} does not say which is the category. {_REMEDY}"
+                )
             self._add(name.strip(), _SEPARATOR.split(words), where)
 
     def _add_all(self, value: Any) -> None:
@@ -105,7 +106,9 @@ class Categories:
         self.ids.setdefault(name, len(self.ids) + 1)
         for word in filter(None, map(_normalised, [name, *words])):
             if (other := self._by_word.setdefault(word, name)) != name:
-                raise InputError(f"{where}: {word!r} would be both {other!r} and {name!r}. Keep one.")
+                raise InputError(
+                    f"{where}: {word!r} would be both {other!r} and {name!r}. Keep one."
+                )
 
 
 def read_data_yaml(path: Path) -> dict[str, Any]:

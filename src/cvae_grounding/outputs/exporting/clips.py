@@ -45,7 +45,10 @@ def clips_of(results: Sequence[Result], files: ImageFiles, is_wanted: bool) -> I
         )
     else:
         for captions in samples.values():
-            yield captions, [ImageFile(file, frame=n, seconds=t) for n, t in _times(captions).items()]
+            yield (
+                captions,
+                [ImageFile(file, frame=n, seconds=t) for n, t in _times(captions).items()],
+            )
 
 
 def _is_video(result: Result) -> bool:
@@ -63,7 +66,7 @@ def _times(results: Sequence[Result]) -> dict[int, float | None]:
 
 
 class _Segment:
-    """A segment's results. Its frames are the midpoints of equal parts, each `step` seconds long."""
+    """A segment's results. Its frames are the midpoints of equal parts, `step` seconds long."""
 
     def __init__(self, results: list[Result]) -> None:
         self.results = results
@@ -84,7 +87,9 @@ class _Segment:
                 points, track = points_of(word), []
                 for image in images:
                     if p := point_at(points, image.seconds or 0, self.step, cuts):
-                        track.append(TrackPoint(image.frame or 0, p.box, None, p.confidence, p.members))
+                        track.append(
+                            TrackPoint(image.frame or 0, p.box, None, p.confidence, p.members)
+                        )
                 if track:
                     words.append(replace(word, frame=track[0].frame, track=tuple(track)))
             yield replace(result, words=tuple(words))
@@ -104,5 +109,7 @@ def _joined(segments: list[_Segment], frames: Mapping[float, ImageFile]) -> Iter
     for run in runs:
         times = sorted({frames[time].seconds or 0 for s in run for time in s.times.values()})
         numbered = run[0].times if len(run) == 1 else dict(enumerate(times))
-        images = [frames[t]._replace(frame=n) for n, t in numbered.items() if frames[t].seconds == t]
+        images = [
+            frames[t]._replace(frame=n) for n, t in numbered.items() if frames[t].seconds == t
+        ]
         yield [result for segment in run for result in segment.moved_to(images, cuts)], images

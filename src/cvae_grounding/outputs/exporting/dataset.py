@@ -81,7 +81,7 @@ class Dataset:
         return self.categories.ids or {name: n for n, name in enumerate(sorted(self._names), 1)}
 
     def add(self, results: Sequence[Result], files: Sequence[ImageFile], is_wanted: bool) -> None:
-        """Label one clip. One that is not wanted only adds its categories, which keeps their ids."""
+        """Label one clip. An unwanted one adds only its categories, so that splits share ids."""
         summary, labels = self.summary if is_wanted else ExportSummary(), defaultdict(list)
         sample, size = results[0].sample, results[0].size
         for thing in merge(list(votes_in(results, self.categories, summary.unlisted))):

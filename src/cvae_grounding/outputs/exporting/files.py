@@ -73,7 +73,10 @@ def _images(
 ) -> Iterator[dict[str, Any]]:
     for image_id, (sample, size, file, _) in zip(ids, dataset, strict=True):
         assert file.source is not None
-        path, is_frame = copies / file.name if file.is_copied else file.source, file.frame is not None
+        path, is_frame = (
+            copies / file.name if file.is_copied else file.source,
+            file.frame is not None,
+        )
         yield {
             "id": image_id,
             "file_name": _relative(path, copies.parent if is_frame else root),

@@ -94,9 +94,13 @@ class ImageFiles:
             return {time: ImageFile(seconds=time) for time in times}
         frames, last = {}, ImageFile()
         with Video(file) as video, Video(file) as again:
-            for time, image, (timestamp, shot) in zip(times, video.frames(times), again.timestamps(times), strict=True):
+            for time, image, (timestamp, shot) in zip(
+                times, video.frames(times), again.timestamps(times), strict=True
+            ):
                 if timestamp != last.timestamp:
-                    stem = self._stems.take(video_of(result.sample.id), f"_{1000 * timestamp:08.0f}")
+                    stem = self._stems.take(
+                        video_of(result.sample.id), f"_{1000 * timestamp:08.0f}"
+                    )
                     last = ImageFile(file, f"{stem}.jpg", True, None, time, timestamp, shot)
                     if self.copies:
                         save_picture(self._resized(image, file, result), self.copies / last.name)

@@ -78,7 +78,7 @@ def _require_outside(dataset: Dataset, deleted: Collection[Path]) -> None:
     for source in (image.file.source for image in (dataset if deleted else ())):
         if source and any(map(source.resolve().is_relative_to, deleted)):
             raise InputError(
-                f"{source}: is an original, which --overwrite would delete. Choose another --output."
+                f"{source}: is an original that --overwrite would delete. Choose another --output."
             )
 
 

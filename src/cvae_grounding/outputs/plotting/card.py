@@ -115,7 +115,9 @@ class Card:
         frame = self._judged_frame(word := self._words[rank])
         sure = f" {word.confidence:.0%} sure" if frame == word.frame else ""
         marks = self._marks(rank, frame, always_truth=True)
-        return frame, [m._replace(kind="lit", label=m.label + sure) if m.label else m for m in marks]
+        return frame, [
+            m._replace(kind="lit", label=m.label + sure) if m.label else m for m in marks
+        ]
 
     def _distribution(self, name: str) -> list[_Layer]:
         """At rest, each word's best region. For each word, its few likeliest on one frame."""

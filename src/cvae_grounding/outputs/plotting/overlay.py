@@ -49,7 +49,9 @@ def draw_marks(picture: Image.Image, marks: Sequence[Mark], font_size: int) -> N
     label_size = font_size * 5 // 6
     font, height = ImageFont.load_default(label_size), label_size * 4 // 3
     marks = [mark._replace(label=_without_accents(mark.label)) for mark in marks]
-    labels = style.place_labels(marks, picture.size, height, lambda s: font.getlength(s) + height / 2)
+    labels = style.place_labels(
+        marks, picture.size, height, lambda s: font.getlength(s) + height / 2
+    )
     for mark, edges in labels:
         pen.rectangle(edges, mark.colour)
         pen.text((edges[0] + height / 4, edges[1] + height * 0.75), mark.label, "white", font, "ls")

@@ -79,7 +79,10 @@ def place_labels(
     taken: list[Box] = []
     for mark in (mark for mark in marks if mark.label):
         left, top, right, bottom = (e * side for e, side in zip(mark.edges, size * 2, strict=True))
-        width, rows = min(width_of(mark.label), size[0]), [top - height, top, bottom - height, bottom]
+        width, rows = (
+            min(width_of(mark.label), size[0]),
+            [top - height, top, bottom - height, bottom],
+        )
         for step in range(1, _MOST_ROWS_AWAY):
             rows += [top + step * height, top - (step + 1) * height]
         beside = [x for other in taken for x in (other[2], other[0] - width)]
