@@ -114,7 +114,7 @@ def main() -> None:
             times = [alone(seconds_a_photo, make, (on, *args), paths) for on in (False, True)]
             first = first or times
             cells = (
-                f"{own:.2f} ({base / own:.1f}×)" for own, base in zip(times, first, strict=True)
+                f"{took:.2f} ({base / took:.1f}×)" for took, base in zip(times, first, strict=True)
             )
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
 

@@ -59,8 +59,8 @@ def test_an_mp4_says_what_its_colours_mean(tmp_path):
     pictures = [Image.new("RGB", (64, 48), (20, 200, 40))] * 3
     write_mp4(path := tmp_path / "a.mp4", pictures, (64, 48), Fraction(5))
     with av.open(path) as file:
-        own = file.streams[0].codec_context
-        assert (own.colorspace, own.color_primaries, own.color_trc, own.color_range) == (1,) * 4
+        codec = file.streams[0].codec_context
+        assert {codec.colorspace, codec.color_primaries, codec.color_trc, codec.color_range} == {1}
         luma = next(file.decode()).to_ndarray()[8, 8]
     assert luma == pytest.approx(16 + 219 * (0.2126 * 20 + 0.7152 * 200 + 0.0722 * 40) / 255, abs=2)
     assert first_pixel(path) == pytest.approx((20, 200, 40), abs=4)

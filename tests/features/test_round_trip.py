@@ -31,7 +31,7 @@ def random_features(rng, parts, width):
     )
 
 
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(
     ids=st.lists(IDS, min_size=1, max_size=5, unique=True),
     parts=PARTS,

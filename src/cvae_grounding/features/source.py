@@ -1,4 +1,4 @@
-"""What a feature store and GVD's feature folders have in common."""
+"""The interface of feature stores and of GVD's feature folders."""
 
 import os
 from abc import ABC, abstractmethod
@@ -22,7 +22,7 @@ class FeatureSource(ABC):
     """Features by sample id. A source can be forked and pickled, so it opens files per process.
 
     Attributes:
-        path: What errors call it, usually its file or folder.
+        path: Its name in error messages, usually its file or folder.
         layout: What every sample holds.
     """
 

@@ -1,5 +1,6 @@
 """`extract` on a folder that has changed since the last time."""
 
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -79,6 +80,23 @@ def test_a_store_that_does_not_record_its_files_needs_overwrite(extract, photos,
     assert "no record of the files" in extract(photos, status=2).err
     extract(photos, "--overwrite")
     assert len(seen) == 6
+
+
+def test_a_store_that_records_times_of_writing_keeps_its_untouched_files(extract, photos, seen):
+    extract(photos)
+    with h5py.File("features.h5", "r+") as file:
+        statuses = [Path(path).stat() for path in file.pop("files").asstr()]
+        file["stamps"][:] = [f"{s.st_size} {s.st_mtime_ns} {s.st_ctime_ns};" for s in statuses]
+    os.utime(photos / "b.png", (0, 0))
+    assert "1 changed samples to extract, 2 unchanged" in extract(photos).err
+    assert len(seen) == 4
+
+
+def test_a_name_that_is_not_utf_8_is_extracted_once(extract, seen):
+    write_pictures(Path("photos"), [os.fsdecode(b"caf\xe9.png")])
+    extract("photos")
+    assert "1 unchanged" in extract("photos").err
+    assert len(seen) == 1
 
 
 def test_another_folder_is_added_unless_a_name_means_another_picture(extract, photos, seen):

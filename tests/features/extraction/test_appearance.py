@@ -40,8 +40,8 @@ def test_a_box_is_siglips_own_pooling_of_the_patches_in_it(siglip):
 
     trunk = SiglipModel.from_pretrained(siglip).vision_model
     pixels = np.float32(image.resize((32, 32), Image.Resampling.BICUBIC)) / 127.5 - 1
-    own = trunk(torch.tensor(pixels).permute(2, 0, 1)[None])
-    whole, top_right = own.pooler_output[0], trunk.head(own.last_hidden_state[:, 2:4])[0]
+    output = trunk(torch.tensor(pixels).permute(2, 0, 1)[None])
+    whole, top_right = output.pooler_output[0], trunk.head(output.last_hidden_state[:, 2:4])[0]
     np.testing.assert_allclose(found.global_appearance, whole / whole.norm(), atol=1e-5)
     np.testing.assert_allclose(found.appearance[0], whole / whole.norm(), atol=1e-5)
     np.testing.assert_allclose(found.appearance[1], top_right / top_right.norm(), atol=1e-5)
@@ -64,7 +64,9 @@ def stores(extract, siglip, tmp_path):
     extract("photos", "--captions=captions.csv", "--appearance", siglip)
 
 
-def test_a_model_trained_with_it_reads_it_and_refuses_a_store_without(cli, stores, tmp_path):
+def test_a_model_trained_with_it_reads_it_and_refuses_a_store_without_or_of_another_model(
+    cli, extract, stores, siglip, tmp_path
+):
     cli(*FIT, *SMALL)
     said = cli(*TEST, "--data.features=plain.h5", status=2).err
     assert "plain.h5: has no appearance features" in said
@@ -78,6 +80,11 @@ def test_a_model_trained_with_it_reads_it_and_refuses_a_store_without(cli, store
     from_photo, from_store, *changed = (result.distributions["p"] for result in results)
     np.testing.assert_allclose(from_photo, from_store, atol=1e-3)
     assert not any(np.array_equal(prior, from_store) for prior in changed)
+
+    extract("photos", "--appearance", siglip, "--precision=fp32", output="exact.h5")
+    cli(*TEST, "--data.features=exact.h5")  # another precision is fine
+    extract("photos", "--appearance", shutil.copytree(siglip, tmp_path / "other"), output="o.h5")
+    assert "are from other, but" in cli(*TEST, "--data.features=o.h5", status=2).err
 
 
 def test_a_model_trained_without_it_ignores_it(cli, stores):
@@ -93,16 +100,6 @@ def test_predict_loads_no_model_that_the_checkpoint_does_not_read(cli, stores, m
     monkeypatch.delattr(Appearance, "__init__")
     cli("predict", "photos/a.png", "--caption=a quokka")
     assert read_json("predictions/predictions.jsonl")["words"][0]["label"] == "quokka"
-
-
-def test_another_precision_is_fine_but_another_model_is_refused(
-    cli, extract, stores, siglip, tmp_path
-):
-    cli(*FIT, *SMALL)
-    extract("photos", "--appearance", siglip, "--precision=fp32", output="exact.h5")
-    cli(*TEST, "--data.features=exact.h5")
-    extract("photos", "--appearance", shutil.copytree(siglip, tmp_path / "other"), output="o.h5")
-    assert "are from other, but" in cli(*TEST, "--data.features=o.h5", status=2).err
 
 
 def test_videos_train_with_it(cli, extract, siglip, tmp_path):

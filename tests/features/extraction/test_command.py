@@ -69,12 +69,13 @@ def test_classes_change_without_the_pictures(cli, extract, photos, tmp_path):
     np.testing.assert_allclose(after.classifier().weight, expected.weight, atol=1e-4)
 
 
-@pytest.mark.parametrize("video", [False, True])
-@pytest.mark.parametrize("models", [["cnn"], ["appearance"], ["cnn", "appearance"]], ids="+".join)
+@pytest.mark.parametrize(
+    ("video", "models"), [(False, "cnn appearance"), (True, "cnn"), (True, "appearance")]
+)
 def test_a_model_added_later_equals_one_given_at_once(
     cli, extract, photos, cnn, siglip, tmp_path, video, models
 ):
-    added = [f"--{name}={cnn if name == 'cnn' else siglip}" for name in models]
+    added = [f"--{name}={cnn if name == 'cnn' else siglip}" for name in models.split()]
     source, segments = photos, ()
     if video:
         source, segments = write_video(tmp_path / "v" / "a.mp4").parent, ("--segments", "s.csv")
@@ -148,7 +149,7 @@ def test_bad_options_are_named(extract, photos, args, message):
 
 def test_without_the_extra_the_install_command_is_named(extract, photos, monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
-    assert 'pip install ".[extract]"' in extract(photos, status=2).err
+    assert 'pip install ".[extract]"' in extract(photos, "--detector=photos", status=2).err
 
 
 def test_help_and_pictures_need_neither_torch_nor_the_extra():

@@ -40,12 +40,12 @@ def test_logits_boxes_and_ranking_are_the_models_own(detector, settings):
     processor = OwlViTImageProcessorPil(size={"height": DETECTOR_SIZE, "width": DETECTOR_SIZE})
     prompts = [f"a photo of a {name}" for name in NAMES]
     with torch.no_grad():
-        own = OwlViTForObjectDetection.from_pretrained(detector)(
+        output = OwlViTForObjectDetection.from_pretrained(detector)(
             **AutoTokenizer.from_pretrained(detector)(prompts, padding=True, return_tensors="pt"),
             **processor(image, return_tensors="pt"),
             interpolate_pos_encoding=True,
         )
-    logits, (centre, extent) = own.logits[0], own.pred_boxes[0].split(2, -1)
+    logits, (centre, extent) = output.logits[0], output.pred_boxes[0].split(2, -1)
     corners = torch.cat([centre - extent / 2, centre + extent / 2], -1).clamp(0, 1)
     overlap, kept = box_iou(corners, corners), []
     for box in logits.amax(1).argsort(descending=True).tolist():
@@ -125,8 +125,8 @@ def test_a_span_of_a_video_is_what_the_command_stores(extract, tmp_path):
 
 
 def test_the_box_bias_is_owlvits_own_on_the_grid_that_it_was_trained_on(detector):
-    own = OwlViTForObjectDetection.from_pretrained(detector).compute_box_bias(24, 24)
-    torch.testing.assert_close(box_bias(24, 24).sigmoid(), own.sigmoid())
+    expected = OwlViTForObjectDetection.from_pretrained(detector).compute_box_bias(24, 24)
+    torch.testing.assert_close(box_bias(24, 24).sigmoid(), expected.sigmoid())
     first = box_bias(16, 24)[0].sigmoid().tolist()
     assert first == pytest.approx([1 / 32 + 1 / 48] * 2 + [1 / 18] * 2, abs=5e-4)
 

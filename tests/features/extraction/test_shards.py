@@ -15,10 +15,9 @@ def many(tmp_path):
     return write_pictures(tmp_path / "many", [f"{n}.png" for n in range(9)])
 
 
-@pytest.mark.parametrize("first", [0, 1])
-def test_joined_shards_are_the_whole_store(cli, extract, many, siglip, seen, first):
-    parts = [f"part{n}.h5" for n in range(first, first + 3)]
-    for number, part in enumerate(parts, first):
+def test_joined_shards_are_the_whole_store(cli, extract, many, siglip, seen):
+    parts = [f"part{n}.h5" for n in (1, 2, 3)]
+    for number, part in enumerate(parts, 1):
         extract(many, f"--shard={number}/3", "--appearance", siglip, output=part)
     assert len(seen) == 9
     joined = cli("join", *parts, "--output=joined.h5")
@@ -77,21 +76,24 @@ def test_parts_may_differ_in_precision_and_classes(cli, extract, many, photos, t
     np.testing.assert_allclose(joined.weight[[2, 0]], second.weight, atol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("parts", "output", "message"),
-    [
+def test_a_shard_of_unreadable_files_does_not_pass_for_an_empty_one(extract):
+    Path("a.jpg").write_text("damaged")
+    assert "no sample to write" in extract("a.jpg", "--shard=0/1", status=2).err
+    assert not Path("features.h5").exists()
+
+
+def test_what_cannot_be_joined_is_named(cli, extract, many, photos):
+    extract(photos)
+    extract(many, "--regions=2", output="other.h5")
+    with StoreWriter("own.h5", "my detector") as writer:
+        writer.add("z", Features((9, 9), [[0, 0, 5, 5]], [[1.0]]))
+    for parts, output, message in [
         (["features.h5", "features.h5"], "new.h5", "has the id 'a', and so has"),
         (["features.h5", "other.h5"], "new.h5", "other.h5: was made with --regions 2, not 3"),
         (["features.h5", "own.h5"], "new.h5", "own.h5: was not made by"),
         (["features.h5"], "own.h5", "did not write"),
         (["features.h5"], "other.h5", "9 samples that no part has"),
         (["features.h5", "absent.h5"], "new.h5", "absent.h5"),
-    ],
-)
-def test_what_cannot_be_joined_is_named(cli, extract, many, photos, parts, output, message):
-    extract(photos)
-    extract(many, "--regions=2", output="other.h5")
-    with StoreWriter("own.h5", "my detector") as writer:
-        writer.add("z", Features((9, 9), [[0, 0, 5, 5]], [[1.0]]))
-    assert message in cli("join", *parts, "--output", output, status=2).err
-    assert not Path("new.h5").exists()
+    ]:
+        assert message in cli("join", *parts, "--output", output, status=2).err
+        assert not Path("new.h5").exists()

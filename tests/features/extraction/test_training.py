@@ -19,8 +19,8 @@ SMALL = (
 )
 
 
-def extracted_youcook2(extract, root):
-    """YouCook2's layout, with the store that `extract` makes of generated videos."""
+def test_videos_reach_a_youcook2_batch_and_train_its_model(cli, extract, tmp_path):
+    root = tmp_path / "yc2"
     write_youcook2(root, frames=(3, 1, 2))
     (root / "features.h5").unlink()
     annotations = root / "annotations" / "youcookii_annotations.json"
@@ -30,11 +30,8 @@ def extracted_youcook2(extract, root):
     classes = root / "annotations" / "youcook_cls.txt"
     options = ("--segments", annotations, "--classes", classes)
     extract(root / "raw_videos", *options, output=root / "features.h5")
-    return root
 
-
-def test_videos_reach_a_youcook2_batch(extract, tmp_path):
-    data = YouCook2DataModule(extracted_youcook2(extract, tmp_path / "yc2"), min_count=1)
+    data = YouCook2DataModule(root, min_count=1)
     data.setup("fit")
     batch = next(iter(data.val_dataloader()))
     spans = {sample.id: sample.span for sample in data.samples("val")}
@@ -45,9 +42,6 @@ def test_videos_reach_a_youcook2_batch(extract, tmp_path):
     assert (batch.visual.sizes == 224).all()
     assert data.schema.classifier.weight.any(1).all()
 
-
-def test_videos_train_the_youcook2_model(cli, extract, tmp_path):
-    root = extracted_youcook2(extract, tmp_path / "yc2")
     cli("fit", "--config", "youcook2.yaml", "--data.root", root, *SMALL)
     cli("test", "--java", "false", "--output_dir", "results")
     scores = json.loads((tmp_path / "results" / "metrics.json").read_text())

@@ -40,7 +40,7 @@ class Listing:
         }
 
     def report_passed_over(self, suffixes: Collection[str], used: Collection[Path] = ()) -> None:
-        """Warn of all that `find(suffixes)` leaves out, but for files that are `used` otherwise."""
+        """Warn of everything that `find(suffixes)` leaves out, except the files in `used`."""
         known = {path.absolute() for path in used}
         others = [
             path

@@ -39,7 +39,7 @@ _THUMBNAIL = {"width": 32, "height": 24, "format": "rgb24", "interpolation": "AR
 _CUT_MARGIN = 0.09  # by which a cut's mean pixel change, from 0 to 1, exceeds that of motion
 _MOTION_FRAMES = 3  # motion is the largest change among so many, as some videos repeat each frame
 
-_STATED_LENGTH = ("avi", "mov")  # formats that state the picture's own length, and rightly
+_STATED_LENGTH = ("avi", "mov")  # these state the video stream's duration correctly
 _GUESSED_LENGTH = ("mpeg", "mpegts")  # FFmpeg estimates the length of these
 _DECODING_TIMES = ("avi", "asf")  # these record when a frame is decoded, not when it is shown
 
@@ -112,8 +112,8 @@ class Video:
     """An open video file, for use in a `with` block. Times are seconds, as a player shows them.
 
     Attributes:
-        start: When its picture begins: 0, unless the sound begins earlier.
-        duration: When its picture ends.
+        start: When its first frame shows: 0, unless the sound begins earlier.
+        duration: When its last frame ends.
         frame_rate: Its frames a second, on average.
     """
 
@@ -147,11 +147,11 @@ class Video:
         return min(span[0] / self.duration, 1), min(span[1] / self.duration, 1)
 
     def frames(self, times: Iterable[float]) -> Iterator[Image.Image]:
-        """The frame on show at each of the rising `times`; past the end, the last one."""
+        """The frame that is showing at each of the rising `times`; past the end, the last one."""
         return (frame.image for frame in self.frames_in_shots(times))
 
     def frames_in_shots(self, times: Iterable[float]) -> Iterator[Frame]:
-        """As `frames`. Cuts are looked for in all the frames between those too."""
+        """As `frames`. The frames in between are searched for cuts too."""
         with self._decoding():
             for timestamp, frame, shot in self._on_show(times):
                 yield Frame(self._as_shown(frame), shot, timestamp)
@@ -216,11 +216,11 @@ class Video:
             raise self._unreadable("it has no timed frames")
 
     def _seconds(self, ticks: int) -> float:
-        """The time so many ticks after the first frame."""
+        """The time that lies `ticks` after the first frame."""
         return self.start + float(ticks * self._stream.time_base)
 
     def _measure(self) -> int:
-        """The picture's length in ticks. A file's own length is that of its longest stream."""
+        """The video stream's duration in ticks. The container's is that of its longest stream."""
         stream, stated = self._stream, (self._container.duration or 0) / 1e6
         ends: dict[int, float] = {}
         rate = stream.average_rate or stream.guessed_rate
@@ -255,8 +255,8 @@ class Video:
         if not self._by_decoding_time:
             yield from ((frame.pts, frame) for frame in frames if frame.pts is not None)
             return
-        # A frame has the time of the packet at which the decoder gave it up, which is late by a
-        # constant. The last few come after the last packet.
+        # A frame's `dts` is that of the packet on which the decoder emitted it, so it is late by a
+        # constant. The last few frames are emitted after the last packet, and have none.
         tick, step = None, 1
         for frame in frames:
             if frame.dts is not None:

@@ -33,7 +33,7 @@ class Detector:
     vectors. So a region's feature is `[e, shift] * scale` and a class's weight is `[t, 1]`.
 
     Attributes:
-        width: That of a region's feature, and of the global one: their mean over all patches.
+        width: The length of a region's feature. The global feature is the mean of all patches'.
     """
 
     def __init__(self, settings: ExtractorSettings, runtime: Runtime) -> None:

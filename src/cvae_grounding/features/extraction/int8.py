@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 # Both leave room for rounding: an input must fit into 0 to 255, and a pair of weights into ±128.
 _INPUT_STEPS, _WEIGHT_STEPS = 254, 126
-_LEAST_STEP = 1e-12  # for a row that is constant
+_MIN_STEP = 1e-12  # for a row that is constant
 _DEVIATION_FLOOR = 0.5  # of the channels' mean deviation, so that no channel is blown up
 
 
@@ -21,7 +21,7 @@ class Int8Linear(nn.Module):
         # overflow if the sum of the two is within the range of one.
         pairs = weight[:, 0:-1:2] + weight[:, 1::2]
         largest = torch.maximum(weight.abs().amax(1), pairs.abs().amax(1))
-        self._steps = (largest / _WEIGHT_STEPS).clamp_min(_LEAST_STEP)
+        self._steps = (largest / _WEIGHT_STEPS).clamp_min(_MIN_STEP)
         rounded = (weight / self._steps[:, None]).round_()
         self._packed = torch.ops.onednn.qlinear_prepack(rounded.to(torch.int8), None)
         self._zero_points = torch.zeros(len(weight), dtype=torch.long)
@@ -31,7 +31,7 @@ class Int8Linear(nn.Module):
         """With x ≈ step · (u − zero) for bytes u: x Wᵀ = step · u Wᵀ − step · zero · ΣW."""
         rows = inputs.flatten(0, -2)
         least = rows.amin(1, keepdim=True).clamp_max(0)
-        step = ((rows.amax(1, keepdim=True) - least) / _INPUT_STEPS).clamp_min(_LEAST_STEP)
+        step = ((rows.amax(1, keepdim=True) - least) / _INPUT_STEPS).clamp_min(_MIN_STEP)
         zero = (-least / step).round()
         # Casting cuts the fraction off, so half a step is added first. It is faster through int16.
         rounded = (rows * step.reciprocal()).add_(zero + 0.5).to(torch.int16).to(torch.uint8)
@@ -66,8 +66,8 @@ def level_channels(norm: nn.LayerNorm, linear: nn.Linear, typical: Tensor) -> No
         typical: (..., D) some inputs of `norm`.
     """
     deviation, mean = torch.std_mean(norm(typical).flatten(0, -2), 0)
-    deviation += _DEVIATION_FLOOR * deviation.mean() + _LEAST_STEP
-    scale = (deviation / linear.weight.square().mean(0).sqrt().clamp_min(_LEAST_STEP)).sqrt()
+    deviation += _DEVIATION_FLOOR * deviation.mean() + _MIN_STEP
+    scale = (deviation / linear.weight.square().mean(0).sqrt().clamp_min(_MIN_STEP)).sqrt()
     linear.bias.add_(linear.weight @ mean)
     linear.weight.mul_(scale)
     norm.bias.sub_(mean).div_(scale)

@@ -46,7 +46,7 @@ class Runtime:
 
     @property
     def batch_size(self) -> int:
-        """What suits the device. On a CPU, a larger batch takes more memory and no less time."""
+        """The default. On a CPU, a larger batch takes more memory and no less time."""
         return 4 if self.device.type == "cpu" else 8
 
     def pixels(

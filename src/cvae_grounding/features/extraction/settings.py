@@ -86,7 +86,7 @@ class ExtractorSettings:
 
         Ranking and precision need not, and appearance only for a model that reads it.
         """
-        detector = f"{short_name(self.detector)}, {self.size} px, class embeddings"
+        detector = f"{_short_name(self.detector)}, {self.size} px, class embeddings"
         if self._corrects_boxes:
             detector += ", corrected boxes"
         return with_cnn(detector, self.cnn) if self.cnn else detector
@@ -98,22 +98,23 @@ class ExtractorSettings:
         return self.box_bias == "corrected" and not (is_default and self.size == _TRAINED_SIZE)
 
     def with_full_paths(self) -> Self:
-        return self._with_models(located)
+        """With models' folders by their full paths, so that `predict` finds them from anywhere."""
+        return self._with_models(lambda m: str(Path(m).resolve()) if Path(m).is_dir() else m)
 
     def conflicts(self, other: Self) -> list[str]:
-        """What keeps the two from sharing a store, each as in `--size 512, not 768`.
+        """The differences that keep two from sharing a store, such as `--size 512, not 768`.
 
         Ranking, precision and the places of the models' folders may differ.
         """
-        ours, theirs = self._decisive(), other._decisive()
+        ours, theirs = self._must_match(), other._must_match()
         return [
             f"{name} {value}, not {theirs[name]}"
             for name, value in ours.items()
             if value != theirs[name]
         ]
 
-    def _decisive(self) -> dict[str, Any]:
-        values = asdict(self._with_models(short_name))
+    def _must_match(self) -> dict[str, Any]:
+        values = asdict(self._with_models(_short_name))
         values["box_bias"] = "corrected" if self._corrects_boxes else "plain"
         if not self.video or self.fps:  # the rule is then unused
             values["frames"] = None
@@ -152,28 +153,23 @@ class ExtractorSettings:
             ) from None
 
 
-def located(model: str) -> str:
-    """A folder by its full path, so that `predict` finds it from anywhere; a hub name as it is."""
-    return str(Path(model).resolve()) if Path(model).is_dir() else model
-
-
-def short_name(model: str) -> str:
+def _short_name(model: str) -> str:
     """A hub name as it is; of a folder, the last part, which stays the same on another machine."""
     return Path(model).name if Path(model).is_absolute() else model
 
 
 def appearance_model(extractor: str) -> str | None:
-    """The short name of the one that an extractor's JSON records, if it can be read."""
+    """The short name of the appearance model in an extractor's JSON, if it has one."""
     try:
         model = ExtractorSettings.from_json(extractor).appearance
     except InputError:
         return None
-    return model and short_name(model)
+    return model and _short_name(model)
 
 
 def with_cnn(provenance: str, cnn: str) -> str:
     """A provenance that names `cnn`, in place of any earlier one."""
-    return without_cnn(provenance) + _BEFORE_CNN + short_name(cnn)
+    return without_cnn(provenance) + _BEFORE_CNN + _short_name(cnn)
 
 
 def without_cnn(provenance: str) -> str:

@@ -16,7 +16,7 @@ PROMPT = "a photo of a {}"
 """The text that stands for a class."""
 
 _BATCH_SIZE = 64
-_MOST_KEPT = 200_000  # texts, at about 2 kB each
+_MAX_CACHED = 200_000  # texts, at about 2 kB each
 
 
 class TextEncoder:
@@ -31,7 +31,7 @@ class TextEncoder:
 
     @classmethod
     def load(cls, settings: ExtractorSettings) -> Self:
-        """That of the settings' detector, on the CPU."""
+        """The text encoder of the settings' detector, on the CPU."""
         return cls(*load_detector(settings))
 
     @torch.no_grad()
@@ -39,7 +39,7 @@ class TextEncoder:
         """(len(texts), D) rows `[t, 1]`, where t is a unit vector."""
         if not texts:
             return self._projection.weight.new_zeros(0, self._projection.out_features + 1)
-        if len(self._rows) > _MOST_KEPT:
+        if len(self._rows) > _MAX_CACHED:
             self._rows.clear()
         if new := sorted(set(texts) - self._rows.keys()):
             ids = self._tokenizer(new, truncation=True, max_length=self._longest).input_ids
