@@ -4,6 +4,7 @@ import json
 import logging
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,6 @@ log = logging.getLogger(__name__)
 
 PREDICTIONS = "predictions.jsonl"
 _PARTIAL = "predictions.partial.jsonl"
-_EXPECTED = "a line of JSON that `cvae-ground predict` wrote"
 
 
 class PredictionsWriter:
@@ -80,13 +80,14 @@ class PredictionsFile:
         self.has_confidence, failed = True, 0
         with self.path.open("rb") as file:
             for number, text in enumerate(file, 1):
-                with expecting(f"{self.path}, line {number}", _EXPECTED):
-                    if text.strip() and "error" not in (line := json.loads(text)):
+                if not text.strip():
+                    continue
+                with self._parsing(number):
+                    failed += "error" in (line := json.loads(text))
+                    if "error" not in line:
                         key = line["source"], video_of(line["id"]), line.get("split")
                         self._lines[key].append((number, file.tell() - len(text)))
                         self.has_confidence &= all("confidence" in word for word in line["words"])
-                    elif text.strip():
-                        failed += 1
         if not self._lines:
             raise InputError(f"{self.path}: has no predictions. Run `cvae-ground predict` again.")
         if failed:
@@ -101,6 +102,9 @@ class PredictionsFile:
                 results = []
                 for number, offset in lines:
                     file.seek(offset)
-                    with expecting(f"{self.path}, line {number}", _EXPECTED):
+                    with self._parsing(number):
                         results.append(Result.from_line(json.loads(file.readline())))
                 yield results
+
+    def _parsing(self, number: int) -> AbstractContextManager[None]:
+        return expecting(f"{self.path}, line {number}", "JSON that `cvae-ground predict` wrote")

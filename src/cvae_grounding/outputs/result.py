@@ -135,7 +135,7 @@ class Result(GroundedSentence):
         width, height = map(int, line["size"])
         if min(width, height) < 1:
             raise ValueError(f"its size is {line['size']}")
-        tokens, written = tuple(line["caption"].split()), line.get("text", line["caption"])
+        tokens, written = tuple(line["caption"].split()), str(line.get("text", line["caption"]))
         words = tuple(_read_word(entry, len(tokens), written) for entry in line["words"])
         times = {point.frame: point.seconds for word in words for point in points_of(word)}
         pictures = Frames.of_file(sample.file, times)

@@ -138,7 +138,7 @@ def test_segments_of_videos_are_cut_at_their_times(cli, videos, extracted):
     flag = write_rows(
         *({"video": n, "start": a, "end": b, "caption": "a red ball"} for n, a, b in rows)
     )
-    cli("predict", videos[1] / "photos", "--ckpt_path", videos[0], "--phrases", flag)
+    cli("predict", videos[1] / "photos", "--ckpt_path", videos[0], "--phrases", "--no_mp4", flag)
     ids = ["b_segment_01", "a_segment_00", "b_segment_00", "b_segment_01"]
     assert [line["id"] for line in lines()] == ids
     assert sum(extracted) == 3 * 10
@@ -170,6 +170,7 @@ def test_captions_in_another_language_are_refused(cli, photos):
     ("args", "cause"),
     [
         (["one", "--untrained"], "no captioner"),
+        (["one", "--caption=a dog", "--captions=rows.jsonl"], "does not go with"),
         (["one", "--detector=x"], "only with --untrained"),
         (["one", "two", "--captions=rows.jsonl"], "could mean one/a.png or two/a.png"),
         (["two/b.png", "--captions=rows.jsonl"], "none of its names"),

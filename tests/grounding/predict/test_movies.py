@@ -1,5 +1,6 @@
 """The MP4s of `predict` and of a `Result`, and the choice of frames."""
 
+import shutil
 from pathlib import Path
 
 import av
@@ -42,8 +43,14 @@ def ground(folder, balls, **clip):
     return model.ground(features, "a ball", path)
 
 
-def test_a_box_moves_with_its_thing_between_the_frames_and_goes_with_it(tmp_path):
-    ground(tmp_path, [LEAVING]).save(saved := tmp_path / "new/boxes.MP4")
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("leaving")
+    ground(folder, [LEAVING]).save(path := folder / "new/boxes.MP4")
+    return path
+
+
+def test_a_box_moves_with_its_thing_between_the_frames_and_goes_with_it(saved):
     for time in (0.5, 0.7, 0.9, 1.1):  # the frames that were looked at are at 0.4 and 1.2 s
         box, caption = coloured(saved, time)
         left, top, right, bottom = 2 * LEAVING.box(time)
@@ -59,8 +66,7 @@ def test_a_box_is_not_carried_over_a_cut(tmp_path):
     assert [coloured(saved, time)[0].any() for time in (2.9, 3.05)] == [True, False]
 
 
-def test_it_is_what_browsers_play(tmp_path):
-    ground(tmp_path, [RESTING]).save(saved := tmp_path / "boxes.mp4")
+def test_it_is_what_browsers_play(saved):
     with av.open(saved) as file:
         (stream,) = file.streams
         assert (stream.codec.name, stream.pix_fmt, stream.frames) == ("h264", "yuv420p", 60)
@@ -78,7 +84,7 @@ def test_what_cannot_be_saved(photos, tmp_path):
 @pytest.fixture
 def talk(cli, photos):
     """Predicts on a subtitled video, with a model that was trained on pictures."""
-    write_clip(Path("talk.mp4"), [RESTING])
+    write_video(Path("talk.mp4"), seconds=4, rate=4)
     Path("talk.vtt").write_text(SUBTITLES)
 
     def run(*args, status=0):
@@ -97,7 +103,6 @@ def test_subtitles_share_one_video_and_each_shows_in_its_span(talk):
 
 
 def test_it_can_be_left_out(talk):
-    talk()
     assert "video" not in talk("--no_mp4")[0]
     assert not list(OUT.glob("overlays/*.mp4"))
 
@@ -112,18 +117,17 @@ def test_an_interruption_while_drawing_keeps_the_predictions(talk, monkeypatch):
     assert not [path for path in OUT.glob("overlays/*") if "mp4" in path.name]
 
 
+def test_a_store_with_its_videos(cli, videos):
+    Path("two").mkdir()
+    for name in ("a.mp4", "b.mp4"):
+        shutil.copy(videos[1] / "photos" / name, "two")
+    cli("predict", videos[1] / "features.h5", "--ckpt_path", videos[0], "--pictures=two")
+    assert sorted(path.name for path in OUT.glob("overlays/*.mp4")) == ["a.mp4", "b.mp4"]
+
+
 @pytest.mark.parametrize("rotation", [0, 90])
-def test_a_store_with_its_videos_and_a_turned_video(cli, videos, rotation):
-    cli(
-        "predict",
-        videos[1] / "features.h5",
-        "--ckpt_path",
-        videos[0],
-        "--pictures",
-        videos[1] / "photos",
-    )
-    assert len(list(OUT.glob("overlays/*.mp4"))) == 4
-    write_video(Path("phone.mp4"), rotation=rotation)
+def test_a_turned_video(cli, videos, rotation):
+    write_video(Path("phone.mp4"), seconds=1, rotation=rotation)
     cli("predict", "phone.mp4", "--ckpt_path", videos[0])
     with av.open(OUT / "overlays/phone.mp4") as file:
         assert file.streams[0].width == (480 if rotation else 640)

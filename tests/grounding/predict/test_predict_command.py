@@ -1,5 +1,7 @@
 import json
 import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -52,7 +54,7 @@ def test_a_video_shows_the_words_frame(cli, request, trained_on):
     checkpoint = request.getfixturevalue(trained_on)[0]
     write_video(Path("clip.MP4"))
     draw_picture().save("still.png")
-    cli("predict", "--ckpt_path", checkpoint, "clip.MP4", "still.png", "--caption", "a ball")
+    cli("predict", "--ckpt_path", checkpoint, "clip.MP4", "still.png", "--caption=a ball", "--no_mp4")
     (word,), (still,) = (line["words"] for line in lines())
     assert word["seconds"] == pytest.approx(0.2 + 0.4 * word["frame"])
     assert {point["frame"]: point["box"] for point in word["track"]}[word["frame"]] == word["box"]
@@ -82,7 +84,8 @@ def test_a_store_with_some_pictures(cli, request, trained_on):
 @pytest.mark.parametrize("trained_on", ["videos", "photos"])
 def test_a_store_with_the_folder_that_it_was_made_from(cli, request, trained_on):
     checkpoint, root = request.getfixturevalue(trained_on)
-    cli("predict", "--ckpt_path", checkpoint, root / "features.h5", "--pictures", root / "photos")
+    flags = "--pictures", root / "photos", "--no_mp4"
+    cli("predict", "--ckpt_path", checkpoint, root / "features.h5", *flags)
     assert len(list(OUT.glob("overlays/*.jpg"))) == 4
 
 
@@ -93,17 +96,10 @@ def test_a_second_run_passes_over_the_overlays_of_the_first(cli, photos):
     assert [line["id"] for line in lines()] == ["dog"]
 
 
-def test_an_interruption_keeps_what_is_done(cli, photos, monkeypatch):
-    add = Output.add
-
-    def interrupted(output, number, item, result):
-        if item.path.stem == "c":
-            raise KeyboardInterrupt
-        add(output, number, item, result)
-
-    monkeypatch.setattr(Output, "add", interrupted)
-    cli("predict", "--ckpt_path", photos[0], photos[1] / "photos", status=130)
-    assert [line["id"] for line in lines(PARTIAL)] == ["a", "b"]
+def test_a_bad_option_is_refused_without_importing_torch():
+    code = "import sys; from cvae_grounding.cli import main; "
+    code += "assert main(['predict', 'a.jpg', '--untrained']) == 2; assert 'torch' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_what_stops_it(cli, demo, photos):
@@ -122,17 +118,20 @@ def test_what_stops_it(cli, demo, photos):
     assert not list(OUT.glob("*"))
 
 
-def test_sigterm_keeps_what_is_done(cli, photos, monkeypatch):
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_an_interruption_keeps_what_is_done(cli, photos, monkeypatch, sent, status):
     add = Output.add
 
-    def terminated(output, number, item, result):
+    def interrupted(output, number, item, result):
         if item.path.stem == "c":
-            assert callable(signal.getsignal(signal.SIGTERM))  # or it would end the tests
-            signal.raise_signal(signal.SIGTERM)
+            if sent == signal.SIGINT:
+                raise KeyboardInterrupt
+            assert callable(signal.getsignal(sent))  # or it would end the tests
+            signal.raise_signal(sent)
         add(output, number, item, result)
 
-    monkeypatch.setattr(Output, "add", terminated)
-    cli("predict", "--ckpt_path", photos[0], photos[1] / "photos", status=143)
+    monkeypatch.setattr(Output, "add", interrupted)
+    cli("predict", "--ckpt_path", photos[0], photos[1] / "photos", status=status)
     assert [line["id"] for line in lines(PARTIAL)] == ["a", "b"]
     assert not (OUT / "predictions.jsonl").exists()
 

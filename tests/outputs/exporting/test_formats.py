@@ -84,6 +84,13 @@ def test_a_picture_is_one_even_if_a_video_model_grounded_it(predictions):
     assert (image["file_name"], "frame" in image) == ("photos/a.png", False)
 
 
+def test_stored_pictures_that_are_named_like_segments_keep_their_own_files(predictions):
+    names = ["scan_segment_01", "scan_segment_02"]
+    write_pictures(Path(), files := [f"{name}.png" for name in names])
+    lines = (line(word("a dog"), name=n, source="features.h5", picture=f"{n}.png") for n in names)
+    assert [image["file_name"] for image in coco(predictions(*lines))["images"]] == files
+
+
 def turned(path):
     exif = Image.Exif()
     exif[0x0112] = 6
@@ -210,6 +217,7 @@ def test_predictions_of_the_first_release_are_read_but_get_no_score(predictions)
         line(word("a dog", [1, 2, 3, float("nan")])),
         line(word("a dog", confidence=80)),
         line(word("a dog"), size=[0, 0]),
+        line(word("a dog"), start="soon"),
     ],
 )
 def test_a_bad_line_is_named_and_nothing_is_written(predictions, bad):

@@ -73,7 +73,7 @@ def test_at_29_97_frames_a_second_the_frames_are_those_that_the_detector_saw(
     assert image["timestamp"] == pytest.approx(0.5005)
 
 
-def test_a_video_without_keyframes_is_not_decoded_again_for_each_frame(predictions, monkeypatch):
+def test_a_video_without_keyframes_is_decoded_once(predictions, monkeypatch):
     with av.open("v.mp4", "w") as file:
         stream = file.add_stream("h264", 1, {"g": "100000", "sc_threshold": "0"})
         stream.width, stream.height = 64, 48
@@ -84,7 +84,7 @@ def test_a_video_without_keyframes_is_not_decoded_again_for_each_frame(predictio
     monkeypatch.setattr(Video, "_decode", lambda v: (decoded.append(1) or f for f in decode(v)))
     times = [10 * n + 5.5 for n in range(40)]
     assert len(coco(predictions(segment("a dog", 0, times, [0] * 40)))["images"]) == 40
-    assert len(decoded) < 3 * 400
+    assert len(decoded) < 1.1 * 400
 
 
 def test_a_caption_in_which_nothing_was_found_does_not_make_its_video_a_picture(predictions):

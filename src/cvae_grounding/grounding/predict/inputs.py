@@ -17,6 +17,7 @@ from cvae_grounding.data.formats.own.album import Album
 from cvae_grounding.data.formats.own.ids import has_suffix
 from cvae_grounding.data.formats.own.samples import read_captions
 from cvae_grounding.data.formats.own.summary import report_captions
+from cvae_grounding.features.sample import Features
 from cvae_grounding.features.store import FeatureStore
 from cvae_grounding.grounding.grounder import Grounder
 from cvae_grounding.outputs.result import SampleInfo
@@ -50,6 +51,13 @@ class Input:
     def file(self) -> Path | None:
         """The picture or video; of a stored sample, the one that it was made from."""
         return self.store.origin.file(self.sample.id) if self.store else self.path
+
+    def read(self, album: Album) -> tuple[Path | Features, Path | list[Path] | None]:
+        """What to ground in and, if that is features, what to draw on."""
+        if self.store is None:
+            return self.path, None
+        features = self.store.read(self.sample.id)
+        return features, album.find(self.sample.id, features.frame_count)
 
 
 def is_store(path: Path) -> bool:

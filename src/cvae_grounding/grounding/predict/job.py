@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import groupby, islice
 from pathlib import Path
 
 from tqdm import tqdm
@@ -80,30 +80,20 @@ def predict_all(
 def _batches(inputs: Sequence[Input], model: Grounder) -> Iterator[list[Input]]:
     """Pictures go in the extractor's own batches, so a bad one is met before any is worked on."""
     for (is_stored, is_video), group in groupby(inputs, lambda i: (bool(i.store), i.is_video)):
-        alike = list(group)
-        size = (
-            _STORED_AT_ONCE
-            if is_stored
-            else 1
-            if is_video
-            else reader_of(model).extractor.batch_size
-        )
-        yield from (alike[start : start + size] for start in range(0, len(alike), size))
+        size = 1 if is_video else _STORED_AT_ONCE if is_stored else reader_of(model).extractor.batch_size
+        while batch := list(islice(group, size)):
+            yield batch
 
 
 def _ground(batch: Sequence[Input], model: Grounder, album: Album) -> list[Result]:
     """A result for each caption. Each input is read once, however many captions it has."""
-    reader, unnamed = reader_of(model), [""] * len(batch)
-    if stored := [item.store.read(item.sample.id) for item in batch if item.store]:
-        ids = (item.sample.id for item in batch)
-        pictures = list(map(album.find, ids, (features.frame_count for features in stored)))
-        prepared = reader.read(stored, pictures, unnamed)
-    elif batch[0].is_video:
-        prepared = [reader.segment(batch[0].path, batch[0].span)]
+    first, reader = batch[0], reader_of(model)
+    sources, pictures = zip(*(item.read(album) for item in batch), strict=True)
+    if None in first.captions.values():
+        return list(map(model.caption, sources, pictures))
+    if first.is_video and first.store is None:
+        prepared = [reader.segment(first.path, first.span)]
     else:
-        prepared = reader.read([item.path for item in batch], [None] * len(batch), unnamed)
-    sources = zip(prepared, batch, strict=True)
-    if pairs := [(source, s) for source, item in sources for s in item.captions.values() if s]:
-        return ground_prepared(model, pairs)
-    written = model.caption([source.features for source in prepared])
-    return [replace(r, pictures=s.frames) for r, s in zip(written, prepared, strict=True)]
+        prepared = reader.read(sources, pictures, [""] * len(batch))
+    pairs = zip(prepared, batch, strict=True)
+    return ground_prepared(model, [(p, s) for p, item in pairs for s in item.captions.values() if s])

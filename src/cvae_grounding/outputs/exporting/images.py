@@ -93,10 +93,8 @@ class ImageFiles:
         if file is None:
             return {time: ImageFile(seconds=time) for time in times}
         frames, last = {}, ImageFile()
-        with Video(file) as video, Video(file) as again:
-            for time, image, (timestamp, shot) in zip(
-                times, video.frames(times), again.timestamps(times), strict=True
-            ):
+        with Video(file) as video:
+            for time, (image, shot, timestamp) in zip(times, video.frames_in_shots(times), strict=True):
                 if timestamp != last.timestamp:
                     stem = self._stems.take(
                         video_of(result.sample.id), f"_{1000 * timestamp:08.0f}"
