@@ -20,7 +20,9 @@ def test_a_line_comes_back_as_it_was(name):
     for written in stored_lines(name):
         result = cg.Result.from_line(written)
         assert result.to_line() == written
-        assert [result.spelling(w) for w in result.words] == [w.phrase.lower() for w in result.words]
+        assert [result.spelling(w) for w in result.words] == [
+            w.phrase.lower() for w in result.words
+        ]
         assert not result.distributions
 
 

@@ -84,7 +84,7 @@ def test_what_cannot_be_saved(photos, tmp_path):
 @pytest.fixture
 def talk(cli, photos):
     """Predicts on a subtitled video, with a model that was trained on pictures."""
-    write_video(Path("talk.mp4"), seconds=4, rate=4)
+    write_clip(Path("talk.mp4"), [RESTING])
     Path("talk.vtt").write_text(SUBTITLES)
 
     def run(*args, status=0):

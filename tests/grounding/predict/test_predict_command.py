@@ -54,7 +54,15 @@ def test_a_video_shows_the_words_frame(cli, request, trained_on):
     checkpoint = request.getfixturevalue(trained_on)[0]
     write_video(Path("clip.MP4"))
     draw_picture().save("still.png")
-    cli("predict", "--ckpt_path", checkpoint, "clip.MP4", "still.png", "--caption=a ball", "--no_mp4")
+    cli(
+        "predict",
+        "--ckpt_path",
+        checkpoint,
+        "clip.MP4",
+        "still.png",
+        "--caption=a ball",
+        "--no_mp4",
+    )
     (word,), (still,) = (line["words"] for line in lines())
     assert word["seconds"] == pytest.approx(0.2 + 0.4 * word["frame"])
     assert {point["frame"]: point["box"] for point in word["track"]}[word["frame"]] == word["box"]
@@ -98,7 +106,9 @@ def test_a_second_run_passes_over_the_overlays_of_the_first(cli, photos):
 
 def test_a_bad_option_is_refused_without_importing_torch():
     code = "import sys; from cvae_grounding.cli import main; "
-    code += "assert main(['predict', 'a.jpg', '--untrained']) == 2; assert 'torch' not in sys.modules"
+    code += (
+        "assert main(['predict', 'a.jpg', '--untrained']) == 2; assert 'torch' not in sys.modules"
+    )
     subprocess.run([sys.executable, "-c", code], check=True)
 
 

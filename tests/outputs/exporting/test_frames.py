@@ -7,7 +7,6 @@ import av
 import pytest
 from PIL import Image
 
-import cvae_grounding as cg
 from cvae_grounding.core.io.encoding import write_mp4
 from cvae_grounding.core.io.videos import Video
 from tests.media import frame_number, write_video
@@ -59,17 +58,19 @@ def test_at_29_97_frames_a_second_the_frames_are_those_that_the_detector_saw(
     cli, detector, monkeypatch
 ):
     write_video(Path("v.mp4"), seconds=1.001, rate=Fraction(30000, 1001))
-    seen, frames = [], cg.Extractor.frames
+    seen, frames_in_shots = [], Video.frames_in_shots
 
-    def watching(self, images, position):
-        seen.extend(map(frame_number, images := list(images)))
-        return frames(self, images, position)
+    def watching(video, times):
+        for frame in frames_in_shots(video, times):
+            seen.append(frame_number(frame.image))
+            yield frame
 
-    monkeypatch.setattr(cg.Extractor, "frames", watching)
     flags = "--untrained", "--detector", detector, "--caption=a dog", "--fps=1", "--no_mp4"
-    cli("predict", "v.mp4", *flags)
+    with monkeypatch.context() as patch:
+        patch.setattr(Video, "frames_in_shots", watching)
+        cli("predict", "v.mp4", *flags)
     (image,) = coco("predictions")["images"]
-    assert seen == [frame_number(Image.open(image["file_name"]))] == [15]
+    assert set(seen) == {frame_number(Image.open(image["file_name"]))} == {15}
     assert image["timestamp"] == pytest.approx(0.5005)
 
 

@@ -80,7 +80,13 @@ def predict_all(
 def _batches(inputs: Sequence[Input], model: Grounder) -> Iterator[list[Input]]:
     """Pictures go in the extractor's own batches, so a bad one is met before any is worked on."""
     for (is_stored, is_video), group in groupby(inputs, lambda i: (bool(i.store), i.is_video)):
-        size = 1 if is_video else _STORED_AT_ONCE if is_stored else reader_of(model).extractor.batch_size
+        size = (
+            1
+            if is_video
+            else _STORED_AT_ONCE
+            if is_stored
+            else reader_of(model).extractor.batch_size
+        )
         while batch := list(islice(group, size)):
             yield batch
 
@@ -96,4 +102,6 @@ def _ground(batch: Sequence[Input], model: Grounder, album: Album) -> list[Resul
     else:
         prepared = reader.read(sources, pictures, [""] * len(batch))
     pairs = zip(prepared, batch, strict=True)
-    return ground_prepared(model, [(p, s) for p, item in pairs for s in item.captions.values() if s])
+    return ground_prepared(
+        model, [(p, s) for p, item in pairs for s in item.captions.values() if s]
+    )

@@ -94,7 +94,9 @@ class ImageFiles:
             return {time: ImageFile(seconds=time) for time in times}
         frames, last = {}, ImageFile()
         with Video(file) as video:
-            for time, (image, shot, timestamp) in zip(times, video.frames_in_shots(times), strict=True):
+            for time, (image, shot, timestamp) in zip(
+                times, video.frames_in_shots(times), strict=True
+            ):
                 if timestamp != last.timestamp:
                     stem = self._stems.take(
                         video_of(result.sample.id), f"_{1000 * timestamp:08.0f}"
