@@ -69,7 +69,7 @@ def outcomes(photos: Sequence[Photo], agreement: Agreement) -> tuple[np.ndarray,
     """Every label's confidence and verdict. Their order does not depend on `agreement`."""
     merged = [(merge(votes, agreement), truth) for votes, truth in photos]
     confidences = np.array([thing.track[0].confidence for things, _ in merged for thing in things])
-    return confidences, np.concatenate([verdicts(*own) for own in merged])
+    return confidences, np.concatenate([verdicts(*photo) for photo in merged])
 
 
 def fit(photos: Sequence[Photo]) -> Agreement:
@@ -77,7 +77,7 @@ def fit(photos: Sequence[Photo]) -> Agreement:
     plain, right = outcomes(photos, Agreement(0, 0))
     slopes = [logit(outcomes(photos, Agreement(*unit))[0]) - logit(plain) for unit in np.eye(2)]
     cues = np.array([*slopes, logit(plain)])
-    return min(TRIED, key=lambda own: np.nanmean((logistic((*own, 1, 0), cues) - right) ** 2))
+    return min(TRIED, key=lambda pair: np.nanmean((logistic((*pair, 1, 0), cues) - right) ** 2))
 
 
 def cells(photos: Sequence[Photo]) -> list[str]:
@@ -85,7 +85,7 @@ def cells(photos: Sequence[Photo]) -> list[str]:
     objects, judged = sum(len(truth) for _, truth in photos), ~np.isnan(right)
     kept = (right[judged & (confidences >= least)] for least in THRESHOLDS)
     return [
-        *(f"{own.mean():.1%} / {own.sum() / objects:.1%}" for own in kept),
+        *(f"{hits.mean():.1%} / {hits.sum() / objects:.1%}" for hits in kept),
         f"{calibration_error(confidences[judged], right[judged]):.3f}",
         f"{1 - judged[confidences >= CONFIDENT].mean():.1%}",
     ]
@@ -118,13 +118,13 @@ def main() -> None:
     parser.add_argument("--root", type=Path, required=True, help="has Sentences and Annotations")
     parser.add_argument("--runs", type=Path, default=Path("runs/photos"))
     options = parser.parse_args()
-    found = {name: predicted(options.runs, own, options.root) for name, own in SYSTEMS.items()}
+    found = {name: predicted(options.runs, run, options.root) for name, run in SYSTEMS.items()}
     rows = [
         [name, split, *cells(found[name][split])] for name in found for split in ("val", "test")
     ]
     header = ["Model", "Split", *(f"From {least:g}" for least in THRESHOLDS)]
     rewrite("labels", markdown([*header, "Calibration error", f"Unjudged from {CONFIDENT}"], rows))
-    on_val = [photo for own in found.values() for photo in own["val"]]
+    on_val = [photo for splits in found.values() for photo in splits["val"]]
     print(f"Fitted on val: {fit(on_val)}\nIn the code:   {FITTED}")
 
 

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -20,7 +20,8 @@ from cvae_grounding.metrics.boxes import as_box
 from cvae_grounding.outputs.plotting import card, overlay
 from cvae_grounding.outputs.plotting.frames import Frames
 from cvae_grounding.outputs.plotting.movie import write_movie
-from cvae_grounding.outputs.spelling import extent_at, extent_of
+from cvae_grounding.outputs.spelling import extent_of
+from cvae_grounding.text.tokens import token_spans
 
 
 class SampleInfo(NamedTuple):
@@ -136,7 +137,8 @@ class Result(GroundedSentence):
         if min(width, height) < 1:
             raise ValueError(f"its size is {line['size']}")
         tokens, written = tuple(line["caption"].split()), str(line.get("text", line["caption"]))
-        words = tuple(_read_word(entry, len(tokens), written) for entry in line["words"])
+        spans = token_spans(written)
+        words = tuple(_read_word(entry, len(tokens), spans) for entry in line["words"])
         times = {point.frame: point.seconds for word in words for point in points_of(word)}
         pictures = Frames.of_file(sample.file, times)
         size = width, height
@@ -204,8 +206,13 @@ def _rounded(box: Box) -> list[float]:
     return [round(float(edge), 1) for edge in box]
 
 
-def _read_word(entry: dict[str, Any], token_count: int, written: str) -> GroundedWord:
-    """The first release wrote no phrase or confidence, and only frames and boxes in a track."""
+def _read_word(
+    entry: dict[str, Any], token_count: int, spans: Sequence[tuple[int, int]]
+) -> GroundedWord:
+    """`spans` are the characters of each token in the caption as written.
+
+    The first release wrote no phrase or confidence, and only frames and boxes in a track.
+    """
     if not 0 <= (position := int(entry["position"])) < token_count:
         raise ValueError(f"its caption has no word at {position}")
     best = _read_point({"confidence": entry["probability"]} | entry)
@@ -214,6 +221,7 @@ def _read_word(entry: dict[str, Any], token_count: int, written: str) -> Grounde
     ]
     points = tuple(_read_point({"confidence": best.confidence} | point) for point in track)
     span = (int(entry["span"][0]), int(entry["span"][1])) if entry.get("span") else None
+    inside = [n for n, (a, b) in enumerate(spans) if span and a < span[1] and span[0] < b]
     return GroundedWord(
         position=position,
         label=str(entry["label"]),
@@ -222,7 +230,7 @@ def _read_word(entry: dict[str, Any], token_count: int, written: str) -> Grounde
         probability=float(entry["probability"]),
         track=points or (() if best.seconds is None else (best,)),
         members=best.members,
-        extent=span and extent_at(span, written),
+        extent=(inside[0], inside[-1] + 1) if inside else None,
         phrase=str(entry.get("phrase") or entry["word"]),
         span=span,
         confidence=best.confidence,

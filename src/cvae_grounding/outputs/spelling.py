@@ -20,12 +20,6 @@ def extent_of(word: GroundedWord, tokens: Sequence[str]) -> tuple[int, int]:
     return word.extent or (start_of(word.label, tokens, word.position), word.position + 1)
 
 
-def extent_at(span: tuple[int, int], text: str) -> tuple[int, int] | None:
-    """The tokens `start:end` that overlap the characters `span` of `text`."""
-    inside = [n for n, (a, b) in enumerate(token_spans(text)) if a < span[1] and span[0] < b]
-    return (inside[0], inside[-1] + 1) if inside else None
-
-
 def spelt(sentence: Sentence, words: Sequence[GroundedWord]) -> tuple[GroundedWord, ...]:
     """The words with their `phrase` and `span`. A span that was given comes back as it was."""
     text, tokens = as_written(sentence), sentence.tokens
