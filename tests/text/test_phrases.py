@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cvae_grounding import Sentence, tokenize
+from cvae_grounding.text.english import group_size
 from cvae_grounding.text.languages import ENGLISH, GERMAN
 from cvae_grounding.text.phrases import parse
 from cvae_grounding.text.tagging import apparent_language
@@ -58,6 +59,12 @@ def test_english_phrases(text, expected):
 def test_lemmas_and_numbers(noun, lemma, count):
     last = phrases(f"A photographer looks at {noun}.")[-1]
     assert (last.lemma, last.count) == (lemma, count)
+
+
+@pytest.mark.parametrize("noun", ["the stairs", "two dogs", "a crowd", "her jeans", "some cups"])
+def test_a_class_word_and_its_phrase_name_as_many_things(noun):
+    last = phrases(text := f"A photographer looks at {noun}.")[-1]
+    assert group_size(tokenize(text), last.head) == last.count
 
 
 def test_each_shirt_belongs_to_its_own_man():

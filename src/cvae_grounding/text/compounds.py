@@ -1,4 +1,4 @@
-"""What a phrase's thing is called: its noun, with any compound whole."""
+"""The category name of an English phrase: its noun, or the compound that ends in it."""
 
 # ruff: noqa: SIM905
 
@@ -20,13 +20,13 @@ _DESCRIPTIONS = _COLOURS | frozenset(
     female fur giant glass iron leather little male marble metal plastic porcelain rubber silk steel
     stone straw teen teenage wicker wood wool youth""".split()
 )
-"""Before a noun, these describe its thing and make no new kind, though taggers call them nouns."""
+"""Modifiers that form no compound, though a tagger may call them nouns."""
 
 _OTHER_THINGS = frozenset(
     """bean bag,cd player,dvd player,french fry,guinea pig,hot dog,ice cream,pit bull,
     record player,rubber band,sea lion,teddy bear""".replace("\n    ", "").split(",")
 )
-"""Each is no kind of what its last word names."""
+"""Compounds that are not a kind of their last word: a hot dog is no dog."""
 
 _SET_PHRASES = _OTHER_THINGS | frozenset(
     """baby carriage,bathing suit,climbing wall,cutting board,dining room,dining table,diving board,
@@ -67,9 +67,9 @@ def name_of(sentence: Sentence, position: int, lemma: str) -> str | None:
 
 
 def endings(sentence: Sentence, position: int, lemma: str) -> Iterator[str]:
-    """The noun with the words before it, and then with fewer: as written, and in the singular.
+    """The n-grams that end in the noun, longest first, each as written and in the singular.
 
-    They stop at "hot dog", which is not a "dog".
+    They stop at a compound such as "hot dog", which is not a "dog".
     """
     words = [token.lower() for token in sentence.tokens]
     for start in range(max(position + 1 - _MOST_WORDS, 0), position + 1):

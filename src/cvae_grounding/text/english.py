@@ -1,9 +1,8 @@
-"""English by rule, for the paper's protocol: its class words, and the official scores.
-
-Trained weights and published scores depend on these very rules. Phrases come from a tagger instead.
-"""
+"""English by rule, for the paper's class words and the official scores, which depend on it."""
 
 from collections.abc import Container, Sequence
+
+from cvae_grounding.text.languages import ENGLISH
 
 _IRREGULAR = {
     "children": "child",
@@ -51,43 +50,8 @@ DANGLING = ARTICLES | frozenset(
 )
 """A caption that ends on one of these words has almost always broken off."""
 
-_COLLECTIVES = {
-    "audience",
-    "band",
-    "class",
-    "couple",
-    "crew",
-    "crowd",
-    "family",
-    "group",
-    "people",
-    "team",
-}
-_ONE_THING = {
-    "glasses",
-    "goggles",
-    "graffiti",
-    "headphones",
-    "jeans",
-    "overalls",
-    "pajamas",
-    "pants",
-    "shorts",
-    "sunglasses",
-    "trunks",
-}
-_NUMERALS = {
-    "both": 2,
-    "pair": 2,
-    "two": 2,
-    "three": 3,
-    "four": 4,
-    "five": 5,
-    "2": 2,
-    "3": 3,
-    "4": 4,
-    "5": 5,
-}
+_ONE_THING = ENGLISH.pairs | {"graffiti"}
+_NUMERALS = {**ENGLISH.numerals, "pair": 2}
 
 
 def words_of(name: str) -> list[str]:
@@ -96,7 +60,7 @@ def words_of(name: str) -> list[str]:
 
 
 def start_of(name: str, tokens: Sequence[str], position: int) -> int:
-    """Where a sentence begins to spell the class whose last word it has at `position`."""
+    """The first token of the class `name`, whose last word is the token at `position`."""
     leading = words_of(name)[:-1]
     start = max(position - len(leading), 0)
     return start if [token.lower() for token in tokens[start:position]] == leading else position
@@ -120,7 +84,7 @@ def singular(word: str, known: Container[str] = ()) -> str:
 def group_size(tokens: Sequence[str], position: int) -> int | None:
     """How many things a noun names: 1, a numeral in its phrase, or None for an unstated several."""
     noun = tokens[position].lower()
-    if noun not in _COLLECTIVES and (noun in _ONE_THING or singular(noun) == noun):
+    if noun not in ENGLISH.collectives and (noun in _ONE_THING or singular(noun) == noun):
         return 1
     for word in map(str.lower, reversed(tokens[max(position - 4, 0) : position])):
         if word in _NUMERALS or word in ARTICLES or word in LINKS:

@@ -1,4 +1,4 @@
-"""The languages whose phrases can be found: how to read their tags, and their few small words."""
+"""The languages whose phrases can be found: their tag sets, and the word lists that rules use."""
 
 # ruff: noqa: SIM905
 
@@ -30,10 +30,10 @@ class Language:
         wearing: Words after which a phrase names what someone wears or holds.
         touching: Prepositions between two things that touch.
         places: Nouns that name a place in the picture or a time, and so have no box.
-        parts: Nouns that do so only before `of`, as in "on top of a hill".
+        parts: Nouns that name a place only before `of`, as in "on top of a hill".
         intangibles: The singulars of nouns that name an act, an event or an idea. They are
             phrases, but hardly ever the name of what is in their box.
-        actors: Nouns that a verb follows far more often than another noun does.
+        actors: Nouns after which "swing" or "climbing" is nearly always a verb.
     """
 
     name: str
@@ -65,7 +65,7 @@ def _words(text: str) -> frozenset[str]:
 
 
 def _roles(**tags: str) -> dict[str, str]:
-    return {tag: role for role, own in tags.items() for tag in own.split()}
+    return {tag: role for role, names in tags.items() for tag in names.split()}
 
 
 _DIGITS = {str(number): number for number in range(2, 6)}

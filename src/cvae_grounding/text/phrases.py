@@ -72,7 +72,7 @@ class Phrase:
 
 
 def parse(sentence: Sentence, language: Language) -> "Parse":
-    """By its words alone. Any mentions and given phrases are not read."""
+    """Tag a sentence, with a cache. Its mentions and given phrases are not read."""
     return _parse(sentence.tokens, sentence.text, language)
 
 
@@ -107,7 +107,7 @@ class Parse:
         return found
 
     def phrases(self, extents: Sequence[Extent] | None = None) -> list[Phrase]:
-        """One for each of `extents`, which are by default its own."""
+        """A phrase for each of `extents`, by default for those that were found."""
         extents = self.extents if extents is None else extents
         order = sorted(range(len(extents)), key=extents.__getitem__)
         found: dict[int, Phrase] = {}
@@ -130,7 +130,7 @@ class Parse:
                 match = _COLOURS.match(self._letters, place)
             end = match.end() if match else place + 1
             stands_in = index is not None and self._stands_in(index)
-            inside = [token_at[own] for own in range(place, end) if own in token_at]
+            inside = [token_at[at] for at in range(place, end) if at in token_at]
             if (match or stands_in) and inside:
                 yield inside[0], inside[-1] + 1
             place = end
@@ -149,7 +149,7 @@ class Parse:
         return before == "in" or before in self._language.wearing
 
     def _continues(self, earlier: Extent, start: int) -> bool:
-        """As in "a group of people", and not in "the roof of a house"."""
+        """Whether "of" joins two chunks: in "a group of people", not in "the roof of a house"."""
         between = self._words[earlier[1] : start]
         return between == [self._language.of] and self._roles[start] not in "DP"
 
@@ -170,8 +170,8 @@ class Parse:
         )
 
     def _head(self, start: int, end: int) -> int:
-        """The last word of the first phrase within, if more than that is given: "a man in red"."""
-        ends = [own for _, own in self.extents if start < own <= end]
+        """The last token; for a span of several phrases ("a man in red"), that of the first."""
+        ends = [stop for _, stop in self.extents if start < stop <= end]
         is_longer = ends and any(role not in "NGTA" for role in self._roles[ends[0] : end - 1])
         return (ends[0] if is_longer else end) - 1
 
@@ -184,7 +184,7 @@ class Parse:
             opening = self._words[max(start - 1, 0) : start + 1]
             is_plural = word != lemma and language.singulars.isdisjoint(opening)
         is_plural = (is_plural and word not in language.pairs) or lemma in language.collectives
-        numerals = [language.numerals[own] for own in before if own in language.numerals]
+        numerals = [language.numerals[w] for w in before if w in language.numerals]
         if numerals and (is_plural or not language.plural_tags):
             return numerals[-1]
         return None if is_plural else 1
@@ -197,6 +197,7 @@ class Parse:
         return replace(phrase, lemma=meant, words=(*phrase.modifiers, meant))
 
     def _owner(self, phrase: Phrase, earlier: dict[int, Phrase]) -> tuple[int | None, bool]:
+        """The phrase's `owner` and `is_worn`."""
         if not earlier:
             return None, False
         index, previous = next(reversed(earlier.items()))
@@ -214,10 +215,10 @@ class Parse:
 
 
 def _letters(words: Sequence[str], tags: Sequence[str], language: Language) -> str:
-    """A letter for each word, with some of the tagger's habits mended."""
+    """A letter for each word, with the tagger's commonest errors corrected."""
     letters = [
-        "J" if word == "," else language.roles.get(own, ".")
-        for word, own in zip(words, tags, strict=True)
+        "J" if word == "," else language.roles.get(word_tag, ".")
+        for word, word_tag in zip(words, tags, strict=True)
     ]
     opener = ""
     for at, (word, letter) in enumerate(zip(words, letters, strict=True)):
@@ -237,7 +238,7 @@ def _letters(words: Sequence[str], tags: Sequence[str], language: Language) -> s
 
 
 def _is_verb(word: str, after: str) -> bool:
-    """After an actor, as in "man climbing stairs" or "boy kick ball", but not "baby swing"."""
+    """Whether the word after an actor is a verb: in "boy kick ball", not in "baby swing"."""
     has_object = after in ("D", "P") or (after == "N" and may_be_verb(word))
     return has_object or _PARTICIPLE.fullmatch(word) is not None
 

@@ -20,17 +20,17 @@ _EVERYDAY = frozenset(EVERYDAY_NOUNS)
 
 _WORDS_JUDGED = 5_000
 _FEWEST_WORDS_JUDGED = 5  # by the lexicons alone
-# By language, some articles and prepositions. A trade's own terms are as unknown to a lexicon as
-# French is, but they come without another language's particles, and mostly without accents.
-_PARTICLES = {
+# The taggers' lexicons know jargon no better than French. But English jargon has no foreign
+# function words, and few accents.
+_FUNCTION_WORDS = {
     "en": "a and is of the with",
     "de": "auf das dem der ein eine einem einen einer im mit und zwei",
     "other": "avec con dans een el het il le les na och po por sur um uma un una une z",
 }
-_SOME = 0.1  # the share of such words from which a text counts as having them
+_TELLING_SHARE = 0.1  # of function words, or of accented words
 # The English tagger's lexicon has 96% of the words of Flickr's English captions and 21% of the
 # German ones. The German tagger's has 51% and 82%.
-_SURELY, _HARDLY = 0.75, 0.55
+_SURE_COVERAGE, _LEAST_COVERAGE = 0.75, 0.55
 
 
 def tag(words: Sequence[str], language: Language) -> list[str]:
@@ -43,7 +43,7 @@ def tag(words: Sequence[str], language: Language) -> list[str]:
 @lru_cache(_CACHED_WORDS)
 def may_be_verb(word: str) -> bool:
     """Whether an English word is ever a bare verb, as "swing" is and "tennis" is not."""
-    return any(own in _BARE_VERBS for own, _ in _tagger(ENGLISH).tag_word(word[-_LONGEST_WORD:]))
+    return any(tag in _BARE_VERBS for tag, _ in _tagger(ENGLISH).tag_word(word[-_LONGEST_WORD:]))
 
 
 @lru_cache(_CACHED_WORDS)
@@ -60,7 +60,7 @@ def noun_lemma(word: str, tag: str, language: Language) -> str:
 
 
 def lemma_alone(word: str, code: str) -> str:
-    """The same of a noun that comes without its sentence."""
+    """The singular of a lower-case noun that comes without its sentence."""
     if (language := LANGUAGES.get(code)) is None:
         return word
     is_plural = language.plural_tags and singular(word) != word
@@ -73,21 +73,21 @@ def apparent_language(words: Iterable[str], stated: str) -> str:
     if not sample or stated not in LANGUAGES:
         return stated
     counts = Counter(word.lower() for word in sample)
-    particles = {code: sum(counts[w] for w in own.split()) for code, own in _PARTICLES.items()}
-    likeliest = max([stated, *particles], key=particles.__getitem__)
-    if len(sample) > 1 and particles[likeliest] >= _SOME * len(sample):
+    hits = {code: sum(counts[w] for w in text.split()) for code, text in _FUNCTION_WORDS.items()}
+    likeliest = max([stated, *hits], key=hits.__getitem__)
+    if len(sample) > 1 and hits[likeliest] >= _TELLING_SHARE * len(sample):
         return likeliest
-    is_accented = sum(not word.isascii() for word in sample) >= _SOME * len(sample)
+    is_accented = sum(not word.isascii() for word in sample) >= _TELLING_SHARE * len(sample)
     if len(sample) < _FEWEST_WORDS_JUDGED:
         return stated
     shares = {}
     for code in dict.fromkeys([stated, *LANGUAGES]):
         known = _tagger(LANGUAGES[code]).cache
         shares[code] = sum(word.lower() in known for word in sample) / len(sample)
-        if shares[code] >= _SURELY:
+        if shares[code] >= _SURE_COVERAGE:
             return code
     best = max(shares, key=shares.__getitem__)
-    if shares[best] >= _HARDLY:
+    if shares[best] >= _LEAST_COVERAGE:
         return best if is_accented else stated
     return "other" if is_accented and stated == "en" else stated
 

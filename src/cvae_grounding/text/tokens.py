@@ -36,8 +36,8 @@ def token_spans(text: str) -> list[tuple[int, int]]:
     spans = [match.span() for match in _TOKEN.finditer(normal)]
     if normal == text.lower() and len(normal) == len(text):
         return spans
-    # Normalising has moved characters. A place in the text is as far into the normal form as the
-    # normal form of all before it is long.
+    # Normalising has moved characters. Offset i of the text is offset len(_normalise(text[:i])) of
+    # the normal form, so invert that by bisection over the boundaries of graphemes.
     places = [0, *(character.end() for character in regex.finditer(r"\X", text))]
 
     def moved(place: int) -> int:
