@@ -33,9 +33,7 @@ def test_a_file_that_is_no_text_is_refused(tmp_path):
 ALIASES = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 
 
-@pytest.mark.parametrize(
-    "text", ["[" * 5_000, "[" * 60 + "]" * 60, "&a [*a]", ALIASES], ids=range(4)
-)
+@pytest.mark.parametrize("text", ["[" * 600, "[" * 60 + "]" * 60, "&a [*a]", ALIASES], ids=range(4))
 def test_a_config_that_is_too_deep_or_too_wide_is_refused(tmp_path, text):
     (tmp_path / "c.yaml").write_text(text)
     with pytest.raises(InputError, match="nested more than 50 deep"):

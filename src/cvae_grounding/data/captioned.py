@@ -108,7 +108,7 @@ class CaptionsDataModule(GroundingDataModule):
         return found if isinstance(found, Path) and is_video(found) else None
 
     def _find(self, sample_id: str) -> Path | list[Path] | None:
-        """A file that is not what the features were made from would show the boxes wrongly."""
+        """None for a file that has changed since extraction, on which the boxes would be off."""
         is_stored_video = self.source.layout.video and sample_id in self.source.ids
         found = self._album.find(
             sample_id, self.source.frame_count(sample_id) if is_stored_video else 1

@@ -110,7 +110,7 @@ class DatasetDataModule(GroundingDataModule):
 
 
 class _Items(FeatureSource):
-    """The splits' features by id. Making it reads every item once, to check it and get captions.
+    """The splits' features by id. Its constructor checks every item, and keeps the captions.
 
     Attributes:
         samples: By split.
@@ -128,7 +128,7 @@ class _Items(FeatureSource):
         self._splits, self._classifier = splits, classifier
         self._places: dict[str, tuple[str, int]] = {}
         self._frame_counts: dict[str, int] = {}
-        self._parts: FeatureLayout | None = None
+        self._first_layout: FeatureLayout | None = None
         self.samples: dict[str, list[Sample]] = {split: [] for split in splits}
         for split, items in splits.items():
             for index in range(_length(items, split)):
@@ -138,10 +138,10 @@ class _Items(FeatureSource):
                 self._places[sample.id] = split, index
                 self._frame_counts[sample.id] = features.frame_count
         self.layout = replace(
-            self._parts or FeatureLayout(0), provenance=provenance, extractor=extractor
+            self._first_layout or FeatureLayout(0), provenance=provenance, extractor=extractor
         )
-        if classifier is not None and self._parts is not None:
-            _check_classifier(classifier, self._parts.region_width)
+        if classifier is not None and self._first_layout is not None:
+            _check_classifier(classifier, self._first_layout.region_width)
 
     @property
     def ids(self) -> Collection[str]:
@@ -171,11 +171,11 @@ class _Items(FeatureSource):
         if not isinstance(features, Features):
             raise InputError(f"{where}: starts with a {type(features).__name__}. {_ITEM}")
         require_usable(features, where)
-        self._parts = self._parts or features.layout
-        for name, first in vars(self._parts).items():
-            if (own := getattr(features.layout, name)) != first:
+        self._first_layout = self._first_layout or features.layout
+        for name, first in vars(self._first_layout).items():
+            if (value := getattr(features.layout, name)) != first:
                 raise InputError(
-                    f"{where}: its {name} is {own}, but the first item's is {first}. "
+                    f"{where}: its {name} is {value}, but the first item's is {first}. "
                     "Make all features alike."
                 )
         if features.frames is not None and features.frames.max() >= features.frame_count:

@@ -29,7 +29,7 @@ _COLOURS = {
 _BACKGROUND = (245, 243, 238)
 
 
-def _around(corners: int, inner: float = 1.0) -> list[tuple[float, float]]:
+def _polygon(corners: int, inner: float = 1.0) -> list[tuple[float, float]]:
     """Corners on the unit circle, every second one drawn in to the radius `inner`."""
     angles = [2 * math.pi * corner / corners for corner in range(corners)]
     radii = [inner if corner % 2 else 1.0 for corner in range(corners)]
@@ -38,11 +38,11 @@ def _around(corners: int, inner: float = 1.0) -> list[tuple[float, float]]:
 
 _ARM = [(-1, -0.3), (-0.3, -0.3), (-0.3, -1), (0.3, -1), (0.3, -0.3), (1, -0.3)]
 SHAPES = {
-    "circle": _around(40),
+    "circle": _polygon(40),
     "square": [(-1, -1), (1, -1), (1, 1), (-1, 1)],
     "triangle": [(0, -1), (1, 1), (-1, 1)],
-    "diamond": _around(4),
-    "star": _around(10, inner=0.42),
+    "diamond": _polygon(4),
+    "star": _polygon(10, inner=0.42),
     "cross": _ARM + [(-x, -y) for x, y in _ARM],
     "flag": [(-1, -1), (1, -0.5), (-0.7, 0.1), (-0.7, 1), (-1, 1)],
     "house": [(0, -1), (1, 0), (0.7, 0), (0.7, 1), (-0.7, 1), (-0.7, 0), (-1, 0)],
@@ -51,7 +51,7 @@ SHAPES = {
 
 
 @dataclass(frozen=True)
-class Scene:
+class Drawing:
     """A picture, or a video of a few frames.
 
     Attributes:
@@ -63,7 +63,7 @@ class Scene:
     captions: list[dict[str, Any]]
 
 
-def draw_scene(generator: np.random.Generator, frame_count: int) -> Scene:
+def draw_scene(generator: np.random.Generator, frame_count: int) -> Drawing:
     """Four shapes, which change places from frame to frame, and two empty regions."""
     shapes = generator.choice(list(SHAPES), 4, replace=False).tolist()
     colours = generator.choice(list(_COLOURS), len(shapes)).tolist()
@@ -83,8 +83,8 @@ def draw_scene(generator: np.random.Generator, frame_count: int) -> Scene:
                 ],
             }
         )
-    proposals = [generator.permutation(own + generator.integers(-1, 2, own.shape)) for own in boxes]
-    return Scene(list(frames), _features(frames, proposals), captions)
+    proposals = [generator.permutation(b + generator.integers(-1, 2, b.shape)) for b in boxes]
+    return Drawing(list(frames), _features(frames, proposals), captions)
 
 
 def _draw_frame(

@@ -1,7 +1,7 @@
 """Moving true boxes that are given by time onto the frames that were extracted."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -25,58 +25,59 @@ _TIMELESS = "do not say when they are. Give each its `seconds` or `video_frame`.
 def on_extracted_frames(
     samples: Sequence[Sample], source: FeatureSource, file: Path
 ) -> list[Sample]:
-    """A box goes to the nearest frame. Of a word's that go to the same, only the nearest stays."""
-    mover = _Mover(source, file)
-    return [mover.sample(sample) if sample.id in source.ids else sample for sample in samples]
+    """A box goes to the nearest frame. Of a word's boxes on one frame, only the nearest stays."""
+
+    def moved(sentence: Sentence, sample: Sample) -> Sentence:
+        mentions = tuple(_moved(mention, sample, source, file) for mention in sentence.mentions)
+        phrases = sentence.phrases and tuple(
+            _moved(p, sample, source, file) for p in sentence.phrases
+        )
+        return replace(sentence, mentions=mentions, phrases=phrases)
+
+    return [
+        replace(sample, sentences=tuple(moved(sentence, sample) for sentence in sample.sentences))
+        if sample.id in source.ids
+        else sample
+        for sample in samples
+    ]
 
 
-@dataclass
-class _Mover:
-    source: FeatureSource
-    file: Path
+def _moved(word: Boxed, sample: Sample, source: FeatureSource, file: Path) -> Boxed:
+    if not word.boxes:
+        return word
+    times = zip(word.frames, word.instants, strict=True)
+    places = [_nearest_frame(frame, instant, sample, source, file) for frame, instant in times]
+    least = dict(sorted(places, reverse=True))  # by frame, the smallest distance
+    if min(least.values()) > _FAR_SECONDS:
+        raise InputError(f"{file}: true boxes of {sample.id!r} {_FAR}")
+    kept = [n for n, (frame, distance) in enumerate(places) if distance == least[frame]]
+    boxes, frames = tuple(word.boxes[n] for n in kept), tuple(places[n][0] for n in kept)
+    return replace(word, boxes=boxes, frames=frames, instants=())
 
-    def sample(self, sample: Sample) -> Sample:
-        def moved(sentence: Sentence) -> Sentence:
-            mentions = tuple(self._moved(mention, sample) for mention in sentence.mentions)
-            phrases = sentence.phrases and tuple(self._moved(p, sample) for p in sentence.phrases)
-            return replace(sentence, mentions=mentions, phrases=phrases)
 
-        return replace(sample, sentences=tuple(map(moved, sample.sentences)))
-
-    def _error(self, sample: Sample, cause: str) -> InputError:
-        return InputError(f"{self.file}: true boxes of {sample.id!r} {cause}")
-
-    def _moved(self, word: Boxed, sample: Sample) -> Boxed:
-        if not word.boxes:
-            return word
-        places = [self._place(*own, sample) for own in zip(word.frames, word.instants, strict=True)]
-        least = dict(sorted(places, reverse=True))  # by frame, the smallest distance
-        if min(least.values()) > _FAR_SECONDS:
-            raise self._error(sample, _FAR)
-        kept = [n for n, (frame, distance) in enumerate(places) if distance == least[frame]]
-        boxes, frames = tuple(word.boxes[n] for n in kept), tuple(places[n][0] for n in kept)
-        return replace(word, boxes=boxes, frames=frames, instants=())
-
-    def _place(self, frame: int, instant: Instant | None, sample: Sample) -> tuple[int, float]:
-        """A box's extracted frame, and how many seconds away that is."""
-        if instant is None or instant is UNSTATED:
-            count = self.source.frame_count(sample.id)
-            if frame >= count or (instant is UNSTATED and count > 1):
-                raise self._error(sample, _BEYOND if frame else _TIMELESS)
-            return frame, 0.0
-        if (timing := self.source.timing(sample.id)) is None:
+def _nearest_frame(
+    frame: int, instant: Instant | None, sample: Sample, source: FeatureSource, file: Path
+) -> tuple[int, float]:
+    """A box's extracted frame, and how many seconds away that is."""
+    if instant is None or instant is UNSTATED:
+        count = source.frame_count(sample.id)
+        if frame >= count or (instant is UNSTATED and count > 1):
             raise InputError(
-                f"{self.source.path}: does not say when its frames are shown, which the boxes of "
-                f"{self.file} need. Run `cvae-ground extract` again, or give each box its `frame` "
-                "among those extracted."
+                f"{file}: true boxes of {sample.id!r} {_BEYOND if frame else _TIMELESS}"
             )
-        seconds, time = np.array(timing.seconds), instant.time(timing.frame_rate)
-        # Without a span the segment is a whole video, and its frames the middles of equal parts.
-        start, end = sample.span or (0, seconds[-1] + seconds[0])
-        if not start - _SLACK_SECONDS <= time <= end + _SLACK_SECONDS:
-            raise InputError(
-                f"{self.file}: a box of {sample.id!r} is at {time:g} s, outside its {start:g} to "
-                f"{end:g} s. Count seconds and frames from the start of the video."
-            )
-        distances = np.abs(seconds - time)
-        return int(distances.argmin()), float(distances.min())
+        return frame, 0.0
+    if (timing := source.timing(sample.id)) is None:
+        raise InputError(
+            f"{source.path}: does not say when its frames are shown, which the boxes of {file} "
+            "need. Run `cvae-ground extract` again, or give each box its extracted `frame`."
+        )
+    seconds, time = np.array(timing.seconds), instant.time(timing.frame_rate)
+    # Without a span the segment is a whole video, and its frames are the midpoints of equal parts.
+    start, end = sample.span or (0, seconds[-1] + seconds[0])
+    if not start - _SLACK_SECONDS <= time <= end + _SLACK_SECONDS:
+        raise InputError(
+            f"{file}: a box of {sample.id!r} is at {time:g} s, outside its {start:g} to {end:g} s. "
+            "Count seconds and frames from the start of the video."
+        )
+    distances = np.abs(seconds - time)
+    return int(distances.argmin()), float(distances.min())

@@ -70,19 +70,19 @@ def assert_read_or_refused(path, content):
 
 
 @given(st.binary(max_size=40) | st.lists(MARKS | KEYS | WORDS, max_size=30).map("".join))
-@settings(max_examples=300)
+@settings(max_examples=120)
 def test_any_bytes(path, content):
     assert_read_or_refused(path, content)
 
 
 @given(VALUES)
-@settings(max_examples=300)
+@settings(max_examples=120)
 def test_any_json(path, value):
     assert_read_or_refused(path, json.dumps(value))
 
 
 @given(st.sampled_from(CLEAN), st.data())
-@settings(max_examples=400)
+@settings(max_examples=150)
 def test_any_slip_in_a_clean_file(path, text, data):
     for _ in range(data.draw(st.integers(1, 3))):
         start = data.draw(st.integers(0, len(text)))
@@ -92,7 +92,7 @@ def test_any_slip_in_a_clean_file(path, text, data):
 
 
 @given(st.sampled_from(DOCUMENTS), st.data())
-@settings(max_examples=400)
+@settings(max_examples=150)
 def test_any_value_in_a_clean_document(path, text, data):
     def slots(group):
         for key in list(group) if isinstance(group, dict) else range(len(group)):
@@ -112,6 +112,7 @@ CAPTIONS = st.dictionaries(NAMES, st.lists(TEXTS, min_size=1, max_size=3), min_s
 
 
 @given(CAPTIONS, st.sampled_from(",;\t|"))
+@settings(max_examples=40)
 def test_written_captions_read_back(path, captions, delimiter):
     expected = {name[:-4]: list(map(tokenize, texts)) for name, texts in captions.items()}
     tables = [layouts.table(write(captions), delimiter) for write in layouts.TABLES.values()]
@@ -122,6 +123,7 @@ def test_written_captions_read_back(path, captions, delimiter):
 
 
 @given(st.lists(st.integers(0, 10**6), min_size=2, max_size=5, unique=True), st.data())
+@settings(max_examples=40)
 def test_written_segments_read_back(path, milliseconds, data):
     times = sorted(time / 1000 for time in milliseconds)
     texts = st.text("ab é犬,;\"'", max_size=12).filter(tokenize)

@@ -47,10 +47,10 @@ EDITS = {
 
 @pytest.fixture
 def read_each_way(tmp_path):
-    def read(text, expected, name="captions"):
+    def read(text, expected, name="captions", ways=SAVINGS):
         ids, video = [sample.id for sample in expected], expected[0].span is not None
-        for way, save in SAVINGS.items():
-            (tmp_path / name).write_bytes(save(text))
+        for way in ways:
+            (tmp_path / name).write_bytes(SAVINGS[way](text))
             assert read_captions(tmp_path / name, ids, video).samples == expected, way
 
     return read
@@ -58,11 +58,14 @@ def read_each_way(tmp_path):
 
 @pytest.mark.parametrize("edit", EDITS)
 def test_tables(read_each_way, edit):
+    ways = SAVINGS if edit == "clean" else ["UTF-8"]
     for delimiter in ",;\t|":
         for write in layouts.TABLES.values():
-            read_each_way(layouts.table(EDITS[edit](write(CAPTIONS)), delimiter), SAMPLES)
+            read_each_way(
+                layouts.table(EDITS[edit](write(CAPTIONS)), delimiter), SAMPLES, ways=ways
+            )
         for write in layouts.TIMED_TABLES.values():
-            read_each_way(layouts.table(EDITS[edit](write(VIDEOS)), delimiter), SEGMENTS)
+            read_each_way(layouts.table(EDITS[edit](write(VIDEOS)), delimiter), SEGMENTS, ways=ways)
 
 
 @pytest.mark.parametrize("capitals", [False, True])

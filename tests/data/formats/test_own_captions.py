@@ -76,6 +76,8 @@ def test_every_form_gives_the_same_samples(read, form):
         (CSV + "1.02245E+09,A dog\n", "line 5: a spreadsheet"),
         ("id,caption\na,\n", "no captions"),
         (line() + "{'id': 1}", "line 2: not valid JSON"),
+        ('{"a.jpg": "A dog", "a.jpg": "A pup"}', "the key 'a.jpg' twice"),
+        (CSV + "b,\"['A dog', 'A p\"\n", "line 5: the list .* is not whole"),
         (line() + "[1]", "line 2: not an object"),
         (line() + line(caption=3), "line 2: a caption is not text"),
         (line() + line(caption="dog " * 1001), "line 2: a caption of 1,001 words"),
@@ -121,6 +123,22 @@ def test_segments_are_numbered_by_time(read):
     ]
     with pytest.raises(InputError, match="more segments of 'x/v'"):
         read(text.replace("v;0E+00;1,5;Early\n", ""), ids, True)
+
+
+def test_row_numbers_never_choose_the_picture(read):
+    ids = ["0001", "0002", "0003"]
+    for text, names in (
+        ("id,image_id,caption\n1,3,A dog\n2,3,A cat\n", ["0003"]),
+        ("id,image,caption\n1,x,A dog\n2,y,A cat\n", ["x", "y"]),
+    ):
+        assert [sample.id for sample in read(text, ids).samples] == names
+    with pytest.raises(InputError, match="`number` or `id`"):
+        read("id,number,caption\n1,0003,A dog\n2,0001,A cat\n", ids)
+
+
+def test_a_field_of_folders_tells_pictures_of_one_name_apart(read):
+    file = read("folder,file,caption\ncats,1.jpg,A cat\ndogs,1.jpg,A dog\n", ["cats/1", "dogs/1"])
+    assert file.row_ids == ["cats/1", "dogs/1"]
 
 
 def test_a_name_is_never_matched_by_guesswork():

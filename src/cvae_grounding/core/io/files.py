@@ -11,7 +11,6 @@ from typing import Any
 import yaml
 
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.core.io.code_pages import western_text
 from cvae_grounding.core.limits import (
     MAX_CONFIG_BYTES,
     MAX_CONFIG_DEPTH,
@@ -20,6 +19,8 @@ from cvae_grounding.core.limits import (
 )
 
 _FORMULA_STARTS = tuple("=+-@\t\r")
+_CODE_PAGES = [*(f"cp{n}" for n in (874, 932, 949, *range(1250, 1258))), "gb18030", "big5", "utf-8"]
+_CLOSE = 0.7  # a guess with this share of the best one's confidence is as good as a tie
 
 
 def require_file(path: Path, remedy: str = "Check the path.") -> Path:
@@ -50,10 +51,28 @@ def read_text_and_encoding(path: Path, limit: int = MAX_TEXT_BYTES) -> tuple[str
     try:
         text = data.decode(encoding).removeprefix("\ufeff")
     except UnicodeDecodeError:
-        text, encoding = western_text(data, path), "Windows-1252"
+        text, encoding = _western_text(data, path), "Windows-1252"
     if "\0" in text:
         raise InputError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
     return text.replace("\r\n", "\n").replace("\r", "\n"), encoding
+
+
+def _western_text(data: bytes, path: Path) -> str:
+    """Excel's plain CSV states no code page. Take it for Windows-1252 if chardet agrees."""
+    import chardet
+
+    accented = b"\n".join(line for line in data.splitlines() if not line.isascii())
+    guesses = chardet.detect_all(accented, ignore_threshold=True, include_encodings=_CODE_PAGES)
+    likely = (
+        g["encoding"] for g in guesses if g["confidence"] >= _CLOSE * guesses[0]["confidence"]
+    )
+    text = data.decode("cp1252", "replace")
+    if "\ufffd" in text or all(data.decode(page or "ascii", "replace") != text for page in likely):
+        raise InputError(
+            f"{path}: is not in UTF-8, and its letters could be those of several code pages. Save "
+            'it as UTF-8, which Excel calls "CSV UTF-8".'
+        )
+    return text
 
 
 def read_lines(path: Path) -> list[str]:
@@ -62,36 +81,31 @@ def read_lines(path: Path) -> list[str]:
 
 
 def read_json(path: Path, object_hook: Callable[[dict[str, Any]], Any] | None = None) -> Any:
+    with parsing_json(path):
+        return json.loads(read_text(path), object_hook=object_hook)
+
+
+@contextmanager
+def parsing_json(where: object) -> Iterator[None]:
+    """Report JSON that is invalid, or beyond Python's limits, as an `InputError` at `where`."""
     try:
-        return parse_json(read_text(path), path, object_hook=object_hook)
+        yield
     except json.JSONDecodeError as error:
-        raise invalid_json(f"{path}, line {error.lineno}", error) from None
-
-
-def parse_json(text: str, where: object, **hooks: Any) -> Any:
-    """`json.loads`, which refuses what is valid but beyond Python's limits."""
-    try:
-        return json.loads(text, **hooks)
-    except json.JSONDecodeError:
-        raise
-    except RecursionError:
-        cause = "its lists or objects are nested too deeply"
-    except ValueError as error:  # such as a number of thousands of digits
-        cause = str(error).partition(";")[0]
-    raise InputError(f"{where}: {cause}. Check that it is the right file.")
-
-
-def invalid_json(where: str, error: json.JSONDecodeError) -> InputError:
-    return InputError(
-        f"{where}: not valid JSON ({error.msg}, column {error.colno}). Correct it or, if the file "
-        "was cut short, copy it again."
-    )
+        raise InputError(
+            f"{where}, line {error.lineno}: not valid JSON ({error.msg}, column {error.colno}). "
+            "Correct it or, if the file was cut short, copy it again."
+        ) from None
+    except (RecursionError, ValueError) as error:  # such as a number of thousands of digits
+        is_deep = isinstance(error, RecursionError)
+        cause = "its values are nested too deeply" if is_deep else str(error).partition(";")[0]
+        raise InputError(f"{where}: {cause}. Check that it is the right file.") from None
 
 
 def read_yaml(path: Path) -> Any:
-    """A config."""
+    """A config, within the limits on its size."""
     try:
-        config = yaml.safe_load(read_text(path, MAX_CONFIG_BYTES))
+        if _is_within_limits(config := yaml.safe_load(read_text(path, MAX_CONFIG_BYTES))):
+            return config
     except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f"{path}, line {mark.line + 1}" if mark else path
@@ -99,32 +113,22 @@ def read_yaml(path: Path) -> Any:
             f"{where}: not valid YAML ({getattr(error, 'problem', error)}). Mend it."
         ) from None
     except RecursionError:
-        raise _oversized(path) from None
-    if not _is_modest(config):
-        raise _oversized(path)
-    return config
-
-
-def _is_modest(config: Any) -> bool:
-    """Aliases let a few lines of YAML stand for millions of values, or contain themselves."""
-    level, count = [config], 0
-    for _ in range(MAX_CONFIG_DEPTH):
-        groups = [v.values() if isinstance(v, dict) else v for v in level if _is_group(v)]
-        if (count := count + sum(map(len, groups))) > MAX_CONFIG_VALUES:
-            return False
-        level = [value for group in groups for value in group]
-    return not any(map(_is_group, level))
-
-
-def _is_group(value: Any) -> bool:
-    return isinstance(value, dict | list | tuple)
-
-
-def _oversized(path: Path) -> InputError:
-    return InputError(
+        pass
+    raise InputError(
         f"{path}: is nested more than {MAX_CONFIG_DEPTH} deep, or holds more than "
         f"{MAX_CONFIG_VALUES:,} values. Check that it is the right file."
     )
+
+
+def _is_within_limits(config: Any) -> bool:
+    """Aliases let a few lines of YAML stand for millions of values, or contain themselves."""
+    level, count = [config], 0
+    for _ in range(MAX_CONFIG_DEPTH + 1):
+        groups = [value for value in level if isinstance(value, dict | list | tuple)]
+        if (count := count + sum(map(len, groups))) > MAX_CONFIG_VALUES:
+            return False
+        level = [value for g in groups for value in (g.values() if isinstance(g, dict) else g)]
+    return not groups
 
 
 @contextmanager

@@ -48,7 +48,7 @@ def read_release(
 
 
 def has_letters(word: str) -> bool:
-    """Or digits. Any other word is punctuation, and no token."""
+    """Whether a word has a letter or a digit. Any other is punctuation, and no token."""
     return any(map(str.isalnum, word))
 
 
@@ -90,10 +90,10 @@ def _sentence(line: str, boxes: Mapping[str, Box]) -> Sentence:
         if has_letters(word):
             tokens.append(word)
         if chain is not None and word != token:
-            own = (boxes[chain],) if chain != "0" and chain in boxes else ()
+            boxed = (boxes[chain],) if chain != "0" and chain in boxes else ()
             if len(tokens) > start:
-                phrases.append(GivenPhrase(start, len(tokens), own, (0,) * len(own)))
-                mentions += [Mention(len(tokens) - 1, tokens[-1].lower(), own)] if own else []
+                phrases.append(GivenPhrase(start, len(tokens), boxed, (0,) * len(boxed)))
+                mentions += [Mention(len(tokens) - 1, tokens[-1].lower(), boxed)] if boxed else []
             chain = None
     if chain is not None:
         raise ValueError(f"a phrase is never closed in {line!r}")

@@ -9,22 +9,19 @@ from cvae_grounding.core.errors import InputError, counted
 from cvae_grounding.core.io.stamps import may_be_same, stamp_of
 from cvae_grounding.core.segments import Span
 from cvae_grounding.data.formats.own.names import SPLITS
-from cvae_grounding.data.formats.own.samples import Source
+from cvae_grounding.data.formats.own.samples import MatchedRows
 from cvae_grounding.features.source import FeatureSource
 
-_SAME_TIME = 0.05  # seconds; less than anyone means by a time in a captions file
+_SAME_TIME = 0.05  # seconds by which two times may differ and still agree
 _SAME_LENGTH = 0.5  # seconds by which a time may miss the start or the end of a whole video
 
 
 def changed_files(features: FeatureSource, files: Mapping[str, Path]) -> list[Path]:
-    """Those of the samples' `files` that are not what their features were made from."""
-    origin = features.origin
-    known = {name: file for name, file in files.items() if origin.file_stamp(name)}
-    stamps = {file: stamp_of(file) for file in set(known.values())}
-    changed = (
-        f for name, f in known.items() if not may_be_same(origin.file_stamp(name), stamps[f])
-    )
-    return list(dict.fromkeys(changed))
+    """Those of the samples' `files` that differ from what their features were made from."""
+    stored = {
+        (f, stamp) for name, f in files.items() if (stamp := features.origin.file_stamp(name))
+    }
+    return sorted({file for file, stamp in stored if not may_be_same(stamp, stamp_of(file))})
 
 
 def require_same_files(features: FeatureSource, files: Mapping[str, Path]) -> None:
@@ -72,7 +69,7 @@ def require_same_times(features: FeatureSource, sample_id: str, span: Span, wher
 
 
 def require_same_folders(
-    source: Source, file_of: Callable[[str], Path | None], row_ids: Sequence[str] | None = None
+    source: MatchedRows, file_of: Callable[[str], Path | None], row_ids: Sequence[str] | None = None
 ) -> None:
     """Refuse a name such as val/001.jpg that was matched to the 001.jpg of train/.
 
@@ -80,12 +77,11 @@ def require_same_folders(
         file_of: The picture or video of an id, if that is known.
         row_ids: The sample id of each row, if that may differ from the id that its name found.
     """
-    seen = set()
-    for index, row in enumerate(source.rows):
-        folders = re.split(r"[/\\]", row.name)[:-1]
-        if not folders or row.name in seen or (found := source.found[row.name]) is None:
+    first_rows = {row.name: index for index, row in reversed([*enumerate(source.rows)])}
+    for name, found in source.found.items():
+        if found is None or not (folders := re.split(r"[/\\]", name)[:-1]):
             continue
-        seen.add(row.name)
+        row = source.rows[index := first_rows[name]]
         file = file_of(found) or (file_of(row_ids[index]) if row_ids else None)
         if file is not None and _is_elsewhere(folders, file.absolute()):
             raise InputError(
@@ -95,18 +91,18 @@ def require_same_folders(
 
 
 def _is_elsewhere(folders: Sequence[str], file: Path) -> bool:
-    """Captions often name the folders of the machine that they were written on.
+    """Whether a name's `folders` belong to a sibling of the file's, or look as if they did.
 
-    So a folder of another name counts only if it looks like a sibling of the file's own, or is one.
+    Any other difference is allowed, as captions often have paths from another machine.
     """
-    for depth, (named, own) in enumerate(zip(reversed(folders), file.parents, strict=False), 1):
-        if named.casefold() == own.name.casefold():
+    for depth, (named, parent) in enumerate(zip(reversed(folders), file.parents, strict=False), 1):
+        if named.casefold() == parent.name.casefold():
             continue
         if named in ("", ".", ".."):
             return False
-        if (sibling := own.parent.joinpath(*folders[-depth:], file.name)).is_file():
+        if (sibling := parent.parent.joinpath(*folders[-depth:], file.name)).is_file():
             return not may_be_same(stamp_of(file), stamp_of(sibling))
-        ours, theirs = (re.sub(r"[\W\d_]", "", name.casefold()) for name in (own.name, named))
+        ours, theirs = (re.sub(r"[\W\d_]", "", name.casefold()) for name in (parent.name, named))
         if ours in SPLITS and theirs in SPLITS:
             return SPLITS[ours] != SPLITS[theirs]
         return ours == theirs != ""  # as in day1 and day2

@@ -12,10 +12,10 @@ from cvae_grounding.data.formats.own.ids import IdMatcher
 
 
 class Album:
-    """The files that show a store's samples.
+    """The pictures and videos in a folder, by the ids of a store's samples.
 
     Attributes:
-        lacking: The ids that were asked for in vain.
+        lacking: The ids for which no file was found.
     """
 
     def __init__(self, folder: Path | None) -> None:
@@ -36,7 +36,7 @@ class Album:
         return self.find_file(sample_id, frame_count > 1)
 
     def find_file(self, sample_id: str, is_video: bool) -> Path | None:
-        """Its picture or else, and always if `is_video`, its video."""
+        """The sample's picture, or its video if it has no picture or `is_video`."""
         with suppress(InputError):  # several files fit
             if not is_video and (name := self._matchers[0].find(sample_id, self.folder)):
                 return self._pictures[name]

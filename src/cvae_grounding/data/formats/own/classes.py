@@ -1,4 +1,4 @@
-"""The words to ground: from a list, or the nouns of the captions."""
+"""The classes to ground, from a list or from the captions' nouns, and the captions' language."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -12,10 +12,10 @@ from cvae_grounding.text.phrases import parse
 from cvae_grounding.text.tagging import apparent_language
 from cvae_grounding.text.tokens import tokenize
 
-_MOST = 500
-_MOST_CAPTIONS = 40_000  # of more, an even spread is tagged
-# The tagger errs now and then, as in "a man smiles". A word is a noun if this share of its uses
-# are as the noun of a phrase.
+_MOST_CLASSES = 500
+_MOST_CAPTIONS = 40_000  # of more, an evenly spaced sample is tagged
+# The tagger errs now and then, as in "a man smiles". So a word counts as a noun only if it heads a
+# phrase in this share of its uses.
 _NOUN_SHARE = 0.3
 
 
@@ -32,16 +32,13 @@ def read_classes(path: Path) -> tuple[str, ...]:
 def frequent_nouns(
     samples: Iterable[Sample], where: object, language: str = "en"
 ) -> tuple[str, ...]:
-    """The 500 commonest nouns of the captions' phrases, in the singular.
-
-    `where` names the captions in an error.
-    """
+    """The commonest head nouns of the phrases, in the singular. `where` starts an error."""
     if language not in LANGUAGES:
         raise InputError(
             f"{where}: with the language `other`, its nouns cannot be found. List them in "
             "--data.classes."
         )
-    sentences = _spread(samples)
+    sentences = _sampled(samples)
     words = Counter(token.lower() for sentence in sentences for token in sentence.tokens)
     as_noun: Counter[str] = Counter()
     forms = defaultdict(set)
@@ -57,19 +54,19 @@ def frequent_nouns(
     if not nouns:
         name = LANGUAGES[language].name
         raise InputError(f"{where}: no {name} noun was found in it. Give a list of classes.")
-    return tuple(sorted(nouns, key=lambda name: (-as_noun[name], name))[:_MOST])
+    return tuple(sorted(nouns, key=lambda name: (-as_noun[name], name))[:_MOST_CLASSES])
 
 
 def noun_lemmas(samples: Iterable[Sample], language: str) -> dict[str, str]:
-    """By each form of a noun in the captions, its commonest lemma. A lemma is its own."""
-    uses = Counter(_nouns(_spread(samples), language))
+    """The commonest lemma of each noun form in the captions. A lemma maps to itself."""
+    uses = Counter(_nouns(_sampled(samples), language))
     lemmas = dict(pair for pair, _ in reversed(uses.most_common()))
     return {lemma: lemma for lemma in lemmas.values()} | lemmas
 
 
 def language_of(sentences: Iterable[Sentence], stated: str) -> str:
     """`stated`, unless the captions are plainly in another language: then its code, or `other`."""
-    return apparent_language((token for one in sentences for token in one.tokens), stated)
+    return apparent_language((token for s in sentences for token in s.tokens), stated)
 
 
 def require_language(
@@ -84,13 +81,13 @@ def require_language(
         )
 
 
-def _spread(samples: Iterable[Sample]) -> list[Sentence]:
+def _sampled(samples: Iterable[Sample]) -> list[Sentence]:
     sentences = [sentence for sample in samples for sentence in sample.sentences]
     return sentences[:: len(sentences) // _MOST_CAPTIONS + 1]
 
 
 def _nouns(sentences: Iterable[Sentence], language: str) -> Iterator[tuple[str, str]]:
-    """The word and the lemma of each phrase's noun. "Red" and "someone" head phrases too."""
+    """The word and lemma of each phrase's head, unless it is no noun, as "red" or "someone"."""
     for sentence in sentences:
         parsed = parse(sentence, LANGUAGES[language])
         for phrase in parsed.phrases():

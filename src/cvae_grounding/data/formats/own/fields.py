@@ -1,228 +1,188 @@
 """Which of a file's fields has which meaning."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby
 from typing import Any
 
 from cvae_grounding.core.errors import InputError, listed
 from cvae_grounding.core.limits import MAX_FIELDS
-from cvae_grounding.data.formats.own import names as known
 from cvae_grounding.data.formats.own.ids import IdMatcher, has_suffix
-from cvae_grounding.data.formats.own.names import FieldNames, caption_rank, picture_rank, plain
+from cvae_grounding.data.formats.own.names import (
+    PATTERNS,
+    FieldNames,
+    names_file,
+    plain,
+    rank,
+    seconds_per_unit,
+)
 from cvae_grounding.data.formats.own.phrases import holds_phrases
 from cvae_grounding.data.formats.own.records import Reading
 
-# A field that finds fewer pictures than this share of another's has found them by chance.
-_BY_CHANCE = 0.1
-_OPTION = "--fields for `extract` or `predict`, and --data.fields for `fit`"
+Fields = dict[str, tuple[str, ...]]
+"""By meaning, the file's fields. A row uses all that are captions, and else its first filled."""
+
+_BY_CHANCE = 0.1  # a field that finds under this share of another's pictures is not the id
+_FOLDERS = ("folder", "directory", "dir", "filepath", "path")
+_TIME_LIKE = re.compile(r"start|begin|onset|^from$|^time")
+_ROW_NUMBER = re.compile(r"\d+(\.0)?")
 
 
-@dataclass(frozen=True)
-class Fields:
-    """The file's names for each meaning. Several are all read for `caption` and `flag`. For any
-    other meaning they are different records' names for the same thing.
+class FieldChooser:
+    """Goes by the user's `fields` option first, and then by the fields' names and values."""
 
-    Attributes:
-        folder: A field that goes before the `id`, to make a path.
-    """
-
-    used: dict[str, tuple[str, ...]]
-    ignored: tuple[str, ...]
-    folder: str | None = None
-
-
-def choose_fields(
-    reading: Reading, names: FieldNames, matcher: IdMatcher, needs_captions: bool
-) -> Fields:
-    """The user's word counts first, then the layout's, and then the fields' names and values."""
-    return _Chooser(reading, matcher).choose(names, needs_captions)
-
-
-class _Chooser:
     def __init__(self, reading: Reading, matcher: IdMatcher) -> None:
         self._reading, self._matcher = reading, matcher
-        shapes = dict.fromkeys(tuple(record.fields) for record in reading.records)
-        self._shapes: dict[str, set[int]] = {}  # by field, the kinds of record that have it
-        for number, shape in enumerate(shapes):
-            for name in shape:
-                self._shapes.setdefault(name, set()).add(number)
-        if len(self._shapes) > MAX_FIELDS:
+        # Records may differ in their keys. By field, the sets of keys that it occurs in.
+        self._key_sets: dict[str, set[int]] = defaultdict(set)
+        for number, keys in enumerate(dict.fromkeys(tuple(r.fields) for r in reading.records)):
+            for name in keys:
+                self._key_sets[name].add(number)
+        if len(self._key_sets) > MAX_FIELDS:
             raise InputError(
-                f"{reading.path}: has {len(self._shapes):,} different fields; the limit is "
+                f"{reading.path}: has {len(self._key_sets):,} different fields; the limit is "
                 f"{MAX_FIELDS:,}. Check that it is the right file."
             )
 
-    def choose(self, names: FieldNames, needs_captions: bool) -> Fields:
-        named = {meaning: self._spelt(given) for meaning, given in names.named.items()}
-        used = self._reading.presets | named
-        free = [name for name in self._shapes if not any(name in own for own in named.values())]
-        for meaning, choices in known.OTHERS.items():
-            ranked = [name for choice in choices for name in free if plain(name) == choice]
-            if meaning == "phrases":
-                ranked = [name for name in ranked if self._any(name, holds_phrases)]
-            used.setdefault(meaning, self._alternatives([name] for name in ranked))
-        used["flag"] = tuple(name for name in free if plain(name) in known.FLAGS)
-        used.setdefault("caption", self._captions(free))
-        used |= self._times(free, used)
-        folder = None
-        if "id" not in used:
-            taken = {name for meaning, own in used.items() if meaning != "coco_id" for name in own}
-            used["id"] = self._pictures([name for name in free if name not in taken])
-            folder = self._folder(used["id"], free)
-        for meaning, what in (("id", "names the picture or video"), ("caption", "is the caption")):
-            if not used[meaning] and (needs_captions or meaning == "id"):
-                raise self._cannot_tell(what, f"{meaning}=FIELD")
-        taken = {name for own in used.values() for name in own}
-        ignored = tuple(name for name in self._shapes if name not in taken and name != folder)
-        return Fields({meaning: own for meaning, own in used.items() if own}, ignored, folder)
+    def choose(self, names: FieldNames, needs_captions: bool, video: bool) -> Fields:
+        """The fields of each meaning. Those without one are under `ignored`."""
+        used = {meaning: self._spelt(given) for meaning, given in names.named.items()}
+        for meaning in PATTERNS:
+            if meaning not in used:
+                free = self._unused(used)
+                used[meaning] = self._ids(free) if meaning == "id" else self._by_name(meaning, free)
+        if not used["id"]:
+            raise self._unclear("names the picture or video", "id=FIELD")
+        if needs_captions and not used["caption"]:
+            raise self._unclear("is the caption", "caption=FIELD")
+        if "id" not in names.named:
+            used["folder"] = self._folder(used["id"][0], self._unused(used))
+        self._check_times(used, names, video)
+        used["ignored"] = tuple(self._unused(used))
+        return {meaning: fields for meaning, fields in used.items() if fields}
+
+    def _unused(self, used: Fields) -> list[str]:
+        taken = set(chain(*used.values()))
+        return [name for name in self._key_sets if name not in taken]
 
     def _spelt(self, given: Sequence[str]) -> tuple[str, ...]:
         """The file's spelling of the names that the user gave."""
         spelt = []
         for name in given:
-            found = [own for own in self._shapes if known.is_spelling(own, name)]
-            if not found:
+            if not (found := [field for field in self._key_sets if plain(field) == plain(name)]):
                 raise InputError(
-                    f"{self._reading.path}: has no field {name!r}. Name one of {self._found()}."
+                    f"{self._reading.path}: has no field {name!r}. Name one of {self._listed()}."
                 )
             spelt += [name] if name in found else found
         return tuple(dict.fromkeys(spelt))
 
-    def _alternatives(self, ranked: Iterable[Sequence[str]]) -> tuple[str, ...]:
-        """The first group of fields, and each later one that no record has beside those."""
+    def _by_name(self, meaning: str, free: Sequence[str]) -> tuple[str, ...]:
+        """The best-ranked fields. Captions without a letter, and frame numbers, come last."""
+
+        def order(name: str) -> tuple[bool, int]:
+            letters = (letter.isalpha() for value in self._values(name) for letter in str(value))
+            is_poor = not any(letters) if meaning == "caption" else seconds_per_unit(name) is None
+            return is_poor, rank(meaning, name) or 0
+
+        found = [name for name in free if rank(meaning, name) is not None]
+        if meaning == "phrases":
+            found = [name for name in found if any(map(holds_phrases, self._values(name)))]
+        return self._exclusive([*group] for _, group in groupby(sorted(found, key=order), order))
+
+    def _exclusive(self, groups: Iterable[Sequence[str]]) -> tuple[str, ...]:
+        """The first group of fields, and each later one that never shares a record with those."""
         chosen: list[str] = []
         covered: set[int] = set()
-        for group in ranked:
-            shapes = set().union(*(self._shapes[name] for name in group))
-            if covered.isdisjoint(shapes):
+        for group in groups:
+            if covered.isdisjoint(key_sets := set().union(*map(self._key_sets.__getitem__, group))):
                 chosen += group
-                covered |= shapes
+                covered |= key_sets
         return tuple(chosen)
 
-    def _captions(self, free: Sequence[str]) -> tuple[str, ...]:
-        """The likeliest name with all its numbered forms. One that holds no letter comes last."""
-        ranks = sorted({rank for name in free if (rank := caption_rank(name)) is not None})
-        groups = [[name for name in free if caption_rank(name) == rank] for rank in ranks]
-        groups.sort(key=lambda group: not any(self._any(name, _is_text) for name in group))
-        return self._alternatives(groups)
-
-    def _times(
-        self, free: Sequence[str], fixed: dict[str, tuple[str, ...]]
-    ) -> dict[str, tuple[str, ...]]:
-        times = {}
-        for meaning in ("start", "end"):
-            found = [name for name in free if known.time_meaning(name) == meaning]
-            found.sort(key=lambda name: known.seconds_per_unit(name) is None)
-            times[meaning] = fixed.get(meaning, self._alternatives([name] for name in found))
-        start, end = times.values()
-        if start and not end and "end" not in fixed:
-            times["length"] = tuple(name for name in free if plain(name).startswith("duration"))[:1]
-        if bool(start) != bool(end or times.get("length")):
-            has, lacks = ("start", "end") if start else ("end", "start")
-            if has not in plain(times[has][0]) or lacks in fixed:  # such as a bus `stop`
-                return dict.fromkeys(times, ())
-            raise self._cannot_tell(f"goes with `{times[has][0]}`", f"{lacks}=FIELD")
-        for name in (name for own in times.values() for name in own):
-            if known.seconds_per_unit(name) is None:
+    def _check_times(self, used: Fields, names: FieldNames, video: bool) -> None:
+        """Leave in `used` a start with its end or its duration, or else no times."""
+        if used["end"] or not used["start"]:
+            used["duration"] = ()
+        if not (used["start"] and (used["end"] or used["duration"])):
+            for has, lacks in (("start", "end"), ("end", "start")):
+                if used[has] and has in plain(used[has][0]) and lacks not in names.named:
+                    raise self._unclear(f"goes with `{used[has][0]}`", f"{lacks}=FIELD")
+            used["start"] = used["end"] = ()  # such as a bus `stop`
+        for name in chain(used["start"], used["end"], used["duration"]):
+            if seconds_per_unit(name) is None:
                 raise InputError(
                     f"{self._reading.path}: `{name}` counts frames. Give times in seconds: divide "
                     "by the video's frame rate."
                 )
-        return times
+        if video and not used["start"] and "start" not in names.named:
+            for name in (name for name in self._unused(used) if _TIME_LIKE.search(plain(name))):
+                raise InputError(
+                    f"{self._reading.path}: its field {name[:60]!r} may hold the captions' times. "
+                    "Name the fields that do, in seconds, with the `fields` option "
+                    "start=FIELD,end=FIELD. If there are none, give start= alone."
+                )
 
-    def _pictures(self, free: Sequence[str]) -> tuple[str, ...]:
-        """Of the fields that might name the picture, the likeliest that finds any."""
-        ranks = {name: rank for name in free if (rank := picture_rank(name)) is not None}
-        unnamed = [name for name in free if name not in ranks and self._has_suffix(name)]
-        candidates = [*sorted(ranks, key=ranks.__getitem__), *unnamed]
-        # A number in such a field may only count the rows, so it must match digit for digit.
-        counters = {
+    def _ids(self, free: Sequence[str]) -> tuple[str, ...]:
+        """The best-ranked field that finds pictures. One that may only count rows comes last."""
+        ranks = {name: index for name in free if (index := rank("id", name)) is not None}
+        files = [name for name in free if has_suffix(str(next(self._values(name), "")).strip())]
+        candidates = list(dict.fromkeys([*sorted(ranks, key=ranks.__getitem__), *files]))
+        texts = {name: self._texts(name) for name in candidates}
+        # Of a file's name and its path, prefer the one that tells more pictures apart.
+        if candidates and candidates[0] in files:
+            candidates.sort(key=lambda n: -len(texts[n]) if n in files and n in ranks else 0)
+        counters = [
             name
-            for name, rank in ranks.items()
-            if rank >= known.FIRST_ID_RANK and not self._any(name, _is_not_number)
-        }
-        if len(candidates) > 1 and self._matcher.ids:
-            candidates = self._by_evidence(candidates, counters)
-        chosen = self._alternatives([name] for name in candidates)
-        if chosen and chosen[0] in counters and not self._exact_hits(chosen[0]):
-            rivals = (name for name in free if name not in candidates and self._exact_hits(name))
-            if (rival := next(rivals, None)) is not None:
-                what = f"names the picture or video, `{chosen[0]}` or `{rival}`"
-                raise self._cannot_tell(what, "id=FIELD")
-        return chosen
-
-    def _by_evidence(self, candidates: Sequence[str], counters: set[str]) -> list[str]:
-        hits = {
-            name: self._exact_hits(name) if name in counters else self._hits(self._names(name))
             for name in candidates
-        }
-        likeliest = candidates[0]
-        if likeliest in counters:  # such as `image_id`, from which a spreadsheet drops zeros
-            hits[likeliest] = self._hits(self._names(likeliest))
-        least = max(1, _BY_CHANCE * max(hits.values()))
-        finders = sorted((n for n in candidates if hits[n] >= least), key=counters.__contains__)
-        # Of a file's name and its path, the one that tells more pictures apart.
-        paths = [n for n in finders if picture_rank(n) is not None and self._has_suffix(n)]
-        if paths and paths[0] == finders[0]:
-            finders.insert(0, max(paths, key=lambda name: len(self._names(name))))
-        if finders and finders[0] in counters and plain(finders[0]) == "id":
-            # It may well number the rows, and the files that another field names are just absent.
-            for name in filter(self._has_suffix, candidates):
-                raise self._cannot_tell(f"names the picture or video, `{name}` or `id`", "id=FIELD")
-        if finders and not hits[likeliest] and self._has_suffix(likeliest):
-            kind = f"`{likeliest}` names none of the pictures or videos, so the id is"
-            self._reading.notices.add(kind, f"`{finders[0]}`")
-        return list(dict.fromkeys([*finders, *candidates]))
+            if not names_file(name) and all(map(_ROW_NUMBER.fullmatch, texts[name]))
+        ]
+        exact = self._matcher.exact
+        if len(candidates) > 1:
+            # A spreadsheet may have dropped zeros, but a second-choice number must match exactly.
+            texts |= {n: set(filter(exact, texts[n])) for n in counters if n != candidates[0]}
+            hits = {name: self._hits(texts[name]) for name in candidates}
+            least = max(1, _BY_CHANCE * max(hits.values()))
+            finders = [name for name in candidates if hits[name] >= least]
+            candidates = sorted(finders, key=counters.__contains__) + candidates
+        if candidates and (chosen := candidates[0]) in counters:
+            # Row numbers can find pictures by chance, while another field names the true ones.
+            rivals = files if plain(chosen) == "id" else []
+            if not any(map(exact, texts[chosen])):
+                rivals += [name for name in free if any(map(exact, self._texts(name)))]
+            for rival in rivals:
+                what = f"names the picture or video, `{rival}` or `{chosen}`"
+                raise self._unclear(what, "id=FIELD")
+        return self._exclusive([name] for name in candidates)
 
-    def _folder(self, pictures: Sequence[str], free: Sequence[str]) -> str | None:
+    def _folder(self, id_field: str, free: Sequence[str]) -> tuple[str, ...]:
         """The field with each picture's folder, unless the ids do not have those folders."""
-        for name in free if pictures else ():
-            if plain(name) in known.FOLDERS and name not in pictures and not self._has_suffix(name):
-                paths = {
-                    f"{record.fields.get(name)}/{record.fields.get(pictures[0])}"
-                    for record in self._reading.records
-                }
-                if self._hits(paths) >= max(1, self._hits(self._names(pictures[0]))):
-                    return name
-        return None
+        for name in (name for name in free if plain(name) in _FOLDERS):
+            paths = {
+                f"{r.fields.get(name)}/{r.fields.get(id_field)}" for r in self._reading.records
+            }
+            is_path = any(map(has_suffix, self._values(name)))
+            if not is_path and self._hits(paths) >= max(1, self._hits(self._texts(id_field))):
+                return (name,)
+        return ()
 
     def _values(self, name: str) -> Iterator[Any]:
         values = (record.fields.get(name) for record in self._reading.records)
         return (value for value in values if value is not None and value != "")
 
-    def _any(self, name: str, test: Callable[[Any], bool]) -> bool:
-        return any(map(test, self._values(name)))
-
-    def _has_suffix(self, name: str) -> bool:
-        first = next(self._values(name), None)
-        return isinstance(first, str) and has_suffix(first.strip())
-
-    def _names(self, name: str) -> set[str]:
+    def _texts(self, name: str) -> set[str]:
         return {str(v).strip() for v in self._values(name) if isinstance(v, str | int | float)}
 
     def _hits(self, names: Iterable[str]) -> int:
         """How many different ids the names find."""
         return len({ids[0] for ids in map(self._matcher.fitting, names) if len(ids) == 1})
 
-    def _exact_hits(self, name: str) -> int:
-        return len(set(map(self._matcher.exact, self._names(name))) - {None})
+    def _listed(self) -> str:
+        return listed([f"`{name[:60]}`" for name in self._key_sets], most=40)
 
-    def _found(self) -> str:
-        return listed([f"`{name[:60]}`" for name in self._shapes], most=40)
-
-    def _cannot_tell(self, what: str, option: str) -> InputError:
+    def _unclear(self, what: str, option: str) -> InputError:
         return InputError(
             f"{self._reading.path}: read as {self._reading.layout}, it has the fields "
-            f"{self._found()}, and it is not clear which {what}. Give {option} as {_OPTION}."
+            f"{self._listed()}, and it is not clear which {what}. Give {option} as --fields for "
+            "`extract` or `predict`, and --data.fields for `fit`."
         )
-
-
-def _is_text(value: Any) -> bool:
-    return isinstance(value, list) or (isinstance(value, str) and any(map(str.isalpha, value)))
-
-
-def _is_not_number(value: Any) -> bool:
-    if isinstance(value, str):
-        return re.fullmatch(r"\s*\d+(?:\.0)?\s*", value) is None
-    return not isinstance(value, int | float)

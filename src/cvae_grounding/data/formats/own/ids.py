@@ -15,9 +15,10 @@ _NUMBER = re.compile(r"(\d+)(?:\.0)?")
 _NO_BREAK_SPACE = re.compile("[\u00a0\u202f]")  # macOS puts the second into screenshots' names
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts this before a file's name
 _DEEPEST = 32  # parts of a path that are compared
+_END = "/"  # follows the last part of a whole path in an index
 
 Parts = tuple[str, ...]
-"""A path from its file outwards, in a form in which its spellings are equal."""
+"""A path's parts, file first, normalised so that different spellings are equal."""
 
 
 class IdMatcher:
@@ -55,40 +56,34 @@ class IdMatcher:
         if (exact := self.exact(name)) is not None:
             return [exact]
         parts = _parts(name)
-        found = self._by_spelling.fitting(parts) or self._by_number.fitting(_unpadded(parts))
+        found = _look_up(self._by_spelling, parts) or _look_up(self._by_number, _unpadded(parts))
         if not found and "upload" in parts[1:]:
-            found = self._by_spelling.fitting((_UPLOAD_PREFIX.sub("", parts[0]),))
-        if not found and self._prefix and name.startswith(self._prefix):
-            return self._by_spelling.fitting(_parts(name.removeprefix(self._prefix)))
-        return found
+            found = _look_up(self._by_spelling, (_UPLOAD_PREFIX.sub("", parts[0]),))
+        return found or _look_up(self._by_spelling, _parts(name.removeprefix(self._prefix)))
 
     @cached_property
-    def _by_spelling(self) -> "_Paths":
-        return _Paths((known, _parts(known)) for known in sorted(self.ids))
+    def _by_spelling(self) -> dict[Parts, list[str]]:
+        return _index((known, _parts(known)) for known in sorted(self.ids))
 
     @cached_property
-    def _by_number(self) -> "_Paths":
+    def _by_number(self) -> dict[Parts, list[str]]:
         paths = ((known, _parts(known)) for known in sorted(self.ids))
-        return _Paths((known, _unpadded(p)) for known, p in paths if _NUMBER.fullmatch(p[0]))
+        return _index((known, _unpadded(p)) for known, p in paths if _NUMBER.fullmatch(p[0]))
 
 
-class _Paths:
-    """Looks a path up in time that does not depend on how many there are."""
+def _index(paths: Iterable[tuple[str, Parts]]) -> dict[Parts, list[str]]:
+    """The ids by their whole paths, and by their paths without some leading folders."""
+    index = defaultdict(list)
+    for known, parts in paths:
+        for key in ((*parts, _END), *(parts[:length] for length in range(1, len(parts)))):
+            index[key].append(known)
+    return index
 
-    def __init__(self, paths: Iterable[tuple[str, Parts]]) -> None:
-        self._whole: dict[Parts, list[str]] = defaultdict(list)
-        self._longer: dict[Parts, list[str]] = defaultdict(list)
-        for known, parts in paths:
-            self._whole[parts].append(known)
-            for length in range(1, len(parts)):
-                self._longer[parts[:length]].append(known)
 
-    def fitting(self, parts: Parts) -> list[str]:
-        """The same path; or else those with more leading folders; or else the next shorter."""
-        if found := self._whole.get(parts) or self._longer.get(parts):
-            return found
-        shorter = (self._whole.get(parts[:length]) for length in range(len(parts) - 1, 0, -1))
-        return next(filter(None, shorter), [])
+def _look_up(index: dict[Parts, list[str]], parts: Parts) -> list[str]:
+    """The ids with the same path; else with more leading folders; else with the next fewer."""
+    shorter = ((*parts[:length], _END) for length in range(len(parts) - 1, 0, -1))
+    return next((index[key] for key in ((*parts, _END), parts, *shorter) if key in index), [])
 
 
 def without_suffix(name: str) -> str:

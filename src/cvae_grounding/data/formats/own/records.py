@@ -8,21 +8,15 @@ from cvae_grounding.core.io.videos import FrameRule
 
 
 class Record(NamedTuple):
-    """A row of a table, an object in JSON, or a subtitle.
+    """A row of a table, an object in JSON, or a subtitle."""
 
-    Attributes:
-        where: The file and the place in it, for messages.
-        fields: Values by the file's own names.
-        segment: The segment's index in its video, in a layout that numbers them.
-    """
-
-    where: str
+    where: str  # the file and the place in it, for messages
     fields: dict[str, Any]
-    segment: int | None = None
+    segment: int | None = None  # its index in its video, in a layout that numbers segments
 
 
 class Notices:
-    """What was left out, mended or doubtful: a count and the first case of each kind."""
+    """Warnings about a file: a count and the first case of each kind."""
 
     def __init__(self) -> None:
         self._kinds: dict[str, tuple[int, str]] = {}
@@ -40,18 +34,11 @@ class Notices:
 
 @dataclass
 class Reading:
-    """A file's records, and what else its reader knows.
-
-    Attributes:
-        layout: The layout, in words.
-        presets: By meaning, the fields that the layout fixes. An empty tuple rules all out.
-        frames: How frames are taken from the segments of this layout.
-    """
+    """A file's records, and what its reader found out about it."""
 
     path: Path
-    layout: str = ""
+    layout: str = ""  # in words, for messages
     encoding: str = ""
     records: list[Record] = field(default_factory=list)
-    presets: dict[str, tuple[str, ...]] = field(default_factory=dict)
-    frames: FrameRule = "auto"
+    frames: FrameRule = "auto"  # how frames are taken from the segments of this layout
     notices: Notices = field(default_factory=Notices)

@@ -1,4 +1,4 @@
-"""The values of a record's fields, checked."""
+"""Parsing the values of a record's fields."""
 
 import ast
 import json
@@ -7,17 +7,15 @@ import reprlib
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.limits import check_caption, check_text
 from cvae_grounding.core.samples import Sentence
 from cvae_grounding.core.segments import Span
-from cvae_grounding.data.formats.own.boxes import mentions_of, parse_entries
 from cvae_grounding.data.formats.own.fields import Fields
 from cvae_grounding.data.formats.own.names import SPLITS, is_set, plain, seconds_per_unit
-from cvae_grounding.data.formats.own.phrases import cut_phrases, with_phrases
+from cvae_grounding.data.formats.own.phrases import annotated
 from cvae_grounding.data.formats.own.records import Notices, Record
 from cvae_grounding.text.tokens import tokenize
 
@@ -30,220 +28,150 @@ _NUMBER = re.compile(
 )
 _ROUNDED_ID = re.compile(r"\d[.,]\d+E\+\d+")
 _NOT_IN_IDS = re.compile("[\0\ud800-\udfff]")
-_LIST_START = re.compile(r"""\[\s*(?:["']|\]$)""")
 _QUOTED = r""""(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'"""
 _ITEMS = rf"\s*(?:(?:{_QUOTED})\s*,?\s*)*+"  # NumPy writes no commas
 _LIST = re.compile(rf"\[{_ITEMS}\]|\({_ITEMS}\)|\{{{_ITEMS}\}}", re.DOTALL)
 _MAYBE_LIST = re.compile(r"\||^[\[{][^,]*+,.*[\]}]$")
+_LIST_START = re.compile(r"""\s*\[\s*["']""")
 
 
 class Row(NamedTuple):
-    """What one record says. `name` is its picture or video, as the file spells it."""
+    """What one record says."""
 
     record: Record
-    name: str
+    name: str  # of its picture or video, as the file spells it
     texts: list[str]
-    sentences: list[Sentence]
+    sentences: list[Sentence]  # those of `texts` that have a word
     split: str | None
     span: Span | None
     size: tuple[int, int] | None
     coco_id: int | str | None
 
 
-class RowReader:
-    """Reads the fields that were chosen, and notes what it leaves out."""
-
-    def __init__(self, fields: Fields, notices: Notices) -> None:
-        self._used, self._folder, self._notices = fields.used, fields.folder, notices
-        self._is_plural = any(plain(name).endswith("s") for name in self._used.get("caption", ()))
-        self._units = {
-            name: seconds_per_unit(name) or 1
-            for meaning in ("start", "end", "length")
-            for name in fields.used.get(meaning, ())
-        }
-
-    def __call__(self, record: Record) -> Row | None:
-        """None for a record in which every field is blank."""
-        if all(map(_is_blank, record.fields.values())):
-            return None
-        name, texts = self._name(record), self._texts(record)
-        coco_id = self._value(record, "coco_id")
-        return Row(
-            record,
-            name,
-            texts,
-            self._sentences(record, texts),
-            self._split(record),
-            self._span(record),
-            self._size(record),
-            coco_id if isinstance(coco_id, int | str) else None,
-        )
-
-    def _field(self, record: Record, meaning: str) -> str | None:
-        for name in self._used.get(meaning, ()):
-            if not _is_blank(record.fields.get(name)):
-                return name
+def read_row(record: Record, fields: Fields, notices: Notices) -> Row | None:
+    """None for a record in which every field is blank."""
+    where = record.where
+    filled = {
+        name: value
+        for name, value in record.fields.items()
+        if value is not None and (not isinstance(value, str) or value.strip())
+    }
+    if not filled:
         return None
+    field_of = {
+        meaning: name for meaning in fields for name in fields[meaning][::-1] if name in filled
+    }
+    values = {meaning: filled[name] for meaning, name in field_of.items()}
+    if "id" not in values:
+        raise InputError(f"{where}: has no `{fields['id'][0]}`. Name the picture or video there.")
 
-    def _value(self, record: Record, meaning: str) -> Any:
-        if meaning not in self._used or (name := self._field(record, meaning)) is None:
-            return None
-        if isinstance(value := record.fields[name], str):
-            check_text(value, record.where)
-            return value.strip()
-        return value
+    def number(meaning: str) -> float:
+        return _number(values.get(meaning, ""), field_of.get(meaning, meaning), where)
 
-    def _name(self, record: Record) -> str:
-        where, name = record.where, self._value(record, "id")
-        if name is None:
-            field = self._used["id"][0]
-            raise InputError(f"{where}: has no `{field}`. Name the picture or video there.")
-        is_text = isinstance(name, str | int | float) and not isinstance(name, bool)
-        if not is_text or _NOT_IN_IDS.search(str(name)):
-            raise InputError(f"{where}: the id {reprlib.repr(name)} is not text. Name the file.")
-        if _ROUNDED_ID.fullmatch(name := str(name)):
-            raise InputError(
-                f"{where}: a spreadsheet has rounded the id to {name}. Format the column as text."
-            )
-        folder = record.fields.get(self._folder) if self._folder else None
-        if isinstance(folder, str) and folder.strip() and not _NOT_IN_IDS.search(folder):
-            return "/".join([folder.strip().rstrip("/\\"), name])
-        return name
-
-    def _is_flagged(self, record: Record) -> bool:
-        return any(is_set(record.fields.get(name)) for name in self._used.get("flag", ()))
-
-    def _texts(self, record: Record) -> list[str]:
-        where, fields = record.where, record.fields
-        if "caption" not in self._used:
-            return []
-        if self._is_flagged(record):
-            self._notices.add("Left out, captions flagged as canned or rejected", where)
-            return []
-        texts = [
-            text
-            for name in self._used["caption"]
-            for text in _captions(name, fields.get(name), where)
-            if text.strip()
-        ]
+    span = size = None
+    if "start" in values or "end" in values:
+        start = number("start")
+        span = (
+            start,
+            round(start + number("duration"), 6) if "duration" in fields else number("end"),
+        )
+        # The benchmarks' own files have a few empty segments, and each must keep its number.
+        if not start < span[1] and record.segment is None:
+            raise InputError(f"{where}: a segment from {start:g} s must end after it starts.")
+    if "width" in values or "height" in values:
+        sides = number("width"), number("height")
+        if (size := (int(sides[0]), int(sides[1]))) != sides or 0 in size:
+            raise InputError(f"{where}: the size {sides} is not in whole pixels. Correct it.")
+    texts, sentences = [], []
+    if any(is_set(filled.get(name)) for name in fields.get("flag", ())):
+        notices.add("Left out, captions flagged as canned or rejected", where)
+    elif "caption" in fields:
+        texts = [t for n in fields["caption"] for t in _texts(n, filled.get(n), where) if t.strip()]
         if not texts:
-            has = ", ".join(f"`{name[:60]}`" for name in fields if not _is_blank(fields[name]))
-            self._notices.add("Rows without a caption", f"{where}, which has only {has}")
-        return texts
-
-    def _sentences(self, record: Record, texts: list[str]) -> list[Sentence]:
-        where, sentences = record.where, []
-        for text in texts:
-            check_caption(tokens := tokenize(text), where)
-            if not tokens:
-                self._notices.add("Left out, captions without a word", where)
-                continue
-            if "\n" in text.strip():
-                self._notices.add("Read as one caption, texts of several lines", where)
-            elif _MAYBE_LIST.search(text.strip()) or (self._is_plural and ";" in text):
-                self._notices.add("Read as one caption, texts that may be lists", where)
-            sentences.append(Sentence(tokens, text=text))
-        boxes = parse_entries(self._value(record, "boxes"), "boxes", where)
-        given = self._value(record, "phrases")
-        phrases = parse_entries(given, "phrases", where)
-        if len(sentences) != 1 and (boxes or phrases) and not self._is_flagged(record):
-            kind, remedy = (
-                "boxes" if boxes else "phrases",
-                "Split the row" if sentences else "Add it",
-            )
-            raise InputError(f"{where}: has {kind}, so it needs exactly one caption. {remedy}.")
-        if boxes and sentences:
-            mentions = mentions_of(boxes, sentences[0].tokens, where)
-            sentences = [replace(sentences[0], mentions=mentions)]
-        if given is not None and len(sentences) == 1:
-            sentences = [with_phrases(sentences[0], phrases, where)]
-            for cut in cut_phrases(sentences[0]):
-                self._notices.add("Check spans that cut a word", f"{where}, {cut[:60]!r}")
-        return sentences
-
-    def _split(self, record: Record) -> str | None:
-        if (split := self._value(record, "split")) is None:
-            return None
-        if not isinstance(split, str) or split.lower() not in SPLITS:
-            raise InputError(
-                f"{record.where}: the split {reprlib.repr(split)} is unknown. Write train, val or "
-                "test, or have the field ignored with the `fields` option `split=`."
-            )
-        return SPLITS[split.lower()]
-
-    def _size(self, record: Record) -> tuple[int, int] | None:
-        if (size := self._pair(record, "width", "height")) is None:
-            return None
-        if not all(side >= 1 and side.is_integer() for side in size):
-            raise InputError(f"{record.where}: the size {size} is not in whole pixels. Correct it.")
-        return int(size[0]), int(size[1])
-
-    def _span(self, record: Record) -> Span | None:
-        by_length = "length" in self._used
-        if by_length and self._value(record, "start") is None:
-            return None
-        if (span := self._pair(record, "start", "length" if by_length else "end")) is None:
-            return None
-        start, end = span[0], round(sum(span), 6) if by_length else span[1]
-        # The benchmarks' own files have a few such segments, and each must keep its number.
-        if not start < end and record.segment is None:
-            raise InputError(
-                f"{record.where}: a segment from {start:g} to {end:g} s must end after it starts."
-            )
-        return start, end
-
-    def _pair(self, record: Record, first: str, second: str) -> tuple[float, float] | None:
-        if self._value(record, first) is None and self._value(record, second) is None:
-            return None
-        return self._number(record, first), self._number(record, second)
-
-    def _number(self, record: Record, meaning: str) -> float:
-        value, name = self._value(record, meaning), self._field(record, meaning) or meaning
-        text = "" if value is None else value if isinstance(value, str) else reprlib.repr(value)
-        if not _NUMBER.fullmatch(text):
-            raise InputError(
-                f"{record.where}: `{name}` is {text[:60]!r}. Write a plain number such as 12."
-            )
-        parts = text.replace(",", ".").split(":")
-        unit = self._units.get(name, 1) if len(parts) == 1 else 1
-        return round(unit * sum(float(part) * 60**n for n, part in enumerate(parts[::-1])), 6)
-
-
-def _is_blank(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
-
-
-def _captions(name: str, value: Any, where: str) -> Iterator[str]:
-    """The captions in one field: a text, a list of them, or a text that spells such a list."""
-    if plain(name).endswith("tokens") and isinstance(value, list):
-        value = " ".join(map(str, value))
-    for text in value if isinstance(value, list) else [value]:
-        if text is None:
-            continue
-        if not isinstance(text, str):
-            raise InputError(f"{where}: a caption is not text. Put it in quotes.")
-        check_text(text, where)
-        if isinstance(value, list):
-            yield text
-        elif _LIST_START.match(bare := text.strip()) or _LIST.fullmatch(bare):
-            yield from _spelt_list(bare, where)
-        else:
-            yield from text.split(";") if plain(name) == "descriptions" else [text]  # Charades
-
-
-def _spelt_list(text: str, where: str) -> list[str]:
-    """As JSON, Python or NumPy writes one."""
-    if _LIST.fullmatch(text):
-        with suppress(ValueError, SyntaxError):
-            return [_unquoted(item) for item in re.findall(_QUOTED, text, re.DOTALL)]
-    raise InputError(
-        f"{where}: the caption {text[:60]!r} begins like a list, but is not a whole one. Write "
-        '["A dog runs", "A cat sits"], or take the bracket away.'
+            has = ", ".join(f"`{name[:60]}`" for name in filled)
+            notices.add("Rows without a caption", f"{where}, which has only {has}")
+        is_plural = plain(fields["caption"][0]).endswith("s")
+        sentences = list(_sentences(texts, is_plural, where, notices))
+        if "boxes" in values or "phrases" in values:
+            boxes, phrases = values.get("boxes"), values.get("phrases")
+            sentences = annotated(sentences, boxes, phrases, where, notices)
+    coco_id = values["coco_id"] if isinstance(values.get("coco_id"), int | str) else None
+    name = _name(values["id"], values.get("folder"), where)
+    return Row(
+        record, name, texts, sentences, _split(values.get("split"), where), span, size, coco_id
     )
 
 
+def _name(value: Any, folder: Any, where: str) -> str:
+    check_text(name := str(value).strip(), where)
+    if _ROUNDED_ID.fullmatch(name):
+        raise InputError(
+            f"{where}: a spreadsheet has rounded the id to {name}. Format the column as text."
+        )
+    if folder is not None:
+        name = "/".join([str(folder).strip().rstrip("/\\"), name])
+    if isinstance(value, bool | list | dict) or _NOT_IN_IDS.search(name):
+        raise InputError(f"{where}: the id {reprlib.repr(value)} is not text. Name the file.")
+    return name
+
+
+def _split(value: Any, where: str) -> str | None:
+    if value is None:
+        return None
+    if (split := SPLITS.get(str(value).strip().lower())) is None:
+        raise InputError(
+            f"{where}: the split {reprlib.repr(value)} is unknown. Write train, val or test, or "
+            "have the field ignored with the `fields` option `split=`."
+        )
+    return split
+
+
+def _number(value: Any, field: str, where: str) -> float:
+    """A number, or a time in seconds."""
+    if not _NUMBER.fullmatch(text := str(value).strip()):
+        raise InputError(f"{where}: `{field}` is {text[:60]!r}. Write a plain number such as 12.")
+    parts = text.replace(",", ".").split(":")
+    unit = (seconds_per_unit(field) or 1) if len(parts) == 1 else 1
+    return round(unit * sum(float(part) * 60**n for n, part in enumerate(parts[::-1])), 6)
+
+
+def _texts(field: str, value: Any, where: str) -> Iterator[str]:
+    """The captions in one field: a text, a list of them, or a text that spells such a list."""
+    if plain(field).endswith("tokens") and isinstance(value, list):
+        value = " ".join(map(str, value))
+    for text in value if isinstance(value, list) else [value]:
+        if not isinstance(text, str | None):
+            raise InputError(f"{where}: a caption is not text. Put it in quotes.")
+        check_text(text := text or "", where)
+        if isinstance(value, list):
+            yield text
+        elif _LIST.fullmatch(text.strip()):
+            yield from map(_unquoted, re.findall(_QUOTED, text, re.DOTALL))
+        elif _LIST_START.match(text):
+            raise InputError(f"{where}: the list {text[:60]!r} is not whole. Complete it.")
+        else:
+            yield from text.split(";") if plain(field) == "descriptions" else [text]  # Charades
+
+
 def _unquoted(item: str) -> str:
-    with suppress(ValueError):
-        return str(json.loads(item, strict=False))
-    with warnings.catch_warnings(action="ignore"):  # of a backslash that escapes nothing
-        return str(ast.literal_eval(item))
+    """A string as JSON or Python writes it."""
+    for parse in (json.loads, ast.literal_eval):
+        # Python warns of a backslash that escapes nothing.
+        with suppress(ValueError, SyntaxError), warnings.catch_warnings(action="ignore"):
+            return str(parse(item))
+    return item[1:-1]
+
+
+def _sentences(
+    texts: list[str], is_plural_field: bool, where: str, notices: Notices
+) -> Iterator[Sentence]:
+    for text in texts:
+        check_caption(tokens := tokenize(text), where)
+        if not tokens:
+            notices.add("Left out, captions without a word", where)
+            continue
+        if "\n" in text.strip():
+            notices.add("Read as one caption, texts of several lines", where)
+        elif _MAYBE_LIST.search(text.strip()) or (is_plural_field and ";" in text):
+            notices.add("Read as one caption, texts that may be lists", where)
+        yield Sentence(tokens, text=text)

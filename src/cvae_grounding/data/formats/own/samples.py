@@ -2,15 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.core.samples import Sample, Sentence
+from cvae_grounding.core.samples import Sample
 from cvae_grounding.core.segments import Span, is_segment_id, segment_id, video_of
-from cvae_grounding.data.formats.own.fields import Fields, choose_fields
+from cvae_grounding.data.formats.own.fields import FieldChooser, Fields
 from cvae_grounding.data.formats.own.ids import (
     IdMatcher,
     are_different_files,
@@ -18,9 +18,9 @@ from cvae_grounding.data.formats.own.ids import (
     without_suffix,
 )
 from cvae_grounding.data.formats.own.layouts import read_records
-from cvae_grounding.data.formats.own.names import FieldNames, may_be_start
+from cvae_grounding.data.formats.own.names import FieldNames
 from cvae_grounding.data.formats.own.records import Notices, Reading
-from cvae_grounding.data.formats.own.rows import Row, RowReader
+from cvae_grounding.data.formats.own.rows import Row, read_row
 from cvae_grounding.data.formats.own.splits import split_by_hash
 
 ACTIVITYNET_PREFIX = "v_"
@@ -30,19 +30,13 @@ Spans = dict[int, Span]
 """A video's segments by index. Empty if the whole video is one."""
 
 
-class Source(NamedTuple):
-    """How a file was read.
-
-    Attributes:
-        found: For each name in the file, the picture or video that it means, if there is one.
-        available: All the pictures or videos that there are.
-    """
+class MatchedRows(NamedTuple):
+    """A file's rows, and how they were read."""
 
     reading: Reading
     fields: Fields
     rows: list[Row]
-    found: dict[str, str | None]
-    available: Collection[str]
+    found: dict[str, str | None]  # by a row's name, the id of its picture or video, if it has one
 
 
 @dataclass(frozen=True)
@@ -59,7 +53,7 @@ class CaptionsFile:
     samples: list[Sample]
     splits: dict[str, str]
     coco_ids: dict[str, int | str]
-    source: Source
+    source: MatchedRows
     row_ids: list[str]
 
     @cached_property
@@ -68,33 +62,11 @@ class CaptionsFile:
 
 
 class SegmentsFile(NamedTuple):
-    """Both mappings are by the file's name for a video.
-
-    Attributes:
-        spans: Its segments.
-        videos: The id that the name means, where there is one.
-    """
+    """By the file's name for each video, its segments and, if it was found, its id."""
 
     spans: dict[str, Spans]
     videos: dict[str, str]
-    source: Source
-
-
-@dataclass(slots=True)
-class _Entry:
-    """The rows of one sample, gathered."""
-
-    where: str
-    span: Span | None
-    sentences: list[Sentence] = field(default_factory=list)
-    facts: dict[str, Any] = field(default_factory=dict)
-
-    def agree(self, fact: str, value: object, where: str) -> None:
-        if value is not None and self.facts.setdefault(fact, value) != value:
-            raise InputError(
-                f"{where}: its {fact} is {value}, but an earlier row with the same id has "
-                f"{self.facts[fact]}. Make them agree."
-            )
+    source: MatchedRows
 
 
 def read_captions(
@@ -109,32 +81,25 @@ def read_captions(
         fields: The user's names for the fields, as `FieldNames` takes them.
     """
     source = _read(path, ids, video, fields, needs_captions=True)
-    entries: dict[str, _Entry] = {}
-    row_ids = _identify(source, ids, video)
-    for row, sample_id in zip(source.rows, row_ids, strict=True):
-        where = row.record.where
-        if (entry := entries.get(sample_id)) is None:
-            entry = entries[sample_id] = _Entry(where, row.span)
-        entry.sentences += row.sentences
-        entry.agree("split", row.split, where)
-        entry.agree("size", row.size, where)
-        if row.coco_id is not None:
-            entry.facts.setdefault("coco_id", row.coco_id)
-    if not any(entry.sentences for entry in entries.values()):
-        used = ", ".join(f"`{name}`" for name in source.fields.used["caption"])
+    if not any(row.sentences for row in source.rows):
+        used = ", ".join(f"`{name}`" for name in source.fields["caption"])
         raise InputError(f"{path}: has no captions in {used}. Check that it is the right file.")
-    splits, coco_ids = (
-        {name: entry.facts[fact] for name, entry in entries.items() if fact in entry.facts}
-        for fact in ("split", "coco_id")
-    )
-    for name, entry in entries.items():
-        if splits and name not in splits:
-            raise InputError(f"{entry.where}: has no split, though other rows do. Give it one.")
-    if len(set(map(str, coco_ids.values()))) < len(entries):  # they must tell all samples apart
+    row_ids = _sample_ids(source, ids, video)
+    rows_of = defaultdict(list)
+    for row, name in zip(source.rows, row_ids, strict=True):
+        rows_of[name].append(row)
+    splits = {name: split for name, rows in rows_of.items() if (split := _agreed(rows, "split"))}
+    for name in (name for name in rows_of if splits and name not in splits):
+        where = rows_of[name][0].record.where
+        raise InputError(f"{where}: has no split, though other rows do. Give it one.")
+    coco_ids = {name: r[0].coco_id for name, r in rows_of.items() if r[0].coco_id is not None}
+    if len(set(map(str, coco_ids.values()))) < len(rows_of):  # they must tell all samples apart
         coco_ids = {}
     samples = [
-        Sample(name, tuple(entry.sentences), entry.facts.get("size"), entry.span)
-        for name, entry in sorted(entries.items())
+        Sample(
+            name, tuple(s for r in rows for s in r.sentences), _agreed(rows, "size"), rows[0].span
+        )
+        for name, rows in sorted(rows_of.items())
     ]
     return CaptionsFile(samples, splits, coco_ids, source, row_ids)
 
@@ -146,107 +111,99 @@ def read_segments(path: Path, ids: Collection[str] = (), fields: str | None = No
     names, videos = [], {}
     for row in source.rows:
         found = source.found[row.name]
-        own = row.name if has_suffix(found) else without_suffix(row.name)
-        names.append(spellings.setdefault(found or own, own))
+        spelling = row.name if has_suffix(found) else without_suffix(row.name)
+        names.append(spellings.setdefault(found or spelling, spelling))
         if found is not None:
             videos[names[-1]] = found
-    spans: dict[str, Spans] = {name: {} for name in names}
-    for name, row, index in zip(names, source.rows, _number(names, source.rows), strict=True):
-        if row.span is not None:
-            spans[name][index] = row.span
-    return SegmentsFile(spans, videos, source)
+    return SegmentsFile(_segments(names, source.rows)[0], videos, source)
 
 
 def _read(
     path: Path, ids: Collection[str], video: bool, option: str | None, needs_captions: bool
-) -> Source:
+) -> MatchedRows:
     names = FieldNames(option)
-    available = set(map(video_of, ids)) if video else ids
+    files = set(map(video_of, ids)) if video else ids
     prefix = ACTIVITYNET_PREFIX if video else ""
-    reading = read_records(path, names, matcher := IdMatcher(available, prefix))
+    reading = read_records(path, names, matcher := IdMatcher(files, prefix))
     if video:  # a row may also name a segment
-        matcher = IdMatcher({*ids, *available}, prefix)
-    fields = choose_fields(reading, names, matcher, needs_captions)
-    if video and "start" not in fields.used | reading.presets | names.named:
-        for name in filter(may_be_start, fields.ignored):
-            raise InputError(
-                f"{path}: its field {name[:60]!r} may hold the captions' times. Name the fields "
-                "that do, in seconds, with the `fields` option start=FIELD,end=FIELD. If there are "
-                "none, give start= alone."
-            )
-    rows = list(filter(None, map(RowReader(fields, reading.notices), reading.records)))
+        matcher = IdMatcher({*ids, *files}, prefix)
+    fields = FieldChooser(reading, matcher).choose(names, needs_captions, video)
+    rows = [row for record in reading.records if (row := read_row(record, fields, reading.notices))]
     if not rows:
         raise InputError(f"{path}: has no rows. Check that it is the right file.")
-    return Source(reading, fields, rows, _match(rows, matcher, reading.notices), available)
+    found = _match(rows, matcher, reading.notices)
+    named = {video_of(known) for known in found.values() if known}
+    for known in sorted(known for known in files if video_of(known) not in named):
+        reading.notices.add("Pictures or videos that it does not name", repr(known))
+    return MatchedRows(reading, fields, rows, found)
 
 
 def _match(rows: Sequence[Row], matcher: IdMatcher, notices: Notices) -> dict[str, str | None]:
-    """The id of each name. Two different files of the captions must not find the same one."""
+    """The id of each name. Names of two different files must not find the same one."""
     found: dict[str, str | None] = {}
-    fullest: dict[str, str] = {}  # by id, the name that has said most about its file
-    for row in rows:
-        if (name := row.name) in found:
-            continue
-        where = row.record.where
-        if (known := found.setdefault(name, matcher.find(name, where))) is None:
-            continue
-        other = fullest.setdefault(known, name)
-        if other == name:
-            continue
-        if are_different_files(name, other):
-            raise InputError(
-                f"{where}: {name!r} and {other!r} are different files, but there is only "
-                f"{known!r} for both. Extract a folder that holds both, or remove the rows of one."
-            )
-        if without_suffix(name) != without_suffix(other):
-            notices.add("Taken for the same file", f"{where}, {name!r} and {other!r}")
-        fullest[known] = max(name, other, key=len)
+    longest: dict[str, str] = {}  # by id, the name that says most about its file
+    for row in (row for row in rows if row.name not in found):
+        name, where = row.name, row.record.where
+        known = found[name] = matcher.find(name, where)
+        if known is None and matcher.ids:
+            notices.add("Names that match no picture or video", f"{where}, {name[:120]!r}")
+        elif known is not None and (other := longest.setdefault(known, name)) != name:
+            if are_different_files(name, other):
+                raise InputError(
+                    f"{where}: {name!r} and {other!r} are different files, but there is only "
+                    f"{known!r} for both. Extract a folder that holds both, or remove one's rows."
+                )
+            if without_suffix(name) != without_suffix(other):
+                notices.add("Taken for the same file", f"{where}, {name!r} and {other!r}")
+            longest[known] = max(name, other, key=len)
     return found
 
 
-def _identify(source: Source, ids: Collection[str], video: bool) -> list[str]:
-    """Each row's sample id."""
+def _agreed(rows: Sequence[Row], attribute: str) -> Any:
+    """The split or size that the rows of one sample state, or None."""
+    first = None
+    for row in rows:
+        value = getattr(row, attribute)
+        if value is not None and value != (first := first or value):
+            raise InputError(
+                f"{row.record.where}: its {attribute} is {value}, but an earlier row with the same "
+                f"id has {first}. Make them agree."
+            )
+    return first
+
+
+def _sample_ids(source: MatchedRows, ids: Collection[str], video: bool) -> list[str]:
+    """Each row's picture or segment."""
     rows = source.rows
     names = [source.found[row.name] or without_suffix(row.name) for row in rows]
-    if not video and not any(row.span for row in rows):
-        return names
-    numbers, counts = _number(names, rows), defaultdict[str, int](int)
-    for name, number in zip(names, numbers, strict=True):
-        counts[name] = max(counts[name], number + 1)
-    identified = []
-    for row, name, number in zip(rows, names, numbers, strict=True):
-        if is_segment_id(name) or not (video or row.span):
-            identified.append(name)
-            continue
-        if video and row.record.segment is None and segment_id(name, counts[name]) in ids:
-            raise InputError(
-                f"{row.record.where}: the features have more segments of {name!r} than this file. "
-                "Give the `start` and `end` of each, as `cvae-ground extract --segments` had them."
-            )
-        identified.append(segment_id(name, number))
-    return identified
+    spans, indices = _segments(names, rows)
+    for at, (row, name) in enumerate(zip(rows, names, strict=True)):
+        if (video or row.span) and not is_segment_id(name):
+            names[at] = segment_id(name, indices[at])
+            if row.record.segment is None and segment_id(name, len(spans[name]) or 1) in ids:
+                raise InputError(
+                    f"{row.record.where}: the features have more segments of {name!r} than this "
+                    "file. Give the `start` and `end` of each, as `extract --segments` had them."
+                )
+    return names
 
 
-def _number(names: Sequence[str], rows: Sequence[Row]) -> list[int]:
-    """Each row's index among its video's segments.
+def _segments(videos: Sequence[str], rows: Sequence[Row]) -> tuple[dict[str, Spans], list[int]]:
+    """Each video's segments, and each row's index among them.
 
     Unless the layout numbers them, they go by time, so that the order of the rows does not matter.
     """
-    spans: dict[str, set[Span]] = defaultdict(set)
-    for name, row in zip(names, rows, strict=True):
-        if row.span is not None:
-            spans[name].add(row.span)
-    by_time = {(name, span): n for name in spans for n, span in enumerate(sorted(spans[name]))}
-    numbered: dict[tuple[str, int], Span] = {}
-    numbers = []
-    for name, row in zip(names, rows, strict=True):
+    spans: dict[str, Spans] = {video: {} for video in videos}
+    by_time: dict[str, dict[Span, int]] = defaultdict(dict)
+    for video, span in sorted({(v, r.span) for v, r in zip(videos, rows, strict=True) if r.span}):
+        by_time[video][span] = len(by_time[video])
+    indices = [0] * len(rows)
+    for at, (video, row) in enumerate(zip(videos, rows, strict=True)):
         where, _, given = row.record
-        if row.span is None:
-            if name in spans:
-                raise InputError(f"{where}: has no times, as other rows of {name!r} do. Add them.")
-            numbers.append(0)
-            continue
-        numbers.append(by_time[name, row.span] if given is None else given)
-        if numbered.setdefault((name, numbers[-1]), row.span) != row.span:
-            raise InputError(f"{where}: {name!r} has a second list of segments. Join the two.")
-    return numbers
+        if row.span is not None:
+            indices[at] = by_time[video][row.span] if given is None else given
+            if spans[video].setdefault(indices[at], row.span) != row.span:
+                raise InputError(f"{where}: {video!r} has a second list of segments. Join the two.")
+        elif video in by_time:
+            raise InputError(f"{where}: has no times, as other rows of {video!r} do. Add them.")
+    return spans, indices

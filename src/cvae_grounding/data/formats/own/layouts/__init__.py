@@ -18,7 +18,7 @@ _JSON_START = re.compile(r'\s*(?:\{|\[\s*[\[\]{"])')
 
 
 def read_records(path: Path, names: FieldNames, matcher: IdMatcher) -> Reading:
-    """The layout is told from the text, whatever the extension.
+    """The layout is recognised by the text, whatever the extension.
 
     Args:
         matcher: Finds the picture or video that a file is named after, or that a cell names.
@@ -34,7 +34,7 @@ def read_records(path: Path, names: FieldNames, matcher: IdMatcher) -> Reading:
             read_subtitles(reading, text, matcher)
         elif _JSON_START.match(text) or path.suffix.lower() in (".json", ".jsonl"):
             read_objects(reading, text, names)
-        else:
+        elif text.strip():
             read_table(reading, text, names, matcher)
     if not reading.records:
         raise InputError(f"{path}: has no rows. Check that it is the right file.")

@@ -1,210 +1,242 @@
 """JSON Lines, and JSON in the shapes that datasets come in."""
 
 import json
-from collections import Counter
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.core.io.files import invalid_json, parse_json
+from cvae_grounding.core.io.files import parsing_json
+from cvae_grounding.core.io.videos import FrameRule
 from cvae_grounding.data.formats.own.ids import has_suffix
-from cvae_grounding.data.formats.own.layouts.nesting import flatten, is_objects, with_child
-from cvae_grounding.data.formats.own.names import (
-    FIRST_ID_RANK,
-    SPLITS,
-    FieldNames,
-    picture_rank,
-    plain,
-)
-from cvae_grounding.data.formats.own.phrases import holds_phrases
+from cvae_grounding.data.formats.own.names import SPLITS, FieldNames, names_file, plain, rank
 from cvae_grounding.data.formats.own.records import Reading, Record
+
+Object = dict[str, Any]
 
 _PARENTS, _CHILDREN = ("images", "videos"), ("annotations", "sentences", "captions")
 _LINKS = ("imageid", "videoid")
-_CONTAINERS = {*_PARENTS, *_CHILDREN, "data", "database", "items", "records", "rows", "samples"}
+_RECORD_LISTS = ("data", "database", "items", "records", "rows", "samples")
+_CONTAINERS = {*_PARENTS, *_CHILDREN, *_RECORD_LISTS, *SPLITS}  # keys under which records stand
+_SEGMENT_LISTS = ("annotations", "segments")
+_SPANS = ("timestamps", "timestamp", "segment")  # fields that hold a start and an end
+# By the key above their map of videos, the benchmarks whose true boxes are on certain frames.
+_FRAME_RULES: dict[str, FrameRule] = {"database": "youcook2", "annotations": "activitynet"}
+_NOT_SPACE = re.compile(r"\S")
 
 
 def read_objects(reading: Reading, text: str, names: FieldNames) -> None:
-    path = reading.path
-    try:
-        whole = parse_json(text, path, object_pairs_hook=_keeping_repeats)
-    except json.JSONDecodeError as error:
-        if error.msg != "Extra data" and path.suffix.lower() == ".json":
-            raise invalid_json(f"{path}, line {error.lineno}", error) from None
-        reading.layout, records = "JSON Lines", _lines(reading, text)
+    with parsing_json(reading.path):
+        values = list(_values(text))
+    if len(values) == 1:
+        records = _document(reading, values[0][1], names)
     else:
-        records = _document(reading, whole, names)
-    reading.records += (part for record in records for part in flatten(record, names))
+        reading.layout, records = "JSON Lines", _records(f"{reading.path}, line", values)
+    reading.records += (part for record in records for part in _flattened(record, names))
 
 
-def _keeping_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A key that has several different values gets the list of them, where `json` keeps one."""
-    fields = dict(pairs)
-    if len(fields) < len(pairs):
-        repeated = {key for key, value in pairs if value is not fields[key] != value}
-        fields |= {key: [] for key in repeated}
-        for key, value in pairs:
-            if key in repeated:
-                fields[key] += value if isinstance(value, list) else [value]
+def _values(text: str) -> Iterator[tuple[int, Any]]:
+    """Each JSON value in the text, after the number of its first line."""
+    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats)
+    line, start, end = 1, 0, 0
+    while match := _NOT_SPACE.search(text, end):
+        line, start = line + text.count("\n", start, match.start()), match.start()
+        value, end = decoder.raw_decode(text, start)
+        yield line, value
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Object:
+    """Of a repeated key's values, `json` would silently keep only the last."""
+    if len(fields := dict(pairs)) < len(pairs):
+        for key in (key for key, value in pairs if value is not fields[key] != value):
+            raise ValueError(f"an object has the key {key[:60]!r} twice, where it needs one list")
     return fields
 
 
-def _lines(reading: Reading, text: str) -> Iterator[Record]:
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip():
-            where = f"{reading.path}, line {number}"
-            try:
-                yield _record(where, parse_json(line, where, object_pairs_hook=_keeping_repeats))
-            except json.JSONDecodeError as error:
-                raise invalid_json(where, error) from None
-
-
-def _document(reading: Reading, whole: Any, names: FieldNames) -> Iterator[Record]:
+def _document(reading: Reading, whole: Any, names: FieldNames) -> Iterable[Record]:
     where = str(reading.path)
     if not isinstance(whole, dict):
         reading.layout = "a JSON list of records"
-        return _entries(where, whole if isinstance(whole, list) else [whole])
-    if _is_record(whole, names):
-        reading.layout = "one JSON record"
-        return iter([Record(where, whole)])
-    if (columns := _columns(whole, names)) is not None:
+        entries = whole if isinstance(whole, list) else [whole]
+        return _records(f"{where}, entry", enumerate(entries, 1))
+    ids = [whole[key] for key in whole if names.may_mean("id", key)]
+    captions = [key for key in whole if names.may_mean("caption", key)]
+    if ids and captions and (rows := _transposed(whole)):
         reading.layout = "JSON with a list for each field"
-        return _entries(where, columns)
+        return _records(f"{where}, entry", enumerate(rows, 1))
     lists = {plain(key): key for key, value in whole.items() if isinstance(value, list)}
     parents, children = ([lists[k] for k in keys if k in lists] for keys in (_PARENTS, _CHILDREN))
-    if parents and children and _link(whole[children[0]]):
-        reading.layout = f"JSON with `{parents[0]}` and `{children[0]}` in two lists"
-        return _joined(reading, whole, parents[0], children[0], names)
-    if keys := _containers(whole):
-        reading.layout = f"JSON with records under {', '.join(f'`{key}`' for key in keys)}"
-        if "database" in keys:
-            reading.frames = "youcook2"
-        elif any(isinstance(whole[key], dict) and plain(key) == "annotations" for key in keys):
-            reading.frames = "activitynet"  # its true boxes are on ten frames of each segment
-        return (record for key in keys for record in _contents(where, key, whole[key]))
-    wrapped = [key for key, value in whole.items() if _holds_named_files(value)]
-    if len(wrapped) == 1 and not has_suffix(wrapped[0]):
-        return _document(reading, whole[wrapped[0]], names)
-    reading.layout = "a JSON map from names to captions"
-    return _mapped(where, whole)
+    if parents and children and _is_objects(whole[children[0]]):
+        for link in (key for key in whole[children[0]][0] if plain(key) in _LINKS):
+            reading.layout = f"JSON with `{parents[0]}` and `{children[0]}` in two lists"
+            return _joined(where, whole, parents[0], children[0], link, names)
+    containers, has_files = _containers(whole), any(map(has_suffix, whole))
+    is_named = any(isinstance(value, str | int | float) for value in ids)
+    if is_named and not has_files and set(containers) <= set(captions):
+        reading.layout = "one JSON record"
+        return [Record(where, whole)]
+    if has_files or not containers:
+        reading.layout = "a JSON map from names to captions"
+        return _mapped(where, whole)
+    records = []
+    for key in containers:
+        group, split = whole[key], {"split": key} if plain(key) in SPLITS else {}
+        if isinstance(group, list):
+            inner = _records(f"{where}, `{key}`, entry", enumerate(group, 1))
+        elif _is_wrapper(group):
+            inner = _document(reading, group, names)
+        else:
+            reading.frames = _FRAME_RULES.get(plain(key), reading.frames)
+            inner = _mapped(f"{where}, `{key}`", group)
+        records += [Record(record.where, split | record.fields) for record in inner]
+    reading.layout = f"JSON with records under {', '.join(f'`{key}`' for key in containers)}"
+    return records
 
 
-def _record(where: str, entry: Any) -> Record:
-    if not isinstance(entry, dict):
-        raise InputError(f'{where}: not an object. Write {{"id": "a.jpg", "caption": "A dog"}}.')
-    return Record(where, entry)
+def _records(where: str, numbered: Iterable[tuple[int, Any]]) -> Iterable[Record]:
+    for number, entry in numbered:
+        if not isinstance(entry, dict):
+            example = '{"id": "a.jpg", "caption": "A dog"}'
+            raise InputError(f"{where} {number}: not an object. Write {example}.")
+        yield Record(f"{where} {number}", entry)
 
 
-def _entries(where: str, entries: list[Any], noun: str = "entry") -> Iterator[Record]:
-    return (_record(f"{where}, {noun} {number}", entry) for number, entry in enumerate(entries, 1))
-
-
-def _mapped(where: str, entries: dict[str, Any]) -> Iterator[Record]:
+def _mapped(where: str, entries: Object) -> Iterable[Record]:
     """Each name's value is a caption, a record, or a list of either."""
     for key, value in entries.items():
-        for item in value if is_objects(value) else [value]:
+        for item in value if _is_objects(value) else [value]:
             fields = item if isinstance(item, dict) else {"caption": item}
             yield Record(f"{where}, {key[:100]!r}", fields | {"key": key})
 
 
-def _is_record(whole: dict[str, Any], names: FieldNames) -> bool:
-    """As opposed to a document with a `name` and a `description` of its own above its records."""
-    named = any(names.is_picture(k) and isinstance(v, str | int | float) for k, v in whole.items())
-    own_texts = [
-        key
-        for key, value in whole.items()
-        if names.is_caption(key)
-        or plain(key) == "boxes"
-        or (plain(key) == "phrases" and holds_phrases(value))
-    ]
-    holds_records = any(key not in own_texts for key in _containers(whole))
-    return named and not holds_records and not any(map(has_suffix, whole))
-
-
-def _columns(whole: dict[str, Any], names: FieldNames) -> list[dict[str, Any]] | None:
-    """The rows of a table that pandas or `datasets` has saved column by column."""
-    if not any(map(names.is_picture, whole)) or not any(map(names.is_caption, whole)):
-        return None
-    if not all(isinstance(column, list | dict) for column in whole.values()):
-        return None
-    columns = [c if isinstance(c, dict) else dict(enumerate(c)) for c in whole.values()]
-    if any(column.keys() != columns[0].keys() for column in columns):
-        return None
+def _transposed(whole: Object) -> list[Object]:
+    """The rows of a table that pandas or `datasets` has saved column by column, if this is one."""
+    columns = [dict(enumerate(c)) if isinstance(c, list) else c for c in whole.values()]
+    if not all(isinstance(c, dict) and c.keys() == columns[0].keys() for c in columns):
+        return []
+    if all(map(_is_objects, whole.values())):  # two lists of records, of the same length
+        return []
     return [dict(zip(whole, (c[row] for c in columns), strict=True)) for row in columns[0]]
 
 
-def _containers(whole: dict[str, Any]) -> list[str]:
+def _containers(whole: Object) -> list[str]:
     """The keys that hold records, as opposed to naming a picture or describing the dataset."""
-    if any(map(has_suffix, whole)):
-        return []
-    groups = {key: value for key, value in whole.items() if _is_group(value)}
-    if known := [key for key in groups if plain(key) in _CONTAINERS or plain(key) in SPLITS]:
-        return known
-    lists = {key: value[0] for key, value in groups.items() if isinstance(value, list)}
-    if named := [key for key, first in lists.items() if _names_file(first)]:
-        return named
-    return list(lists) if len(lists) == 1 else []
+    groups = [key for key, value in whole.items() if _is_objects(value) or _is_map(value)]
+    lists = [
+        key
+        for key in groups
+        if isinstance(whole[key], list) and plain(key) not in ("boxes", "phrases")
+    ]
+    return (
+        [key for key in groups if plain(key) in _CONTAINERS]
+        or [key for key in groups if _lists_files(whole[key]) or _is_wrapper(whole[key])]
+        or (lists if len(lists) == 1 else [])
+    )
 
 
-def _is_group(value: Any) -> bool:
-    if isinstance(value, dict):
-        return bool(value) and not all(isinstance(item, int | float) for item in value.values())
-    return is_objects(value)
+def _is_objects(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(v, dict) for v in value)
 
 
-def _names_file(fields: dict[str, Any]) -> bool:
-    ranks = (picture_rank(name) for name in fields)
-    return any(rank is not None and rank < FIRST_ID_RANK for rank in ranks)
+def _is_map(value: Any) -> bool:
+    """An object that holds more than numbers, such as the size of each split."""
+    return isinstance(value, dict) and not all(isinstance(v, int | float) for v in value.values())
 
 
-def _holds_named_files(value: Any) -> bool:
-    groups = value.values() if isinstance(value, dict) else ()
-    return any(is_objects(group) and _names_file(group[0]) for group in groups)
+def _lists_files(value: Any) -> bool:
+    return _is_objects(value) and any(map(names_file, value[0]))
 
 
-def _contents(where: str, key: str, group: Any) -> Iterator[Record]:
-    """The records under a key, which may name their split."""
-    where, split = f"{where}, `{key}`", {"split": key} if plain(key) in SPLITS else {}
-    records = _mapped(where, group) if isinstance(group, dict) else _entries(where, group)
-    return (Record(record.where, split | record.fields) for record in records)
-
-
-def _link(children: list[Any]) -> str | None:
-    """The field by which captions refer to their picture or video."""
-    first = children[0] if is_objects(children) else {}
-    return next((name for name in first if plain(name) in _LINKS), None)
+def _is_wrapper(value: Any) -> bool:
+    return isinstance(value, dict) and any(map(_lists_files, value.values()))
 
 
 def _joined(
-    reading: Reading, whole: dict[str, Any], parents_key: str, children_key: str, names: FieldNames
-) -> Iterator[Record]:
-    """COCO's images and annotations, or MSR-VTT's videos and sentences."""
-    parent_noun, child_noun = plain(parents_key)[:-1], plain(children_key)[:-1]
-    parents = list(_entries(str(reading.path), whole[parents_key], parent_noun))
-    link = _link(whole[children_key]) or ""
-    first_link = str(whole[children_key][0][link])
-    first_fields = parents[0].fields if parents else {}
-    keys = [name for name in first_fields if plain(name) in ("id", plain(link))]
-    keys.sort(key=lambda name: plain(name) != "id")
-    key = next((k for k in keys if any(str(p.fields.get(k)) == first_link for p in parents)), "id")
-    by_key = {str(parent.fields.get(key)): parent for parent in parents}
-    if len(by_key) < len(parents):
-        ((twice, _),) = Counter(str(parent.fields.get(key)) for parent in parents).most_common(1)
-        raise InputError(
-            f"{reading.path}: two of its `{parents_key}` have the `{key}` {twice[:100]}. "
-            "Give each its own."
-        )
-    if parent_noun == "image":
-        reading.presets["coco_id"] = (key,)
-    elif not any(map(names.is_start, whole[children_key][0])):
+    where: str, whole: Object, parents_key: str, children_key: str, link: str, names: FieldNames
+) -> Iterable[Record]:
+    """COCO's images and annotations, or MSR-VTT's videos and sentences, joined by `link`."""
+    noun, children = plain(parents_key)[:-1], whole[children_key]
+    entries = list(_records(f"{where}, {noun}", enumerate(whole[parents_key], 1)))
+    plains = [{plain(name): value for name, value in entry.fields.items()} for entry in entries]
+    is_by_id = str(children[0][link]) in (str(fields.get("id")) for fields in plains)
+    parents: dict[str, Record] = {}
+    for parent, fields in zip(entries, plains, strict=True):
+        key = fields.get("id") if is_by_id else fields.get(plain(link), fields.get("id"))
+        if str(key) in parents:
+            raise InputError(f"{parent.where}: an earlier {noun} has its id. Give each its own.")
         # Times beside a video, not a sentence, say where the clip was cut from its source.
-        reading.presets |= {"start": (), "end": ()}
-    childless = dict(by_key)
-    for child in _entries(str(reading.path), whole[children_key], child_noun):
-        if (parent := by_key.get(name := str(child.fields.get(link)))) is None:
+        times = [n for n in parent.fields if 0 in (rank("start", n), rank("end", n))]
+        kept = {n: v for n, v in parent.fields.items() if n not in times or "start" in names.named}
+        coco_id = {"coco_id": key} if noun == "image" else {}
+        parents[str(key)] = Record(parent.where, kept | coco_id)
+    childless = dict(parents)
+    for child in _records(f"{where}, {plain(children_key)[:-1]}", enumerate(children, 1)):
+        if (key := str(child.fields.get(link))) not in parents:
             raise InputError(
-                f"{child.where}: {parent_noun} {name[:100]} is not among `{parents_key}`. Add it."
+                f"{child.where}: {noun} {key[:100]} is not in `{parents_key}`. Add it."
             )
-        childless.pop(name, None)
-        yield Record(child.where, with_child(parent.fields, child.fields))
+        childless.pop(key, None)
+        yield Record(child.where, _with_child(parents[key].fields, child.fields))
     yield from childless.values()
+
+
+def _flattened(record: Record, names: FieldNames) -> Iterator[Record]:
+    """One record for each of the captions or segments that a record holds."""
+    where, fields = record.where, _with_times(record.fields)
+    for name, value in fields.items():
+        if (
+            isinstance(value, list | dict)
+            and (children := _children(record, name, names)) is not None
+        ):
+            parent = {key: fields[key] for key in fields if key != name}
+            for index, child in children.items():
+                timed = _with_times(child)
+                segment = None if timed is child else index
+                yield Record(f"{where}, `{name}` {index}", _with_child(parent, timed), segment)
+            return
+    yield Record(where, fields)
+
+
+def _children(record: Record, name: str, names: FieldNames) -> dict[int, Object] | None:
+    """By index, the captions or segments in one field. None if it holds something else."""
+    where, fields, _ = record
+    value, is_segments = fields.get(name), plain(name) in _SEGMENT_LISTS
+    texts = {key: fields[key] for key in fields if names.may_mean("caption", key)}
+    if plain(name) == "timestamps" and isinstance(value, list):  # ActivityNet Captions
+        lists = {key: text for key, text in texts.items() if isinstance(text, list)}
+        if all(map(_is_span, value)) and all(len(text) == len(value) for text in lists.values()):
+            return {
+                n: {name: span} | {k: lists[k][n] for k in lists} for n, span in enumerate(value)
+            }
+        if lists:
+            raise InputError(f"{where}: its `{name}` need one [start, end] for each caption.")
+    if any(isinstance(text, str) for text in texts.values()) or plain(name) == "boxes":
+        return None
+    if is_segments and not value:
+        return {}
+    if is_segments and isinstance(value, dict) and _is_objects([*value.values()]):
+        is_numbered = all(re.fullmatch(r"\d{1,9}", key) for key in value)  # ActivityNet Entities
+        return {int(key): child for key, child in value.items()} if is_numbered else None
+    if isinstance(value, list) and _is_objects(value):  # Karpathy's sentences, YouCook2's segments
+        has_captions = any(names.may_mean("caption", key) for key in (name, *value[0]))
+        return dict(enumerate(value)) if is_segments or has_captions else None
+    return None
+
+
+def _with_child(parent: Object, child: Object) -> Object:
+    """Only the parent names the picture: a child's `id` is that of the caption."""
+    return parent | {name: value for name, value in child.items() if rank("id", name) is None}
+
+
+def _is_span(value: Any) -> bool:
+    is_pair = isinstance(value, list) and len(value) == 2
+    return is_pair and all(isinstance(time, int | float | str) for time in value)
+
+
+def _with_times(fields: Object) -> Object:
+    """With `start` and `end` in place of a field that holds both, if there is one."""
+    for name, value in fields.items():
+        if _is_span(value) and plain(name) in _SPANS:
+            rest = {key: fields[key] for key in fields if key != name}
+            return {"start": value[0], "end": value[1]} | rest
+    return fields
