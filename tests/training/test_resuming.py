@@ -11,7 +11,7 @@ import torch
 from torch.testing import assert_close
 
 import cvae_grounding as cg
-from cvae_grounding.training import resuming, runs
+from cvae_grounding.training import runs
 from cvae_grounding.training.checkpoint import KEY
 from tests.datasets import write_flickr30k_store
 from tests.training.runs import last, load, outcome
@@ -61,10 +61,10 @@ def test_a_run_has_one_command_even_without_the_file_systems_locks(cli, monkeypa
 
     if fault:
         monkeypatch.setattr("fcntl.flock", no_locks)
-    monkeypatch.setattr(resuming, "_LOCK_SECONDS", 0.1)
-    monkeypatch.setattr(resuming, "_LEASE_SECONDS", 1.5)
+    monkeypatch.setattr(runs, "_LOCK_SECONDS", 0.1)
+    monkeypatch.setattr(runs, "_LEASE_SECONDS", 1.5)
     cli("fit", "-c", config, "--trainer.max_epochs=1", "--model.objective.warmup_epochs=0")
-    with resuming.holding(RUN):
+    with runs.holding(RUN):
         error = cli("fit", "-c", config, "--resume", status=2).err
     assert "tiny-001: another command is training in it" in error
     assert load(RUN)["global_step"] == 3
@@ -74,10 +74,10 @@ def test_a_run_has_one_command_even_without_the_file_systems_locks(cli, monkeypa
 
 def test_a_new_run_is_held_while_it_trains(cli, monkeypatch, config):
     def intrude(self, batch, batch_idx):
-        with resuming.holding(RUN):
+        with runs.holding(RUN):
             pass
 
-    monkeypatch.setattr(resuming, "_LOCK_SECONDS", 0.1)
+    monkeypatch.setattr(runs, "_LOCK_SECONDS", 0.1)
     monkeypatch.setattr(cg.GroundingModule, "on_train_batch_start", intrude)
     assert "another command" in cli("fit", "-c", config, status=2).err
 

@@ -12,7 +12,7 @@ from importlib import import_module
 from importlib.metadata import version
 
 from cvae_grounding.cli import verbs
-from cvae_grounding.cli.help import PAGES
+from cvae_grounding.cli.options import help_page
 from cvae_grounding.core.errors import InputError
 
 VERBS = {
@@ -26,8 +26,9 @@ VERBS = {
     "pack": "turn a GVD download into a feature store",
     "score": "score result files, without a model",
 }
+_LIGHTNING_VERBS = ("fit", "test")
 
-# How often a waiting thread of torch's looks for work before it sleeps. With OpenMP's default of
+# How many times an idle torch thread polls for work before it sleeps. With OpenMP's default of
 # 300,000, threads that share their cores with other processes spend most of their time waiting.
 _SPIN_COUNT = "1000"
 
@@ -64,8 +65,8 @@ def main(args: Sequence[str] | None = None) -> int:
     if verb not in VERBS:
         print(f"error: {verb!r} is not a verb.\n{USAGE}" if verb else USAGE, file=sys.stderr)
         return 2
-    if verb in PAGES and {"-h", "--help"} & set(options):
-        print(PAGES[verb])
+    if verb in _LIGHTNING_VERBS and {"-h", "--help"} & set(options):
+        print(help_page(verb, VERBS[verb]), end="")
         return 0
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", _SPIN_COUNT)  # read once, when torch is imported

@@ -1,4 +1,4 @@
-"""A first look at the arguments of `fit` and `test`, to put their sources in order."""
+"""A first look at the arguments of `fit` and `test`, which decides what checkpoint they read."""
 
 import argparse
 from collections.abc import Sequence
@@ -17,33 +17,27 @@ SHIPPED = next(p for p in (_PACKAGE / "configs", _PACKAGE.parents[1] / "configs"
 
 
 class Arguments:
-    """The config files and the flags. A flag beats every file, wherever it stands."""
+    """The config files and the flags. A flag beats every file, wherever it stands.
+
+    Attributes:
+        name: What a run made from these configs is called.
+    """
 
     def __init__(self, args: Sequence[str]) -> None:
-        parser = argparse.ArgumentParser("cvae-ground", add_help=False, allow_abbrev=False)
-        parser.add_argument("-c", "--config", action="append", default=[])
-        found, flags = parser.parse_known_args(args)
+        configs, flags = _take(args, "-c", "--config")
         self.flags = ["--help" if flag == "--help_all" else flag for flag in flags]
-        self.files = [find_config(name) for name in found.config]
+        self.files = [_find_config(name) for name in configs]
+        self.name = self.files[0].stem if self.files else None
         self._contents = [read_yaml(path) for path in self.files]
 
-    @property
-    def name(self) -> str | None:
-        """What a run made from these configs is called."""
-        return self.files[0].stem if self.files else None
-
-    @property
-    def wants_help(self) -> bool:
-        return any(
-            flag == "--help" or flag.partition("=")[0].endswith(".help") for flag in self.flags
-        )
+    def value(self, key: str) -> Any:
+        """What the flags, or else the files, give for a key such as `model.init_from`."""
+        flagged, _ = _take(self.flags, f"--{key}")
+        return flagged[-1] if flagged else self.in_files(key)
 
     def path(self, key: str) -> Path | None:
-        """The value of a path option such as `trainer.default_root_dir`."""
-        parser = argparse.ArgumentParser("cvae-ground", add_help=False, allow_abbrev=False)
-        parser.add_argument(f"--{key}", dest="value")
-        value = parser.parse_known_args(self.flags)[0].value or self.in_files(key)
-        return None if value in (None, "null") else Path(str(value))
+        value = self.value(key)
+        return None if value in (None, "", "null") else Path(str(value))
 
     def in_files(self, key: str) -> Any:
         """The value in the last file that gives one."""
@@ -54,13 +48,21 @@ class Arguments:
                 return content
         return None
 
-    def ordered(self, *defaults: dict[str, Any] | None) -> list[str]:
+    def ordered(self, *defaults: dict[str, Any]) -> list[str]:
         """For the real parser, in rising precedence: `defaults`, the files, the flags."""
         configs = [yaml.safe_dump(config) for config in defaults if config]
         return [*(f"--config={config}" for config in (*configs, *self.files)), *self.flags]
 
 
-def find_config(name: str) -> Path:
+def _take(args: Sequence[str], *spellings: str) -> tuple[list[str], list[str]]:
+    """The values of one option, and the other arguments."""
+    parser = argparse.ArgumentParser("cvae-ground", add_help=False, allow_abbrev=False)
+    parser.add_argument(*spellings, dest="values", action="append", default=[])
+    found, others = parser.parse_known_args(args)
+    return found.values, others
+
+
+def _find_config(name: str) -> Path:
     """The file of that name, or else the shipped config."""
     for path in (Path(name), SHIPPED / name, SHIPPED / f"{name}.yaml"):
         if path.is_file():

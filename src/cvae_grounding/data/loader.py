@@ -1,7 +1,12 @@
 """The order of samples: a pure function of seed and epoch, whatever the number of processes."""
 
 import math
+import multiprocessing
+import os
+import signal
+import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,7 +16,10 @@ from torch.utils.data import DataLoader, Dataset
 
 from cvae_grounding.core.batch import Batch
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.data.workers import obey_only_the_parent, starting_workers
+
+_STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
+_CAN_WAIT_FOR_SIGNALS = hasattr(signal, "sigtimedwait")  # on Linux
+_PARENT_POLL_SECONDS = 0.5
 
 
 class Share(NamedTuple):
@@ -56,8 +64,8 @@ class Loader:
         shares = []
         for start in range(0, self.size, self.batch_size):
             batch = order[start : start + self.batch_size].tolist()
-            own = batch[self.rank :: self.world_size]
-            shares.append(Share(own or batch[:1], epoch, filler=not own))
+            indices = batch[self.rank :: self.world_size]
+            shares.append(Share(indices or batch[:1], epoch, filler=not indices))
         return shares
 
     def __iter__(self) -> Iterator[Batch]:
@@ -71,9 +79,9 @@ class Loader:
             num_workers=self.num_workers,
             pin_memory=self.pin_memory,
             generator=torch.Generator(),  # leaves the global random state alone
-            worker_init_fn=obey_only_the_parent,
+            worker_init_fn=_start_worker if _CAN_WAIT_FOR_SIGNALS else None,
         )
-        with starting_workers():
+        with _stop_signals_blocked():  # workers inherit that, and so are safe from the outset
             batches = iter(loader)
         for batch in batches:
             if isinstance(batch, InputError):
@@ -81,7 +89,7 @@ class Loader:
             yield batch
 
     def state_dict(self) -> dict[str, int]:
-        """Empty, as `position` tells all. Without it, Lightning warns on resuming mid-epoch."""
+        """Empty, as `position` is all the state. Without it, Lightning warns on resuming."""
         return {}
 
     def load_state_dict(self, state: dict[str, int]) -> None:
@@ -97,3 +105,35 @@ class _Batches(Dataset):
             return self.read(share)
         except InputError as error:  # if raised, a worker would wrap its message in a traceback
             return error
+
+
+@contextmanager
+def _stop_signals_blocked() -> Iterator[None]:
+    if not _CAN_WAIT_FOR_SIGNALS:
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _start_worker(worker_id: int) -> None:
+    """Make a worker ignore stop signals, unless they come from its parent.
+
+    SLURM, Kubernetes and Ctrl-C signal every process. If a worker died of that, torch would raise
+    in the training process, in the middle of a step and before anything was saved.
+    """
+    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+    threading.Thread(target=_exit_with_the_parent, daemon=True).start()
+
+
+def _exit_with_the_parent() -> None:
+    parent = multiprocessing.parent_process()
+    assert parent is not None
+    while parent.is_alive():
+        received = signal.sigtimedwait(_STOP_SIGNALS, _PARENT_POLL_SECONDS)
+        if received and received.si_pid == parent.pid:
+            break
+    os._exit(0)

@@ -15,7 +15,7 @@ from cvae_grounding.training.optimisation import optimiser_stepped
 
 log = logging.getLogger(__name__)
 
-_LEAST_REACH = 0.25  # a controller that cannot raise β this far has no hold on the KL
+_USEFUL_BETA = 0.25  # a controller that cannot raise β this far cannot steer the KL
 
 
 class BetaSchedule(Callback, ABC):
@@ -39,17 +39,17 @@ class BetaSchedule(Callback, ABC):
         """β for the next step, given the last one's mean KL per word over all processes."""
 
     def shortfall(self, run_steps: int) -> str | None:
-        """What to warn of if the schedule cannot act within so many steps."""
+        """A warning if the schedule is too slow for a run with this many steps, or else None."""
         return None
 
     def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
-        """The hybrid loss says when its KL term will start. With another, the first KL does."""
+        """Count the steps now if the warm-up is known, and otherwise at the first KL term."""
         objective = pl_module.objective
         if isinstance(objective, HybridObjective) and objective.weight:
             epoch_steps = math.ceil(
                 min(trainer.num_training_batches, sys.maxsize) / trainer.accumulate_grad_batches
             )
-            self._plan(trainer, objective.warmup_epochs * epoch_steps)
+            self._count_steps(trainer, objective.warmup_epochs * epoch_steps)
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
@@ -59,7 +59,7 @@ class BetaSchedule(Callback, ABC):
         if self._pending and optimiser_stepped(trainer, batch_idx):
             kl, self._pending = float(sum(self._pending)) / len(self._pending), ()
             if not self.steps and self._run_steps is None:
-                self._plan(trainer, trainer.global_step - 1)
+                self._count_steps(trainer, trainer.global_step - 1)
             if math.isfinite(kl):  # float16 overflows now and then, and skips that step
                 self.steps += 1
                 self.value = self.next_value(kl)
@@ -68,11 +68,11 @@ class BetaSchedule(Callback, ABC):
         return {"value": self.value, "steps": self.steps}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """A NaN in an earlier release's checkpoint leaves that part as it starts."""
-        vars(self).update({name: v for name, v in state_dict.items() if not _is_nan(v)})
+        """Skips any NaN, which the first release could save."""
+        vars(self).update({name: value for name, value in state_dict.items() if value == value})
 
-    def _plan(self, trainer: Trainer, steps_without_kl: int) -> None:
-        """Count the run's steps that have a KL term, refuse none, and warn of too few."""
+    def _count_steps(self, trainer: Trainer, steps_without_kl: int) -> None:
+        """Count the run's steps that have a KL term. None is an error, and too few a warning."""
         total = trainer.estimated_stepping_batches
         if not 0 < total < math.inf:  # the run has no set end
             return
@@ -82,12 +82,9 @@ class BetaSchedule(Callback, ABC):
                 "model.objective.warmup_epochs: the run would end within its warm-up, so q would "
                 "never be trained. Lower that, train for longer, or use soft-attention.yaml."
             )
-        if (
-            self._run_steps
-            and trainer.is_global_zero
-            and (problem := self.shortfall(self._run_steps))
-        ):
-            log.warning(problem)
+        warning = self.shortfall(self._run_steps) if self._run_steps else None
+        if warning and trainer.is_global_zero:
+            log.warning(warning)
 
 
 class ConstantBeta(BetaSchedule):
@@ -173,7 +170,7 @@ class PIBeta(BetaSchedule):
 
     def shortfall(self, run_steps: int) -> str | None:
         reach = self.kp / (1 + math.exp(-1)) - self.ki * run_steps
-        if reach >= _LEAST_REACH:
+        if reach >= _USEFUL_BETA:
             return None
         return (
             f"Steps with a KL term in this run: {run_steps:,}. Even a KL that stays 1 above its "
@@ -182,7 +179,3 @@ class PIBeta(BetaSchedule):
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {"integral": self.integral}
-
-
-def _is_nan(value: object) -> bool:
-    return isinstance(value, float) and math.isnan(value)

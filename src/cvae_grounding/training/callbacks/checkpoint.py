@@ -1,7 +1,8 @@
-"""Keeping `last.ckpt` current and whole, whatever happens to the run."""
+"""The callbacks that keep `last.ckpt` and `best.ckpt`, whatever happens to the run."""
 
 import io
 import logging
+import math
 import signal
 import threading
 import time
@@ -15,8 +16,11 @@ from pytorch_lightning import LightningModule, Trainer
 from pytorch_lightning.callbacks import Checkpoint, EarlyStopping, ModelCheckpoint
 from pytorch_lightning.plugins import TorchCheckpointIO
 
+from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.io.files import replacing
+from cvae_grounding.model.objective import LOSS_TERMS
 from cvae_grounding.training import internals
+from cvae_grounding.training.checkpoint import read_checkpoint
 from cvae_grounding.training.optimisation import optimiser_stepped
 
 log = logging.getLogger(__name__)
@@ -36,7 +40,7 @@ class LastCheckpoint(Checkpoint):
     def __init__(self, folder: str | Path | None = None, every_minutes: float = 10.0) -> None:
         self.folder = folder
         self.every_minutes = every_minutes
-        self._signal = 0  # the number of the one that has come
+        self._signal = 0  # the number of the signal received, or 0
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self.path = Path(self.folder or Path(trainer.default_root_dir, "checkpoints")) / "last.ckpt"
@@ -64,14 +68,14 @@ class LastCheckpoint(Checkpoint):
         if not optimiser_stepped(trainer, batch_idx):
             return
         overdue = time.monotonic() - self._saved_time >= 60 * self.every_minutes
-        stop, due = _largest(trainer, self._signal, overdue)
+        stop, due = _max_over_processes(trainer, self._signal, overdue)
         if stop or due or trainer.is_last_batch or trainer.global_step == trainer.max_steps:
             self._save(trainer)
         self._exit_on(stop, trainer)
 
     def on_validation_batch_end(self, trainer: Trainer, *_: Any) -> None:
         fitting = trainer.state.fn == "fit" and not trainer.sanity_checking
-        if fitting and (stop := _largest(trainer, self._signal)[0]):
+        if fitting and (stop := _max_over_processes(trainer, self._signal)[0]):
             if trainer.global_step != self._saved_step:  # validating within an epoch
                 self._save(trainer)
             self._exit_on(stop, trainer)
@@ -85,7 +89,7 @@ class LastCheckpoint(Checkpoint):
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.global_step != self._saved_step:  # stopped early, within an epoch
             self._save(trainer)
-        self._exit_on(_largest(trainer, self._signal)[0], trainer)
+        self._exit_on(_max_over_processes(trainer, self._signal)[0], trainer)
 
     def _on_signal(self, number: int, frame: FrameType | None) -> None:
         if self._signal == number == signal.SIGINT:
@@ -106,8 +110,62 @@ class LastCheckpoint(Checkpoint):
         raise SystemExit(128 + number)
 
 
-def _largest(trainer: Trainer, *values: int) -> list[int]:
-    """Each value's maximum over the processes."""
+class BestCheckpoint(Checkpoint):
+    """Saves to `path` after each validation whose score beats the one in that file.
+
+    Epochs of the warm-up do not compete, because their q is untrained.
+
+    Lightning's `ModelCheckpoint` remembers its best in the checkpoint that is resumed, and by
+    folder. So after a kill or a move it can replace a better model. This reads the score
+    from the file itself.
+
+    Args:
+        score: A validation score, with or without `val/`.
+    """
+
+    def __init__(self, path: Path, score: str) -> None:
+        self.path = path
+        self.score = score.removeprefix("val/")
+        self._sign = -1 if self.score in LOSS_TERMS else 1
+        self._best = -math.inf  # multiplied by the sign, so that higher is better
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        if not trainer.enable_validation or not pl_module.data.usable("val"):
+            raise InputError(
+                "keep_best: this run has no validation. Give the data a val split, and leave "
+                "--trainer.limit_val_batches above 0."
+            )
+        empty_scores = pl_module.start_evaluation("val").scores()  # only their names are used
+        if self.score not in (known := [*empty_scores, *LOSS_TERMS]):
+            raise self._unknown(known)
+        if trainer.is_global_zero and self.path.is_file():
+            saved = read_checkpoint(self.path)["callbacks"].get(self.state_key, {})
+            self._best = saved.get(self.score, self._best)
+
+    def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
+        if trainer.sanity_checking or pl_module.warming_up:
+            return
+        logged = {
+            name.removeprefix("val/"): self._sign * float(value)
+            for name, value in trainer.callback_metrics.items()
+            if name.startswith("val/")
+        }
+        if self.score not in logged:  # a term that this objective does not have now
+            raise self._unknown(list(logged))
+        if trainer.strategy.broadcast(logged[self.score] > self._best):
+            self._best = logged[self.score]
+            trainer.save_checkpoint(self.path, weights_only=False)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {self.score: self._best}
+
+    def _unknown(self, known: list[str]) -> InputError:
+        return InputError(
+            f"keep_best: this run has no score {self.score!r}. Choose one of {', '.join(known)}."
+        )
+
+
+def _max_over_processes(trainer: Trainer, *values: int) -> list[int]:
     if trainer.world_size == 1:
         return list(values)
     shared = torch.tensor(values, dtype=torch.int32, device=trainer.strategy.root_device)
