@@ -230,6 +230,7 @@ def truncate(path):
         (str, ["--data.min_count=1000"], "no word occurs 1000 times"),
         (str, ["--trainer.precision=bf16-true"], "bf16-true is not supported"),
         (drop_classifier, ["-c=no-classifier", "-c=gvd-grd"], "which this `grounding` needs"),
+        (str, ["--trainer.accelerator=abacus"], "abacus"),
         (str, ["--config=flikr.yaml"], "flikr.yaml: no such config"),
         (str, ["--ckpt_path=none.ckpt"], "none.ckpt: no such file"),
     ],
@@ -260,7 +261,7 @@ def test_unusable_checkpoints_are_refused(cli, trained):
     assert "cut.ckpt: truncated" in error("cut.ckpt")
     torch.save({"state_dict": {}}, "foreign.ckpt")
     assert "not a cvae-grounding checkpoint" in error("foreign.ckpt")
-    torch.save({"cvae_grounding": {"version": 2}}, "newer.ckpt")
+    torch.save({"cvae_grounding": {"version": 99}}, "newer.ckpt")
     assert "Upgrade" in error("newer.ckpt")
     resized = cli("test", "--ckpt_path", last(trained), "--model.architecture.width=16", status=2)
     assert "do not fit" in resized.err

@@ -10,11 +10,10 @@ import torch
 import yaml
 from pytorch_lightning.accelerators import MPSAccelerator
 
-from cvae_grounding.cli.help import PAGES
 from tests.training.runs import finish, last, start
 
 
-@pytest.mark.parametrize("verb", PAGES)
+@pytest.mark.parametrize("verb", ["fit", "test"])
 def test_help_is_one_page_and_loads_nothing_heavy(verb):
     script = f"""
 import sys
@@ -27,11 +26,11 @@ assert not {{"numpy", "torch"}} & set(sys.modules)
     assert len(page.splitlines()) <= 40
 
 
-@pytest.mark.parametrize("verb", PAGES)
+@pytest.mark.parametrize("verb", ["fit", "test"])
 def test_every_flag_on_the_page_is_one_of_the_parsers(cli, verb):
     everything = cli(verb, "--help_all").out + cli(verb, "--data.help=CaptionsDataModule").out
     known = set(re.findall(r"--[\w.]+\w", everything.replace(".init_args", "")))
-    assert set(re.findall(r"--[\w.]+\w", PAGES[verb])) - known == {"--help_all"}
+    assert set(re.findall(r"--[\w.]+\w", cli(verb, "--help").out)) - known == {"--help_all"}
 
 
 def test_a_fresh_process_knows_every_class_by_its_short_name(tmp_path):

@@ -13,7 +13,7 @@ import cvae_grounding as cg
 from cvae_grounding.data.formats.own.samples import read_captions
 from cvae_grounding.training.checkpoint import KEY
 from tests.pages import cards
-from tests.training.runs import SMALL, finish, last, load, logged, read_json, start
+from tests.training.runs import SMALL, forked, last, load, logged, read_json
 
 
 def test_bfloat16_on_a_cpu_without_it(case, extract, tmp_path):
@@ -21,7 +21,7 @@ def test_bfloat16_on_a_cpu_without_it(case, extract, tmp_path):
     extract("photos", "--captions=captions.csv", "--precision=bf16")
     flags = ["--trainer.max_epochs=1", "--trainer.precision=bf16-mixed", "--data.root=.", *SMALL]
     flags += ["--trainer.log_every_n_steps=1"]
-    finish(start("fit", "-c", "own-data", *flags, cwd=tmp_path, ONEDNN_MAX_CPU_ISA="AVX2"))
+    forked("fit", "-c", "own-data", *flags, cwd=tmp_path, ONEDNN_MAX_CPU_ISA="AVX2")
     assert math.isfinite(*logged(tmp_path, "train/loss"))
 
 

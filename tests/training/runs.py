@@ -2,18 +2,23 @@
 
 import csv
 import json
+import multiprocessing
 import os
 import signal
+import socket
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import torch
 import yaml
 from pytorch_lightning import Trainer
 from pytorch_lightning.callbacks import Checkpoint
+from pytorch_lightning.utilities import rank_zero_only
 
 import cvae_grounding as cg
+from cvae_grounding.cli import main
 
 REPOSITORY = Path(__file__).parents[2]
 
@@ -88,7 +93,9 @@ def start(*args, cwd, launcher=(), **environment):
     return subprocess.Popen(
         [sys.executable, *launcher, "-m", "cvae_grounding", *map(str, args)],
         cwd=cwd,
-        env=os.environ | {"PYTHONPATH": str(REPOSITORY)} | environment,
+        env=os.environ
+        | {"PYTHONPATH": f"{REPOSITORY}{os.pathsep}{REPOSITORY / 'src'}"}
+        | environment,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -103,6 +110,63 @@ def finish(process, status=0):
     output = process.communicate(timeout=400)[0]
     assert process.returncode == status, output
     return output
+
+
+def forked(*args, cwd, processes=1, status=0, **environment):
+    """Like `finish(start(...))`, but forked from a process that has done the imports, once.
+
+    Several processes are given their ranks, as by a cluster's launcher, and must all end alike.
+    """
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["cvae_grounding.cli.fit", "torch._dynamo"])
+    args = list(map(str, args))
+    if processes > 1:
+        args.append(f"--trainer.devices={processes}")
+        environment |= {"LOCAL_RANK": "0", "MASTER_PORT": str(free_port())}
+    with tempfile.NamedTemporaryFile("r") as log:
+        job = args, cwd, processes, os.environ | environment, log.name
+        first = context.Process(target=_run_job, args=job)
+        first.start()
+        first.join(timeout=400)
+        if first.is_alive():
+            os.killpg(first.pid, signal.SIGKILL)
+        output = log.read()
+    assert first.exitcode == status, output
+    return output
+
+
+def _run_job(args, cwd, processes, environment, log):
+    os.setpgid(0, 0)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    os.chdir(cwd)
+    os.environ.update(environment)
+    for stream in (1, 2):
+        os.dup2(os.open(log, os.O_WRONLY | os.O_APPEND), stream)
+    multiprocessing.set_start_method("fork", force=True)
+    others = [
+        multiprocessing.Process(target=_run_rank, args=(args, n)) for n in range(1, processes)
+    ]
+    for other in others:
+        other.start()
+    try:
+        status = main(args)
+    except SystemExit as stop:
+        status = stop.code
+    for other in others:
+        other.join()
+        assert other.exitcode == status
+    sys.exit(status)
+
+
+def _run_rank(args, rank):
+    os.environ["LOCAL_RANK"] = str(rank)
+    rank_zero_only.rank = rank  # Lightning read the environment when it was imported
+    sys.exit(main(args))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
 
 
 def last(folder):

@@ -5,7 +5,7 @@ import math
 import pytest
 
 from tests.datasets import write_gvd_activitynet
-from tests.training.runs import SMALL, finish, logged, start
+from tests.training.runs import SMALL, forked, logged
 
 
 @pytest.mark.parametrize("config", ["activitynet", "flickr8k-best"])
@@ -17,6 +17,6 @@ def test_bfloat16_needs_no_avx512(tmp_path, config):
     flags += ["--trainer.max_epochs=1", "--trainer.log_every_n_steps=1"]
     phase = "warmup_epochs" if config == "activitynet" else "self_critical_from"
     flags += [f"--model.objective.{phase}=0"]
-    finish(start("fit", "-c", config, *data, *flags, cwd=tmp_path, ONEDNN_MAX_CPU_ISA="AVX2"))
+    forked("fit", "-c", config, *data, *flags, cwd=tmp_path, ONEDNN_MAX_CPU_ISA="AVX2")
     (loss,) = logged(tmp_path, "train/loss")
     assert math.isfinite(loss)

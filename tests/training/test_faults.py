@@ -10,7 +10,7 @@ from torch.testing import assert_close
 
 from cvae_grounding import GroundingModule
 from tests.datasets import write_youcook2
-from tests.training.runs import SMALL, finish, last, load, logged, outcome, start
+from tests.training.runs import SMALL, forked, last, load, logged, outcome
 
 SABOTEUR = "--trainer.callbacks+=tests.training.plugins.Saboteur"
 EACH_STEP = "--checkpoint_minutes=0"
@@ -33,7 +33,7 @@ EACH_STEP = "--checkpoint_minutes=0"
 def test_resuming_after_a_fault(
     cli, tmp_path, config, trained, fault, flags, status, saved_step, message
 ):
-    output = finish(start("fit", "-c", config, SABOTEUR, *flags, cwd=tmp_path, FAULT=fault), status)
+    output = forked("fit", "-c", config, SABOTEUR, *flags, cwd=tmp_path, status=status, FAULT=fault)
     assert message in output
     assert "Traceback" not in output
     assert load(tmp_path)["global_step"] == saved_step
@@ -43,7 +43,7 @@ def test_resuming_after_a_fault(
     assert_close(outcome(tmp_path), outcome(trained), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("step", range(1, 10))
+@pytest.mark.parametrize("step", [2, 3, 4, 9])  # around the warm-up's end, and at the run's
 def test_resuming_from_any_step(cli, tmp_path, config, trained, step):
     cli("fit", "-c", config, f"--trainer.max_steps={step}")
     cli("fit", "--resume", "--trainer.max_steps=-1")

@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import socket
 from contextlib import chdir
 
 import pytest
@@ -10,7 +9,17 @@ import yaml
 from torch.testing import assert_close
 
 from cvae_grounding.cli import main
-from tests.training.runs import finish, last, load, logged, outcome, read_json, start
+from tests.training.runs import (
+    finish,
+    forked,
+    free_port,
+    last,
+    load,
+    logged,
+    outcome,
+    read_json,
+    start,
+)
 
 # Without dropout and sampling, the processes draw no random numbers.
 EXACT = ["--model.architecture.dropout=0", "--model.objective.estimator=exact"]
@@ -26,7 +35,7 @@ def alone(config, tmp_path_factory):
 
 
 def test_four_processes_train_and_validate_like_one(tmp_path, config, alone):
-    finish(start("fit", "-c", config, *EXACT, "--trainer.devices", 4, cwd=tmp_path))
+    forked("fit", "-c", config, *EXACT, cwd=tmp_path, processes=4)
     assert_close(outcome(tmp_path), outcome(alone), **CLOSE)
     for name in (
         "train/loss",
@@ -57,8 +66,8 @@ def test_four_processes_test_like_one_when_one_has_no_word_and_scoring_is_slow(
 
     flags = ["test", "--ckpt_path", last(alone), "--data.root", root, "--java=false"]
     cli(*flags, "--output_dir=one")
-    flags += ["--trainer.devices=4", "--trainer.callbacks+=tests.training.plugins.SlowScoring"]
-    output = finish(start(*flags, "--output_dir=four", cwd=tmp_path))
+    flags += ["--trainer.callbacks+=tests.training.plugins.SlowScoring"]
+    output = forked(*flags, "--output_dir=four", cwd=tmp_path, processes=4)
     assert output.count("Results are in") == 1
     for name in (
         "metrics.json",
@@ -71,9 +80,11 @@ def test_four_processes_test_like_one_when_one_has_no_word_and_scoring_is_slow(
 
 
 def test_sigterm_to_every_process_and_worker_saves(tmp_path, config):
-    flags = ["--trainer.devices=2", "--data.num_workers=2", "--keep_best=cider", SABOTEUR]
+    flags = ["--data.num_workers=2", "--keep_best=cider", SABOTEUR]
     flags += ["--model.objective.warmup_epochs=0"]  # so that the first epoch may be the best
-    output = finish(start("fit", "-c", config, *flags, cwd=tmp_path, FAULT="terminate-all 4"), 143)
+    output = forked(
+        "fit", "-c", config, *flags, cwd=tmp_path, processes=2, status=143, FAULT="terminate-all 4"
+    )
     assert "Traceback" not in output
     assert load(tmp_path)["global_step"] == 5
     assert last(tmp_path).with_name("best.ckpt").is_file()
@@ -85,10 +96,8 @@ def test_sigterm_to_one_process_ends_all_and_two_torchrun_nodes_resume(tmp_path,
     assert "holds step 4" in output
     assert load(tmp_path)["global_step"] == 4
 
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
     torchrun = ["-m", "torch.distributed.run", "--nnodes=2", "--nproc_per_node=1"]
-    torchrun += ["--master_addr=127.0.0.1", f"--master_port={port}"]
+    torchrun += ["--master_addr=127.0.0.1", f"--master_port={free_port()}"]
     flags = ["fit", "--resume", "--trainer.devices=1", "--trainer.num_nodes=2"]
     nodes = [start(*flags, cwd=tmp_path, launcher=[*torchrun, f"--node_rank={n}"]) for n in (0, 1)]
     for node in nodes:
@@ -97,7 +106,7 @@ def test_sigterm_to_one_process_ends_all_and_two_torchrun_nodes_resume(tmp_path,
 
 
 def test_an_error_of_the_first_process_ends_all(tmp_path, config):
-    flags = ["--trainer.devices=2", "--trainer.callbacks+=tests.training.plugins.FailingScoring"]
-    assert "Traceback" not in finish(start("fit", "-c", config, *flags, cwd=tmp_path), status=2)
+    flags = ["-c", config, "--trainer.callbacks+=tests.training.plugins.FailingScoring"]
+    assert "Traceback" not in forked("fit", *flags, cwd=tmp_path, processes=2, status=2)
     heard = [(tmp_path / f"{rank}.txt").read_text() for rank in (0, 1)]
     assert heard == ["scores.json: the scorer gave up."] * 2

@@ -57,7 +57,7 @@ class Arguments:
 def _take(args: Sequence[str], *spellings: str) -> tuple[list[str], list[str]]:
     """The values of one option, and the other arguments."""
     parser = argparse.ArgumentParser("cvae-ground", add_help=False, allow_abbrev=False)
-    parser.add_argument(*spellings, dest="values", action="append", default=[])
+    parser.add_argument(*spellings, dest="values", metavar="VALUE", action="append", default=[])
     found, others = parser.parse_known_args(args)
     return found.values, others
 

@@ -31,17 +31,14 @@ def main(args: Sequence[str]) -> None:
     root = arguments.path("trainer.default_root_dir")
     resumed = _checkpoint_to_resume(arguments, root)
     command = _command(arguments, resumed)
-    run, made = runs.run_to_continue(resumed, root) if resumed else None, None
-    if run is None:
-        root, name = (
-            Path(command.config.trainer.default_root_dir or runs.DEFAULT_ROOT),
-            arguments.name or "run",
-        )
-        made = rank_zero_only(runs.new_run)(root, name)
-        run = made or root / name  # the other processes never write there
-    elif resumed is not None:
+    made = None
+    if resumed and (run := runs.run_to_continue(resumed, root)):
         rank_zero_only(command.datamodule.prepare_data)()
         require_same_data(resumed, command.datamodule)
+    else:
+        root = Path(command.config.trainer.default_root_dir or runs.DEFAULT_ROOT)
+        made = rank_zero_only(runs.new_run)(root, arguments.name or "run")
+        run = made or root / (arguments.name or "run")  # the other processes never write there
     try:
         trainer = _trainer(command, run, resumed)
         first = trainer.is_global_zero

@@ -132,17 +132,16 @@ class Command(LightningCLI):
                 "class of your own, make that importable, as with PYTHONPATH."
             ) from None
         for place in untrusted({section: parsed[section] for section in self.saved}):
-            section, *option = place.split(".")[: 1 if place.startswith("data") else 2]
-            if self.arguments.in_files(".".join([section, *option])) is None:
+            section, _, rest = place.partition(".")
+            option = "" if section == "data" else rest.partition(".")[0]
+            if self.arguments.in_files(f"{section}.{option}".rstrip(".")) is None:
                 raise InputError(
                     f"{self.checkpoint}: its config names a class or function at `{place}`, where "
                     "a checkpoint may hold only plain values. If you trust it, give that option in "
                     "a --config of your own, such as the run's config.yaml."
                 )
             if option:
-                self.saved[section] = {
-                    k: v for k, v in self.saved[section].items() if k != option[0]
-                }
+                self.saved[section] = {k: v for k, v in self.saved[section].items() if k != option}
             else:
                 self.saved.pop(section, None)
 
@@ -150,11 +149,9 @@ class Command(LightningCLI):
     def _warn_of_vocabulary_options(self) -> None:
         """A checkpoint brings its vocabulary, so the data options that build one do nothing."""
         saved = self.saved.get("data", {}).get("init_args", {})
+        given = describe(self.datamodule)["init_args"] if saved else {}
         for name in ("classes", "min_count", "word_vectors"):
-            if name in saved and describe(self.datamodule)["init_args"].get(name) not in (
-                None,
-                saved[name],
-            ):
+            if name in saved and given.get(name) not in (None, saved[name]):
                 log.warning(
                     f"--data.{name} has no effect, as the words and classes come from "
                     f"{self.checkpoint}."

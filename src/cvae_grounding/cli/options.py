@@ -11,15 +11,18 @@ from jsonargparse.typing import PositiveInt
 
 _USUAL = {
     "fit": """
-  --data.root DIR, --data.captions FILE, --data.fields id=A,caption=B, --data.language de
-  --data.batch_size N, --data.skip_missing true, --model.init_from CHECKPOINT
-  --model.posterior PhrasePosterior, --model.objective MarginalObjective, --model.beta LinearBeta
-  --model.architecture.width N, --model.optimisation.learning_rate X, --seed_everything N
-  --trainer.max_epochs N, --trainer.devices N, --trainer.precision bf16-mixed
-  --trainer.default_root_dir DIR""",
+  --data.root DIR               The dataset's folder.
+  --data.captions FILE          Your own captions; see also --data.fields and --data.language.
+  --data.batch_size N           Pictures or segments a step, over all processes.
+  --model.posterior CLASS       Such as PhrasePosterior; likewise --model.objective, --model.beta.
+  --model.init_from FILE        Start a new run from this checkpoint's weights.
+  --trainer.devices N           GPUs, or processes on a CPU.
+  --trainer.max_epochs N, --trainer.default_root_dir DIR, --seed_everything N""",
     "test": """
-  --data.root DIR, --data.test_split val, --data.eval_batch_size N, --trainer.devices N
-  --model.grounding.by p, --model.decoding.method marginal""",
+  --data.root DIR               The dataset's folder, if it has moved.
+  --data.test_split NAME        test or val.
+  --model.grounding.by RULE     What chooses a word's box, such as q, p or detector.
+  --trainer.devices N           GPUs, or processes on a CPU.""",
 }
 _MORE = """
 
@@ -30,9 +33,9 @@ try --data.help CaptionsDataModule or --model.posterior.help PhrasePosterior."""
 def add_options(parser: ArgumentParser, verb: str) -> None:
     add = parser.add_argument
     switch = partial(add, action="store_true")
-    add("--threads", type=PositiveInt | None, help="CPU threads a process; 1 suits a busy machine.")
+    add("--threads", type=PositiveInt | None, help="CPU threads; 1 is best on a busy machine.")
     if verb == "fit":
-        switch("--resume", help="Continue the latest run; with --config, that of its name, if any.")
+        switch("--resume", help="Continue the latest run, or the latest of this --config.")
         add("--ckpt_path", type=str | None, help="Continue from this checkpoint.")
         switch("--wandb", help="Log to Weights & Biases too.")
         add("--checkpoint_minutes", type=float, default=10.0, help="Save at least this often.")
@@ -52,7 +55,7 @@ def add_options(parser: ArgumentParser, verb: str) -> None:
 def help_page(verb: str, summary: str) -> str:
     parser = ArgumentParser(
         usage=f"cvae-ground {verb} [--config NAME ...] [options]",
-        description=f"{summary.capitalize()}. Later configs beat earlier ones; flags beat all.",
+        description=f"{summary.capitalize()}.\nLater configs beat earlier ones; flags beat all.",
         epilog=f"the usual options of data, model and trainer:{_USUAL[verb]}{_MORE}",
         formatter_class=partial(RawDescriptionHelpFormatter, max_help_position=32, width=100),  # type: ignore[arg-type]
         add_help=False,
