@@ -14,7 +14,7 @@ The verb `join` is the name `join` in the module `cli/join.py`, defined there or
   required unless it has a default.
 - A `bool` is a switch that takes no value. A `list` or `Sequence` takes one value or more. A
   `Literal` is a choice. A `str` is taken as typed, never as YAML.
-- `Annotated[T, {...}]` gives further keywords to `add_argument`, such as `{"metavar": "FILE"}`, or
+- `Annotated[T, {...}]` gives further keywords to `add_argument`, such as
   `{"nargs": "?", "const": X}` for a flag whose value may be left out.
 - What the function returns is printed, unless it is None. It raises `InputError` for bad input.
 - In place of a function, a dict of functions by name makes subcommands, as in `score captions`.
