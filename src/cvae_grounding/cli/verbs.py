@@ -45,7 +45,7 @@ class _Parser(ArgumentParser):
 def run(verb: Verb | Mapping[str, Verb], command: str, args: Sequence[str]) -> None:
     """Call `verb` with the options in `args`. `command` is what the user typed before them."""
     if isinstance(verb, Mapping):
-        name = args[0] if args else None
+        name = args[0] if args else ""
         if name in verb:
             run(verb[name], f"{command} {name}", args[1:])
         elif name in ("-h", "--help"):
@@ -77,7 +77,7 @@ def _parser(function: Verb, command: str) -> ArgumentParser:
         if parameter.kind is parameter.KEYWORD_ONLY:
             parser.add_argument(f"--{name}", required=required, **keywords)
         else:
-            parser.add_argument(name, **keywords, **({} if required else {"nargs": "?"}))
+            parser.add_argument(name, **(keywords if required else {"nargs": "?"} | keywords))
     return parser
 
 
