@@ -152,15 +152,6 @@ class Video:
 
     def frames_in_shots(self, times: Iterable[float]) -> Iterator[Frame]:
         """As `frames`. The frames in between are searched for cuts too."""
-        with self._decoding():
-            for timestamp, frame, shot in self._on_show(times):
-                yield Frame(self._as_shown(frame), shot, timestamp)
-
-    def timestamps(self, times: Iterable[float]) -> Iterator[tuple[float, int]]:
-        """When each frame of `frames_in_shots` begins to show, and its shot."""
-        return ((timestamp, shot) for timestamp, _, shot in self._on_show(times))
-
-    def _on_show(self, times: Iterable[float]) -> Iterator[tuple[float, Any, int]]:
         decoded: Iterator[tuple[float, Any]] = iter(())
         shown = coming = seen = None
         shots, reach = _ShotCounter(), _SEEK_BEYOND
@@ -179,7 +170,7 @@ class Video:
                     raise self._unreadable(f"its frames stop at {shown[0]:.1f} s")
                 if shown is not seen:
                     shots.see((seen := shown)[1])
-                yield *shown, shots.shot
+                yield Frame(self._as_shown(shown[1]), shots.shot, shown[0])
 
     def cuts(self, span: tuple[float, float]) -> list[float]:
         """The times within a span at which a new shot begins."""
