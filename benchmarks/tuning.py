@@ -7,7 +7,6 @@ from pathlib import Path
 import torch
 
 from cvae_grounding import Flickr30kDataModule, Grounding, GroundingModule
-from cvae_grounding.grounding.sentences import place_words
 
 START = {"area_weight": 0.3, "vote_overlap": 0.4, "group_margin": 1.3}
 CHOICES = {
@@ -24,17 +23,22 @@ def tune(checkpoint: Path, root: Path, rule: Grounding) -> Grounding:
         GroundingModule.load_from_checkpoint(checkpoint).eval(),
         Flickr30kDataModule(root),
     )
-    data.schema, network, scorer = module.schema, module.network, data.scorer("val")
-    batches = [(b, network(network.encoder(b.visual), b.captions)) for b in data.val_dataloader()]
+    data.schema = module.schema
+    pipeline, scorer = module.pipeline(), data.scorer("val")
+    readings = []
+    for batch in data.val_dataloader():
+        sentences = [scorer.samples[name].sentences for name in batch.ids]
+        scene = module.network.encoder(batch.visual)
+        readings.append((batch.ids, pipeline.read(batch.visual, scene, sentences)))
 
     @cache
     def merit(rule: Grounding) -> float:
-        metric = scorer.localisation()
-        for batch, alignments in batches:
-            sentences = [scorer.samples[name].sentences for name in batch.ids]
-            placed = place_words(alignments, sentences, rule, batch.visual)
-            metric.update(dict(zip(batch.ids, placed, strict=True)))
-        return sum(metric.compute().values())
+        given = {
+            name: [placed.sentence for placed in captions]
+            for ids, reading in readings
+            for name, captions in zip(ids, pipeline.place(reading, rule), strict=True)
+        }
+        return sum(scorer.score_given(given).values())
 
     rule = replace(rule, **START)
     for name, values in CHOICES.items():

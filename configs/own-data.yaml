@@ -16,6 +16,7 @@ model:
     init_args: {weight: 0.4}
   objective:
     class_path: cvae_grounding.MarginalObjective
+    init_args: {prior_weight: 0.5}
   optimisation: {learning_rate: 0.0035, clip_norm: 1.0}
   grounding: {by: phrase, area_weight: 0.3, vote_overlap: 0.35, group_margin: 1.1}
   decoding:

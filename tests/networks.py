@@ -1,8 +1,10 @@
 """Tiny random networks and ragged batches, in float64 so that comparisons can be tight."""
 
+from dataclasses import replace
+
 import torch
 
-from cvae_grounding.core.batch import END, NO_CLASS, Captions, Visual
+from cvae_grounding.core.batch import END, NO_CLASS, Batch, Captions, Queries, Visual
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.model.architecture import Architecture, DataSizes
 from cvae_grounding.model.detector import Detector
@@ -29,8 +31,7 @@ def tiny_network(
     } | architecture
     hidden = (torch.randn(6, 7), torch.randn(6)) if fc7 else None
     detector = Detector((torch.randn(3, 6 if fc7 else 7), torch.randn(3)), hidden)
-    kinds = map(frozenset, ([ARTICLE], [LINK], [ARTICLE, LINK]))
-    sizes = DataSizes(layout, words, 3, 6 if fc7 else 7, *kinds)
+    sizes = DataSizes(layout, words, 3, frozenset([ARTICLE, LINK]), terms=len(words))
     network = Network(Architecture(**architecture), sizes, posterior or LSTMPosterior(), detector)
     if network.encoder.frames is not None:
         network.encoder.frames.dropout.p = architecture["dropout"]
@@ -38,7 +39,11 @@ def tiny_network(
         for parameter in network.parameters():
             if parameter.requires_grad:
                 parameter.add_(torch.randn_like(parameter) * 0.4)
-    return network.double()
+    network.double()
+    if network.posterior.reads_phrases:
+        visual, captions = tiny_visual(layout, (9, 9, 9)), with_queries(tiny_captions(), network)
+        network.measure(Batch((), visual, captions))
+    return network
 
 
 def tiny_visual(layout=PICTURES, counts=(5, 2, 4), seed=1):
@@ -71,6 +76,20 @@ def tiny_captions(lengths=((5, 3), (2, 0), (1, 4)), seed=2):
 
 def captions_of(words, lengths):
     return Captions.of(words, torch.tensor(WORD_CLASSES)[words], lengths)
+
+
+def with_queries(captions, network):
+    """Each word of a class is a phrase. Its terms are the ids of that word and those before it."""
+    noun = (captions.pack(captions.classes) != NO_CLASS).nonzero()[:, 0]
+    before = torch.nn.functional.pad(captions.words, (5, 0)).unfold(-1, 6, 1).flip(-1)
+    layer, classes = network.detector.classes, captions.pack(captions.classes)[noun]
+    rows = torch.cat([layer.weight, layer.bias[:, None]], 1)[classes]
+    owner = captions.owner[noun]
+    counts = tuple(owner.bincount(minlength=len(captions.words)).tolist())
+    terms = captions.pack(before)[noun]
+    return replace(
+        captions, queries=Queries(rows, torch.full_like(noun, NO_CLASS), terms, owner, noun, counts)
+    )
 
 
 def read(network, visual, captions):

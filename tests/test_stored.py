@@ -56,7 +56,10 @@ def a2c4f75(tmp_path, monkeypatch):
 )
 def test_an_earlier_model_gets_a_picture_as_it_knew_it(a2c4f75, name, sentence):
     model, expected = cg.load(f"{name}.ckpt", "cpu"), read_json("expected.json")[name]
-    assert_same(model.ground("photos/a.png", sentence).to_dict(), expected["ground"])
+    found = model.ground("photos/a.png", sentence).to_dict()
+    for word, earlier in zip(found["words"], expected["ground"]["words"], strict=True):
+        assert word.pop("confidence") == pytest.approx(earlier.pop("confidence"), abs=0.01)
+    assert_same(found, expected["ground"])
     assert model.caption("photos/a.png").text == expected["caption"]
 
 

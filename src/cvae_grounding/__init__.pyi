@@ -22,7 +22,6 @@ from .features.sample import Features as Features
 from .features.store import FeatureStore as FeatureStore
 from .features.store_writer import StoreWriter as StoreWriter
 from .grounding.grounder import Grounder as Grounder
-from .grounding.grounder import load as load
 from .grounding.untrained import untrained as untrained
 from .metrics.metric import CaptionScores as CaptionScores
 from .metrics.metric import GroundingAccuracy as GroundingAccuracy
@@ -51,6 +50,7 @@ from .training.callbacks.beta import PIBeta as PIBeta
 from .training.callbacks.checkpoint import LastCheckpoint as LastCheckpoint
 from .training.comparing.comparison import Comparison as Comparison
 from .training.comparing.comparison import compare as compare
+from .training.loading import load as load
 from .training.module import GroundingModule as GroundingModule
 from .training.optimisation import Optimisation as Optimisation
 

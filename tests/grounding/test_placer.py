@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cvae_grounding.core.samples import Mention
+from cvae_grounding.data.phrases import word_phrase
 from cvae_grounding.grounding.placer import Placer
 from cvae_grounding.model.grounding import Grounding
 from cvae_grounding.text.english import group_size, singular
@@ -20,7 +21,7 @@ SCORES = np.log([0.36, 0.12, 0.3, 0.05, 0.17])
 def place(text, frames=(0,) * 5, **rule):
     tokens, video = tokenize(text), any(frames)
     placer = Placer(BOXES, np.array(frames), Grounding(**rule), video)
-    return placer(tokens, Mention(len(tokens) - 1, "dog"), SCORES)
+    return placer.place(word_phrase(tokens, Mention(len(tokens) - 1, "dog")), SCORES)
 
 
 def test_the_papers_rule_is_the_best_region_even_for_a_plural():
@@ -78,6 +79,21 @@ def test_group_size(text, size):
     assert group_size(text.split(), len(text.split()) - 1) == size
 
 
+@pytest.mark.parametrize(
+    ("text", "modifiers", "governor"),
+    [
+        ("Dogs", (), ""),
+        ("A Red ball", ("red",), ""),
+        ("it chases the red ball", ("red",), "chases"),
+        ("a man in very old torn blue denim jeans", ("old", "torn", "blue", "denim"), "in"),
+    ],
+)
+def test_a_class_word_is_a_phrase_of_one_token(text, modifiers, governor):
+    last = len(text.split()) - 1
+    phrase = word_phrase(text.split(), Mention(last, "thing"))
+    assert (phrase.start, phrase.modifiers, phrase.governor) == (last, modifiers, governor)
+
+
 def test_singulars_prefer_a_known_spelling():
     plurals = tokenize("Dogs, women, benches, puppies, leaves, knives, dresses, feet")
     assert " ".join(map(singular, plurals)) == "dog woman bench puppy leaf knife dress foot"
@@ -100,7 +116,7 @@ def test_a_group_is_its_best_distinct_members_and_the_box_around_them(regions, s
 
     rule = Grounding(group_margin=margin)
     placer = Placer(np.array(regions, float), np.zeros(len(regions), int), rule, video=False)
-    word = placer((numeral, "dogs"), Mention(1, "dog"), scores)
+    word = placer.place(word_phrase((numeral, "dogs"), Mention(1, "dog")), scores)
     assert word.members == tuple(members)
     xs, ys = zip(*set().union(*map(boxes.pixels, members)), strict=True)
     assert word.box == (min(xs), min(ys), max(xs), max(ys))

@@ -12,7 +12,7 @@ from benchmarks.launches import count_launches, launches
 from cvae_grounding.core.batch import END, Batch
 from cvae_grounding.model import recurrent
 from cvae_grounding.model.table import word_table
-from tests.networks import VIDEO, gradients, tiny_captions, tiny_network, tiny_visual
+from tests.networks import VIDEO, gradients, tiny_captions, tiny_network, tiny_visual, with_queries
 from tests.pretend_gpu import pretend_gpu
 from tests.training.runs import last
 
@@ -21,7 +21,7 @@ OBJECTIVES = {
     "soft attention": lambda: cg.HybridObjective(0),
     "gumbel": cg.HybridObjective,
     "exact": lambda: cg.HybridObjective(estimator="exact"),
-    "marginal": cg.MarginalObjective,
+    "marginal": lambda: cg.MarginalObjective(prior_weight=0.5),
     "scst": lambda: cg.SelfCriticalObjective(max_length=4),
     "scst, mean": lambda: cg.SelfCriticalObjective(baseline="mean", max_length=4),
 }
@@ -34,7 +34,8 @@ POSTERIORS = {
 
 def assert_same_on_both(work, network, counts=(5, 2, 4)):
     """`work(network, visual, captions)`, from the same seed."""
-    batch, copy = Batch((), tiny_visual(VIDEO, counts), tiny_captions()), deepcopy(network)
+    captions, copy = with_queries(tiny_captions(), network), deepcopy(network)
+    batch = Batch((), tiny_visual(VIDEO, counts), captions)
     torch.manual_seed(0)
     wanted = work(network, batch.visual, batch.captions)
     with pretend_gpu() as device:
@@ -92,7 +93,7 @@ def test_the_word_table_recomputes_its_underflows_there_too():
     assert_same_on_both(table, tiny_network(VIDEO))
 
 
-@pytest.mark.parametrize("by", ["q", "p", "posterior", "detector"])
+@pytest.mark.parametrize("by", ["q", "p", "posterior", "detector", "phrase"])
 def test_predictions_are_the_cpus(config, trained, by):
     def predict(model):
         store = model.open_store(config.parent / "data" / "features.h5")

@@ -1,86 +1,159 @@
+from dataclasses import replace
+
+import pytest
 import torch
 from torch.testing import assert_close
 
-from cvae_grounding.core.batch import END, NO_CLASS
+from cvae_grounding.core.batch import END, NO_CLASS, NO_TERM
+from cvae_grounding.model.architecture import Architecture, DataSizes
+from cvae_grounding.model.geometry import geometry, log_area
 from cvae_grounding.model.marginal import MarginalObjective
 from cvae_grounding.model.phrase import PhrasePosterior
+from cvae_grounding.model.whitening import Whitening
 from tests.networks import (
     ARTICLE,
     BARE,
-    LINK,
+    PICTURES,
+    WORD_CLASSES,
     captions_of,
     gradients,
     read,
     tiny_captions,
     tiny_network,
     tiny_visual,
+    with_queries,
 )
 
 
-def parse_by_hand(words, position):
-    start = position
-    while start and words[start - 1] not in (ARTICLE, LINK):
-        start -= 1
-    governor = start - 2 if start and words[start - 1] == ARTICLE else start - 1
-    modifiers = words[max(start, position - 4) : position][::-1]
-    return [*modifiers, *[END] * (4 - len(modifiers))], words[governor] if governor >= 0 else END
+def aligned(network, visual=None, captions=None):
+    captions = with_queries(captions or tiny_captions(), network)
+    return read(network, visual or tiny_visual(), captions)
 
 
-def test_parsing_matches_a_scan_from_each_word():
-    posterior = tiny_network(posterior=PhrasePosterior()).posterior
-    words = torch.randint(1, 8, (10, 3, 12))
-    modifiers, governors = (part.flatten(0, 1).tolist() for part in posterior.parse(words))
-    for row, caption in enumerate(words.flatten(0, 1).tolist()):
-        for t in range(len(caption)):
-            assert (modifiers[row][t], governors[row][t]) == parse_by_hand(caption, t)
+def by_the_equations(q, scene, queries, p, b):
+    """Phrase p in picture b: trust · logit, evidence, prior, and the guess from surroundings."""
+    real, row = scene.mask[b], queries.rows[p]
+    inputs = q.detector.fc7(stored := scene.features[b, real])
+    features = q.features(torch.cat([inputs, stored], 1) if q.detector.has_fc7 else stored)
+    place = geometry(scene.boxes[b, real])
+    hidden = q.hidden(torch.cat([features / 2, place], 1)).relu()
+    terms = queries.terms[p].tolist()
+    trust = q.gamma * (1 + 3 * q.trust[terms[0], 0])
+    vector = q.scales[3] * trust * (q.rows(row) @ q.of_rows) + q.scales[4] * q.of_any
+    for slot, term in enumerate(terms):
+        vector = vector + q.scales[min(slot, 2)] * q.terms[term]
+    u, v = vector[: features.shape[1]], vector[features.shape[1] :]
+    guess = 0.06 * q.rows(row) @ q.surroundings @ features.mean(0)
+    logits = inputs @ row[:-1] + row[-1]
+    return trust * logits, features @ u, torch.cat([place, hidden], 1) @ v, guess
 
 
-def test_at_weight_zero_it_is_the_detector():
-    alignments = read(tiny_network(posterior=PhrasePosterior(0.0)), tiny_visual(), tiny_captions())
-    assert_close(
-        alignments.q, alignments.class_logit.masked_fill(~alignments.mask, -1e9).log_softmax(-1)
+@pytest.mark.parametrize("fc7", [False, True])
+def test_scores_and_contrast_are_those_of_the_equations(fc7):
+    alignments = aligned(tiny_network(posterior=PhrasePosterior(0.3, 0.8), fc7=fc7))
+    q, scene, captions = alignments.network.posterior, alignments.scene, alignments.captions
+    queries, loss = captions.queries, 0
+    rivals = queries.owner.unique().tolist()
+    assert len(rivals) > 1
+    for p, owner in enumerate(queries.owner.tolist()):
+        logits, evidence, prior, _ = by_the_equations(q, scene, queries, p, owner)
+        wanted = (logits + 0.3 * (1.75 * evidence + prior)).log_softmax(0)
+        assert_close(alignments.q[queries.noun[p], scene.mask[owner]], wanted)
+        fits = []
+        for b in rivals:
+            logits, evidence, prior, guess = by_the_equations(q, scene, queries, p, b)
+            prior = (prior + 0.3 * log_area(scene.boxes[b, scene.mask[b]])).softmax(0)
+            fits.append((prior * (0.6 * logits + evidence).exp()).sum().log() + guess)
+        loss = loss - torch.stack(fits).log_softmax(0)[rivals.index(owner)]
+    assert_close(q.own_loss(scene, captions), loss / len(captions.owner))
+
+
+def test_before_its_first_step_it_is_the_detector():
+    network, fresh = tiny_network(), PhrasePosterior()
+    fresh.prepare(Architecture(), DataSizes(PICTURES, WORD_CLASSES, 3, terms=9), network.detector)
+    network.posterior = fresh.double()
+    alignments = aligned(network)
+    fresh.measure(alignments.scene, queries := alignments.captions.queries)
+    assert_close(alignments.q_of_phrases.total, alignments.detector_logit(queries.rows))
+
+
+def test_a_class_word_takes_the_networks_logit():
+    network = tiny_network(posterior=PhrasePosterior(0.0))
+    network.posterior.trust.data.zero_()
+    captions = with_queries(tiny_captions(), network)
+    queries = replace(
+        captions.queries, classes=captions.pack(captions.classes)[captions.queries.noun]
     )
+    alignments = read(network, tiny_visual(), replace(captions, queries=queries))
+    assert_close(alignments.q_of_phrases.total, captions.at_nouns(alignments.class_logit))
 
 
 def test_padded_regions_change_nothing():
     network, visual = tiny_network(posterior=PhrasePosterior()), tiny_visual()
     noisy = visual._replace(regions=visual.regions + 9 * ~visual.mask[..., None])
-    losses = [
-        MarginalObjective()(network, v, tiny_captions(), 0, 0.0).total for v in (visual, noisy)
-    ]
+    captions, objective = with_queries(tiny_captions(), network), MarginalObjective(prior_weight=1)
+    losses = [objective(network, v, captions, 0, 0.0).total for v in (visual, noisy)]
     assert_close(*losses)
-    assert all(value.isfinite().all() for value in gradients(network, losses[1]).values())
+    found = gradients(network, losses[1])
+    assert all(value.isfinite().all() for value in found.values())
+    assert not found["posterior.terms"][NO_TERM].any()
+
+
+def test_the_prior_learns_from_q_and_not_q_from_the_prior():
+    network = tiny_network(posterior=PhrasePosterior())
+    captions = with_queries(tiny_captions(), network)
+    kl = MarginalObjective(prior_weight=1)(network, tiny_visual(), captions, 0, 0.0).terms["prior"]
+    alignments = aligned(network)
+    q, p = (rows[captions.queries.noun] for rows in (alignments.q, alignments.prior))
+    assert_close(kl, (q.exp() * (q - p)).sum() / len(captions.owner))
+    assert {name.partition(".")[0] for name in gradients(network, kl)} == {
+        "encoder",
+        "embed",
+        "language",
+    }
 
 
 def test_a_batch_without_a_noun_has_no_contrast_to_learn_from():
     network = tiny_network(posterior=PhrasePosterior())
     captions = captions_of(torch.tensor([[[ARTICLE, END]]] * 3), torch.full((3, 1), 2))
     assert (captions.classes == NO_CLASS).all()
-    assert MarginalObjective()(network, tiny_visual(), captions, 0, 0.0).terms["posterior"] == 0
+    loss = MarginalObjective(prior_weight=1)(
+        network, tiny_visual(), with_queries(captions, network), 0, 0.0
+    )
+    assert loss.terms["posterior"] == loss.terms["prior"] == 0
+    assert all(value.isfinite().all() for value in gradients(network, loss.total).values())
 
 
 def test_contrast_alone_teaches_a_modifier_to_pick_among_look_alikes():
     """Each picture has two things of class 0 in two of three colours; the caption names one."""
     network = tiny_network(BARE, PhrasePosterior(), fc7=False, train_classifier=False)
-    network.encoder.detector.classes.weight.data = 5 * torch.eye(3, 7, dtype=torch.float64)
+    network.detector.classes.weight.data = 5 * torch.eye(3, 7, dtype=torch.float64)
     for parameter in network.posterior.parameters():
         parameter.data *= 0.01
-    colour_words, optimiser = (
-        torch.tensor([2, 3, 5]),
-        torch.optim.Adam(network.posterior.parameters(), 0.03),
-    )
+    colour_words = torch.tensor([4, 6, 7])
+    optimiser = torch.optim.Adam(network.posterior.parameters(), 0.03)
     visual, pictures = tiny_visual(BARE, counts=(3,) * 24), torch.arange(24)
     for _ in range(120):
         colours, named = torch.rand(24, 3).argsort(-1), torch.randint(2, (24,))
         colours[:, 2] = torch.randint(3, (24,))  # a third thing, of another class and any colour
         kinds = torch.eye(4)[torch.tensor([0, 0, 3])].expand(24, -1, -1)
         regions = torch.cat([kinds, torch.eye(3)[colours]], -1)
-        words = torch.tensor([[[0, 1, END]]] * 24)
+        words = torch.tensor([[[0, ARTICLE, 1, END]]] * 24)
         words[:, 0, 0] = colour_words[colours[pictures, named]]
-        captions = captions_of(words, torch.full((24, 1), 3))
-        captions.classes[..., 0] = NO_CLASS
-        alignments = read(network, visual._replace(regions=regions), captions)
+        captions = captions_of(words, torch.full((24, 1), 4))
+        alignments = aligned(network, visual._replace(regions=regions), captions)
         optimiser.zero_grad()
-        network.posterior.own_loss(alignments.scene, captions).backward()
+        network.posterior.own_loss(alignments.scene, alignments.captions).backward()
         optimiser.step()
-    assert (captions.unpack(alignments.q)[:, 0, 1].argmax(-1) == named).float().mean() > 0.9
+    assert (alignments.q_of_phrases.total.argmax(-1) == named).float().mean() > 0.9
+
+
+def test_whitening_keeps_the_largest_components_uncorrelated():
+    torch.manual_seed(0)
+    samples, whitening = torch.randn(4000, 5) * torch.tensor([9, 4, 1, 0.1, 0]) + 3, Whitening(5, 3)
+    whitening.measure(samples)
+    assert_close(
+        whitening(samples).T.cov(), torch.diag(torch.tensor([1, 4, 9]) * 3 / 14), atol=0.05, rtol=0
+    )
+    (alike := Whitening(5, 3)).measure(torch.ones(9, 5))
+    assert not alike(samples).any()

@@ -127,3 +127,8 @@ def _write_half_and_die(path, data):
     with path.open("wb") as file:
         file.write(data[: len(data) // 2])
     os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Leftmost(Posterior):
+    def forward(self, scene, captions, embedded):
+        return -100 * scene.boxes[captions.owner, :, 0]

@@ -7,19 +7,21 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from pytorch_lightning import Trainer
 from torch.testing import assert_close
 
 import cvae_grounding as cg
 from cvae_grounding.cli import main
 from tests.media import write_pictures
-from tests.training.runs import SMALL, finish, last, load, read_json, start
+from tests.training.runs import SMALL, finish, last, load, logged, read_json, start
 
 CLASSES = ("dog", "ball", "car", "tree", "boat", "horse", "chair", "lamp", "cake", "kite")
 GERMAN = ("Hund", "Ball", "Wagen", "Baum", "Kahn", "Esel", "Stuhl", "Schirm", "Kuchen", "Ballon")
 JARGON = ("dog", "flange", *CLASSES[2:])
 COLOURS = ("red", "blue")
 BOXES = [[25 * place, 0, 25 * place + 20, 20] for place in range(4)]
-FIT = ("fit", "--config=own-data.yaml", "--data.root=.", "--trainer.max_epochs=1", *SMALL)
+FIT = ("fit", "--config=own-data.yaml", "--data.root=.", "--trainer.max_epochs=3", *SMALL)
+NO_DROPOUT = [f"--model.architecture.{name}=0" for name in ("dropout", "input_dropout")]
 TEST = ("test", "--java=false", "--output_dir=out")
 
 
@@ -63,8 +65,13 @@ def write_rows(folder, rows):
     (folder / "captions.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
 
 
-def learnt(folder="runs"):
-    return load(folder)["cvae_grounding"]["phrases"]
+def weights(folder="runs"):
+    return load(folder)["state_dict"]
+
+
+def accuracy(cli, *flags):
+    cli(*TEST, *flags)
+    return read_json("out/metrics.json")["phrase_accuracy"]
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +89,6 @@ def test_captions_teach_colours_and_test_shows_what_that_bought(cli, coloured):
     assert scores["accuracy_per_word"] == pytest.approx(scores["phrase_accuracy"])
     assert scores["phrases_found"] == 1
     assert f"{scores['untrained_phrase_accuracy']:.1%} without training" in output.out
-    assert not learnt(coloured[0])["learnt"]["names"]  # the detector reads them all well
     assert ">a red " in Path("out/report.html").read_text()
 
 
@@ -91,21 +97,43 @@ def test_no_box_or_given_phrase_reaches_training(cli, tmp_path, coloured):
     shutil.copy(folder / "features.h5", tmp_path)
     write_rows(tmp_path, [{key: row[key] for key in ("id", "split", "caption")} for row in rows])
     cli(*FIT)
-    assert_close(learnt()["correction"], learnt(folder)["correction"], rtol=0, atol=0)
-    assert_close(load("runs")["state_dict"], load(folder)["state_dict"], rtol=0, atol=0)
+    assert_close(weights(), weights(folder), rtol=0, atol=0)
 
 
-def test_two_processes_learn_what_one_does_and_a_resumed_run_keeps_it(
-    cli, tmp_path, coloured, monkeypatch
-):
-    folder, _ = coloured
-    finish(start(*FIT, f"--data.root={folder}", "--trainer.devices=2", cwd=tmp_path))
-    assert_close(learnt()["correction"], learnt(folder)["correction"], rtol=1e-3, atol=1e-4)
-    before = {name: weights.clone() for name, weights in learnt()["correction"].items()}
-    monkeypatch.delattr("cvae_grounding.training.module.learn_phrases")
-    cli("fit", "--resume", "--trainer.max_epochs=2", "--trainer.devices=1")
-    assert load("runs")["epoch"] >= 1
-    assert_close(learnt()["correction"], before, rtol=0, atol=0)
+def test_two_processes_learn_what_one_does(cli, tmp_path):
+    """The last batch has one picture, so the second process gets none of it."""
+    write_world(tmp_path, english(JARGON), pictures=43)
+    flags = *FIT, *NO_DROPOUT, "--data.batch_size=8", "--trainer.max_epochs=2"
+    both = start(*flags, "--trainer.devices=2", "--trainer.default_root_dir=two", cwd=tmp_path)
+    cli(*flags, "--trainer.default_root_dir=one")
+    finish(both)
+    assert weights("one")["network.posterior.terms"].abs().max() > 0.01
+    assert_close(weights("two"), weights("one"), rtol=1e-3, atol=1e-4)
+
+
+def test_a_stopped_run_resumes_to_the_same_weights(cli, coloured):
+    cli(*FIT, f"--data.root={coloured[0]}", "--trainer.max_steps=50")
+    cli("fit", "--resume", "--trainer.max_steps=-1")
+    assert_close(weights(), weights(coloured[0]), rtol=0, atol=0)
+
+
+def test_the_boxes_are_those_of_the_posterior(cli, tmp_path):
+    """For validation, `test`, `Trainer.predict` and `Grounder` alike."""
+    rows = write_world(tmp_path, english(CLASSES), pictures=50)
+    posterior = "--model.posterior=tests.training.plugins.Leftmost"
+    cli(*FIT, posterior, "--trainer.max_epochs=1")
+    at_left = [p["box"] == BOXES[0] for row in rows[1::10] for p in row["phrases"]]
+    assert 0 < np.mean(at_left) < 1
+    assert logged("runs", "val/phrase_accuracy") == [pytest.approx(np.mean(at_left))]
+    assert accuracy(cli, "--data.test_split=val") == pytest.approx(np.mean(at_left))
+    assert read_json("out/metrics.json")["untrained_phrase_accuracy"] == 1
+
+    model = cg.load(last("runs"))
+    result = model.ground(model.open_store("features.h5").read("0"), rows[0]["caption"])
+    trainer = Trainer(logger=False, accelerator="cpu", enable_progress_bar=False)
+    (batch,) = trainer.predict(model.module, datamodule=cg.CaptionsDataModule("."))
+    for caption in (result, *batch.given["0"]):
+        assert [list(word.box) for word in caption.words] == [BOXES[0]] * 2
 
 
 def test_a_noun_that_no_caption_had_gets_a_box(coloured):
@@ -117,20 +145,18 @@ def test_a_noun_that_no_caption_had_gets_a_box(coloured):
         model.ground(features, "It is raining")
 
 
-def test_a_trades_own_word_learns_its_look(cli, tmp_path):
+def test_a_trades_own_word_is_learnt_as_validation_shows(cli, tmp_path):
     write_world(tmp_path, english(JARGON))
-    assert "learn their look from the captions: flange" in cli(*FIT).err
-    cli(*TEST)
-    scores = read_json("out/metrics.json")
-    assert scores["untrained_phrase_accuracy"] < scores["phrase_accuracy"] == 1
+    cli(*FIT, "--trainer.val_check_interval=5")
+    curve, contrast = logged("runs", "val/phrase_accuracy"), logged("runs", "val/posterior")
+    assert max(logged("runs", "val/untrained_phrase_accuracy")) < curve[-1] == 1
+    assert contrast[-1] < contrast[0]
 
 
 def test_a_word_that_the_detector_misreads_is_learnt_anew(cli, tmp_path):
     write_world(tmp_path, english(("ball", "dog", *CLASSES[2:])))
-    cli(*FIT)
-    assert sorted(learnt()["learnt"]["names"]) == ["ball", "dog"]
-    cli(*TEST)
-    assert read_json("out/metrics.json")["phrase_accuracy"] == 1
+    cli(*FIT, "--trainer.max_epochs=12")
+    assert accuracy(cli) == 1
 
 
 def test_german(cli, tmp_path):
@@ -138,8 +164,7 @@ def test_german(cli, tmp_path):
     output = cli(*FIT, "--data.language=de")
     assert "match none" not in output.err
     assert "look like" not in output.err
-    cli(*TEST)
-    assert read_json("out/metrics.json")["phrase_accuracy"] == 1
+    assert accuracy(cli) == 1
 
     model = cg.load(last("runs"))
     assert set(model.classes) == {name.lower() for name in GERMAN}
@@ -181,12 +206,10 @@ def test_a_language_without_a_tagger_grounds_the_listed_words(cli, tmp_path):
 def test_a_model_of_single_words_is_scored_on_the_phrases_too(cli, tmp_path):
     write_world(tmp_path, english(CLASSES), pictures=50)
     cli(*FIT, "--model.grounding.by=detector")
-    assert "phrases" not in load("runs")["cvae_grounding"]
-    cli(*TEST)
-    assert read_json("out/metrics.json")["phrase_accuracy"] == 1
+    assert accuracy(cli) == 1
 
-    cli("fit", "--resume", "--model.grounding.by=phrase", "--trainer.max_epochs=2")
-    assert learnt()["correction"]
+    cli("fit", "--resume", "--model.grounding.by=phrase", "--trainer.max_epochs=4")
+    assert cg.load(last("runs")).grounds_phrases
 
 
 def test_a_store_whose_text_encoder_is_gone_is_refused(cli, tmp_path, extract, detector):
@@ -201,4 +224,8 @@ def test_a_store_whose_text_encoder_is_gone_is_refused(cli, tmp_path, extract, d
 def test_fine_tuning_learns_the_new_datas_words(cli, tmp_path, coloured):
     write_world(tmp_path, english(JARGON))
     cli(*FIT, "--model.init_from", last(coloured[0]))
-    assert learnt()["learnt"]["names"] == ("flange",)
+    assert accuracy(cli) == 1
+    before, after = (
+        load(run)["cvae_grounding"]["schema"]["terms"] for run in (coloured[0], "runs")
+    )
+    assert after == (*before, "noun flange")

@@ -2,16 +2,18 @@
 
 Shapes, here and throughout: B pictures or segments, N captions each, T words, M regions, L grid
 cells or frames, V vocabulary, C classes, S samples, H hidden width. K counts the real words of a
-batch: a (K, ...) tensor is a (B, N, T, ...) one without its padding, in the same order.
+batch: a (K, ...) tensor is a (B, N, T, ...) one without its padding, in the same order. P counts
+its phrases.
 """
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 END = 0
 """The word id that starts, ends and pads a caption."""
@@ -21,6 +23,12 @@ UNKNOWN = -1
 
 NO_CLASS = -1
 """The class of a word that names none."""
+
+NO_TERM = 0
+"""The id of padding among a phrase's terms, and of a word that has no learnt vector."""
+
+MOST_MODIFIERS = 4
+"""How many of the words before a noun count as its modifiers."""
 
 
 class Visual(NamedTuple):
@@ -46,6 +54,27 @@ class Visual(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Queries:
+    """The P phrases of a batch, picture by picture. A class word is a phrase of one token.
+
+    A term is a word in one role. In "chases a red ball", "ball" is the noun, "chases" its governor
+    and "red" a modifier.
+    """
+
+    rows: Tensor  # (P, D + 1) weights and bias in the detector's class layer; 0 if it has none
+    classes: Tensor  # (P,) the class of a class word; NO_CLASS for a whole phrase
+    terms: Tensor  # (P, 2 + MOST_MODIFIERS) the ids of its noun, its governor and its modifiers
+    owner: Tensor  # (P,) its picture
+    noun: Tensor  # (P,) its noun's place among the K words; K if the caption was cut before that
+    counts: tuple[int, ...]  # phrases of each picture
+
+    def match(self, vectors: Tensor, keys: Tensor) -> Tensor:
+        """Each phrase's vector (P, X) times its own picture's keys (B, M, X): (P, M)."""
+        pairs = zip(vectors.split(self.counts), keys, strict=True)
+        return torch.cat([phrases @ regions.T for phrases, regions in pairs])
+
+
+@dataclass(frozen=True)
 class Captions:
     """Padded captions, with methods that convert per-word tensors between three layouts.
 
@@ -65,6 +94,7 @@ class Captions:
     owner: Tensor  # (K,) each word's picture
     index: Tensor  # (K,) its place in a flattened (B, N, T)
     slot: Tensor  # (K,) its place in a flattened (B, Q)
+    queries: Queries | None = None  # the phrases, if they have been looked for
 
     @classmethod
     def of(cls, words: Tensor, classes: Tensor, lengths: Tensor) -> Self:
@@ -101,9 +131,24 @@ class Captions:
         """Each word's row (K, X) times its own picture's matrix (B, X, Y): (K, Y)."""
         return self.by_word(self.by_picture(packed) @ matrices)
 
+    def at_nouns(self, packed: Tensor) -> Tensor:
+        """(K, M) to (P, M): the row of each phrase's noun, or zeros if that was cut off."""
+        assert self.queries is not None
+        return functional.pad(packed, (0, 0, 0, 1))[self.queries.noun]
+
+    def spread(self, of_phrases: Tensor) -> Tensor:
+        """(P, M) to (K, M): each phrase's row at its noun, and zeros for the other words."""
+        assert self.queries is not None
+        return _scatter(of_phrases, self.queries.noun, (len(self.owner) + 1,))[:-1]
+
     def map(self, move: Callable[[Tensor], Tensor]) -> Self:
-        tensors = {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
-        return replace(self, **{name: move(tensor) for name, tensor in tensors.items()})  # type: ignore[arg-type]
+        return replace(_map(self, move), queries=self.queries and _map(self.queries, move))
+
+
+def _map(instance: Any, move: Callable[[Tensor], Tensor]) -> Any:
+    """A copy of a dataclass, with `move` applied to its tensors."""
+    fields = vars(instance).items()
+    return replace(instance, **{name: move(v) for name, v in fields if isinstance(v, Tensor)})
 
 
 def _scatter(packed: Tensor, index: Tensor, shape: tuple[int, ...]) -> Tensor:

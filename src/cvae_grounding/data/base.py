@@ -1,26 +1,29 @@
 """What all data modules share."""
 
 import logging
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import ClassVar, get_args
 
 import numpy as np
 from pytorch_lightning import LightningDataModule
+from tqdm import tqdm
 
-from cvae_grounding.core.batch import NO_CLASS
+from cvae_grounding.core.batch import NO_CLASS, Batch, Visual
 from cvae_grounding.core.errors import InputError, listed
 from cvae_grounding.core.samples import Mention, Sample, Sentence
-from cvae_grounding.data.classes import choose_classes, match_classes, unmatched
+from cvae_grounding.data.classes import VECTORS_REMEDY, choose_classes, match_classes, unmatched
 from cvae_grounding.data.formats.own.agreement import require_current
 from cvae_grounding.data.formats.own.classes import noun_lemmas, require_language
-from cvae_grounding.data.lexicon import Lexicon, text_reader
-from cvae_grounding.data.loader import Loader
+from cvae_grounding.data.lexicon import Lexicon, PhrasesByCaption, read_texts
+from cvae_grounding.data.loader import Loader, Share
 from cvae_grounding.data.schema import Schema
-from cvae_grounding.data.split import SplitReader
+from cvae_grounding.data.split import SplitPhrases, SplitReader
 from cvae_grounding.data.vocabulary import Vocabulary
 from cvae_grounding.features.extraction.text_encoder import PROMPT
 from cvae_grounding.features.sample import Classifier
@@ -34,6 +37,8 @@ from cvae_grounding.text.languages import LANGUAGES, LanguageCode
 from cvae_grounding.text.tagging import lemma_alone
 
 log = logging.getLogger(__name__)
+
+_MEASURED_SAMPLES, _MEASURED_FRAMES = 256, 2  # from which a new model takes its statistics
 
 
 class GroundingDataModule(LightningDataModule, ABC):
@@ -116,6 +121,7 @@ class GroundingDataModule(LightningDataModule, ABC):
         self._schema: Schema | None = None
         self._annotated: dict[str, list[Sample]] = {}
         self._usable: dict[str, list[Sample]] = {}
+        self._phrases: dict[tuple[object, ...], list[PhrasesByCaption]] = {}
 
     @abstractmethod
     def read_split(self, split: str) -> list[Sample]:
@@ -197,7 +203,7 @@ class GroundingDataModule(LightningDataModule, ABC):
     def schema(self) -> Schema:
         """The vocabulary, feature widths and classifier: a trained model's, or else this data's."""
         if self._schema is None:
-            self._schema = self.build_schema(self.build_vocabulary())
+            self._schema = self._build_schema()
         return self._schema
 
     @schema.setter
@@ -206,25 +212,76 @@ class GroundingDataModule(LightningDataModule, ABC):
             schema.check(self.source.layout, self.source.path)
             self._schema = schema
 
-    def build_schema(
-        self, vocabulary: Vocabulary, own_rows: Mapping[str, np.ndarray] | None = None
-    ) -> Schema:
-        """That of a new model. `own_rows` are those of `match_classes`."""
+    def _build_schema(self) -> Schema:
+        vocabulary = self.build_vocabulary()
         classifier = self.read_classifier(vocabulary.classes)
         if classifier is not None:
-            classes, own_rows = vocabulary.classes, dict(own_rows or {})
-            lacking = [name for name in unmatched(classifier, classes) if name not in own_rows]
-            own_rows |= self._rows_for_unmatched(lacking)
-            classifier = match_classes(classifier, classes, self.word_vectors, own_rows)
-        return Schema(vocabulary, self.source.layout, classifier)
+            rows = self._rows_for_unmatched(unmatched(classifier, vocabulary.classes))
+            classifier = match_classes(classifier, vocabulary.classes, self.word_vectors, rows)
+            self._report_unknown(vocabulary.classes, classifier)
+        return Schema(vocabulary, self.source.layout, classifier, self.language)
+
+    def _report_unknown(self, classes: Sequence[str], classifier: Classifier) -> None:
+        """A detector's names are English, so in another language this goes without saying."""
+        pairs = zip(classes, classifier.weight, strict=False)
+        if self.language == "en" and (unknown := [name for name, row in pairs if not row.any()]):
+            log.info(
+                f"{len(unknown)} of the {len(classes)} classes match none of the detector's, so "
+                f"they learn from the captions alone: {listed(unknown, 10)}."
+                + (f" {VECTORS_REMEDY}" if self.word_vectors is None else "")
+            )
 
     def _rows_for_unmatched(self, names: Sequence[str]) -> dict[str, np.ndarray]:
         """For classes that the classifier lacks, the rows of the text encoder, if there is one."""
-        read_text = text_reader(self.source.layout) if names and self.language == "en" else None
-        if read_text is None:
+        if not (extractor := self.source.layout.extractor):
             return {}
-        rows = Lexicon("en", read_text=read_text).text_rows([PROMPT.format(n) for n in names])
-        return dict(zip(names, rows.numpy(), strict=True))
+        rows = read_texts(extractor, [PROMPT.format(name) for name in names])
+        return dict(zip(names, rows, strict=True))
+
+    def phrases(self, split: str, lexicon: Lexicon) -> list[PhrasesByCaption]:
+        """Those of each usable sample, found by the captions' words alone."""
+        key = split, lexicon.by_phrase, lexicon.schema.language, lexicon.schema.vocabulary.classes
+        if key not in self._phrases:
+            limit = self.max_length if split == "train" else self.eval_max_length
+            samples = tqdm(self.usable(split), "Finding phrases", leave=False, disable=None)
+            self._phrases[key] = [
+                [lexicon.phrases(lexicon.unannotated(one), limit) for one in sample.sentences]
+                for sample in samples
+            ]
+        return self._phrases[key]
+
+    def training_sample(self) -> Batch:
+        """Samples spread evenly over the training split."""
+        count = len(self.usable("train"))
+        indices = list(range(0, count, math.ceil(count / _MEASURED_SAMPLES)))
+        return self.reader("train", _MEASURED_FRAMES)(Share(indices, epoch=0, filler=False))
+
+    def visual_of(self, sample: Sample) -> Visual:
+        """The features of one sample, as a batch has them."""
+        reader = SplitReader(
+            [sample], self.source, self.schema, 1, self.min_score, None, self.box_width
+        )
+        return reader(Share([0], epoch=0, filler=False)).visual
+
+    def reader(self, split: str, frames: int | None = None) -> SplitReader:
+        """Reads batches of a split, with `frames` random frames of each segment or else all."""
+        phrases = None
+        if self.schema.terms:
+            lexicon = Lexicon(self.schema, self.schema.by_phrase)
+            by_sample = self.phrases(split, lexicon)
+            flat = chain.from_iterable(chain.from_iterable(by_sample))
+            phrases = SplitPhrases(lexicon, by_sample, lexicon.text_rows(flat))
+        return SplitReader(
+            self.usable(split),
+            self.source,
+            self.schema,
+            self.max_length if split == "train" else self.eval_max_length,
+            self.min_score,
+            frames,
+            self.box_width,
+            self._seed,
+            phrases,
+        )
 
     @cached_property
     def _lemmas(self) -> dict[str, str]:
@@ -279,9 +336,7 @@ class GroundingDataModule(LightningDataModule, ABC):
         self._seed, self._batches_done = seed, batches_done
 
     def train_dataloader(self) -> Loader:
-        loader = self._loader(
-            "train", self.batch_size, self.max_length, self.train_frames, self._seed
-        )
+        loader = self._loader(self.reader("train", self.train_frames), self.batch_size, self._seed)
         if trainer := self.trainer:
             # Outside `fit`, as in a notebook afterwards, the loader gives a whole epoch.
             loader.position = lambda: (
@@ -301,28 +356,10 @@ class GroundingDataModule(LightningDataModule, ABC):
 
     def _evaluation_loader(self, split: str) -> Loader:
         world_size = self.trainer.world_size if self.trainer else 1
-        return self._loader(split, self.eval_batch_size * world_size, self.eval_max_length)
+        return self._loader(self.reader(split), self.eval_batch_size * world_size)
 
-    def _loader(
-        self,
-        split: str,
-        batch_size: int,
-        max_length: int | None,
-        frames: int | None = None,
-        seed: int | None = None,
-    ) -> Loader:
-        samples = self.usable(split)
-        reader = SplitReader(
-            samples,
-            self.source,
-            self.schema,
-            max_length,
-            self.min_score,
-            frames,
-            self.box_width,
-            seed or 0,
-        )
-        loader = Loader(reader, len(samples), batch_size, seed, num_workers=self.num_workers)
+    def _loader(self, reader: SplitReader, batch_size: int, seed: int | None = None) -> Loader:
+        loader = Loader(reader, len(reader.samples), batch_size, seed, num_workers=self.num_workers)
         if trainer := self.trainer:
             loader.rank, loader.world_size = trainer.global_rank, trainer.world_size
             loader.pin_memory = trainer.strategy.root_device.type == "cuda"

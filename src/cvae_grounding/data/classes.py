@@ -1,21 +1,18 @@
 """Choosing a dataset's classes, and matching them to a detector's."""
 
-import logging
 import re
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from cvae_grounding.core.errors import InputError, listed
+from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.io.files import require_file
 from cvae_grounding.core.samples import Sample
 from cvae_grounding.data.formats.own.classes import frequent_nouns
 from cvae_grounding.data.vocabulary import Vocabulary
 from cvae_grounding.features.sample import BACKGROUND, Classifier
 from cvae_grounding.text.english import singular
-
-log = logging.getLogger(__name__)
 
 VECTORS_REMEDY = "Name a GloVe text file, such as glove.6B.300d.txt, with --data.word_vectors."
 
@@ -53,7 +50,7 @@ def match_classes(
     """One row for each of `classes`, then the detector's background row if it has one.
 
     A class takes the row that has its name, or else its name as a synonym, or else as a plural.
-    Failing those it takes the nearest by `word_vectors`, or is reported and gets zeros.
+    Failing those it takes the nearest by `word_vectors`, or gets zeros.
 
     Args:
         own_rows: By class, weights followed by a bias, which take the place of all that.
@@ -65,12 +62,6 @@ def match_classes(
         require_file(word_vectors, VECTORS_REMEDY)
         rows |= _match_vectors(
             [name for name in classes if name not in rows], objects, word_vectors
-        )
-    if unknown := [name for name in classes if name not in rows and name not in own_rows]:
-        log.info(
-            f"{len(unknown)} of the {len(classes)} classes match none of the detector's, so they "
-            f"learn from the captions alone: {listed(unknown, 10)}."
-            + (f" {VECTORS_REMEDY}" if word_vectors is None else "")
         )
     names = tuple(classes)
     if BACKGROUND in detector.names:

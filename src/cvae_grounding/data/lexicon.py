@@ -1,136 +1,210 @@
-"""What the detector is asked for, given a phrase: a row of its class layer.
+"""From a caption's phrases to the `Queries` that the network scores.
 
-A row is the layer's weights followed by its bias, so a region's logit is `[features, 1] · row`.
+A phrase has a row in the detector's class layer: weights followed by a bias, so that a region's
+logit is `[features, 1] · row`. It also has terms, for which q learns vectors.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cache
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
+import numpy as np
 import torch
-from torch import Tensor
-from torch.nn import functional
 
-from cvae_grounding.core.layout import FeatureLayout
+from cvae_grounding.core.batch import MOST_MODIFIERS, NO_CLASS, NO_TERM, Captions, Queries
+from cvae_grounding.core.samples import Sentence
+from cvae_grounding.data.collate import collate_captions
+from cvae_grounding.data.phrases import noun_phrases, with_class_words, word_phrase
+from cvae_grounding.data.schema import Schema
 from cvae_grounding.features.extraction.settings import ExtractorSettings
 from cvae_grounding.features.extraction.text_encoder import PROMPT, TextEncoder
-from cvae_grounding.features.sample import BACKGROUND, Classifier
+from cvae_grounding.features.sample import BACKGROUND
 from cvae_grounding.text.english import words_of
 from cvae_grounding.text.languages import LANGUAGES
 from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 from cvae_grounding.text.phrases import Phrase
 
-_SHORTEST_PART = 4  # letters of a compound's last part
-_SOME_EVERYDAY_NOUNS = EVERYDAY_NOUNS[::8]  # enough for a mean, and quick to encode
+EVERYDAY_LOGIT = -6.0
+"""OWL-ViT's usual logit for a noun that a region does not show."""
 
-ReadText = Callable[[Sequence[str]], Tensor]
-"""The detector's text encoder."""
+_FEWEST_EVERYDAY_CLASSES = 50  # the mean logit of fewer is no guide to that
+_SOME_EVERYDAY_NOUNS = EVERYDAY_NOUNS[::8]  # enough for a mean, and quick to encode
+_SHORTEST_PART = 4  # letters of a compound's last part
+_FEWEST_PICTURES = 2  # a term of one picture could only learn that picture by heart
+
+PhrasesByCaption = Sequence[Sequence[Phrase]]
 
 
 @dataclass(frozen=True)
 class Lexicon:
-    """A phrase takes the first row that there is: its noun's learnt one, its text's, its class's.
+    """Finds the phrases of captions, and looks up their rows and terms.
 
     Attributes:
-        named: The rows of the detector's classes, by name.
-        read_text: The detector's text encoder, if the features have one.
-        learnt: By lemma, the rows of the nouns for which the captions are trusted instead.
+        by_phrase: Whether those are noun phrases, and not class words.
     """
 
-    language: str
-    named: Mapping[str, Tensor] = field(default_factory=dict)
-    read_text: ReadText | None = None
-    learnt: Mapping[str, Tensor] = field(default_factory=dict)
+    schema: Schema
+    by_phrase: bool
 
     @property
-    def is_empty(self) -> bool:
-        """Whether there is no detector to ask."""
-        return not self.named and self.read_text is None
+    def reads_text(self) -> bool:
+        """Whether the detector's text encoder makes the rows."""
+        return self.by_phrase and bool(self.schema.layout.extractor)
 
-    def noun_rows(self, nouns: Sequence[str]) -> dict[str, Tensor]:
-        """Those of nouns on their own, where there is one."""
-        rows = self.rows([Phrase(0, 1, 0, noun, (noun,)) for noun in nouns])
-        return {noun: row for noun, row in zip(nouns, rows, strict=True) if row is not None}
+    @property
+    def has_detector(self) -> bool:
+        return self.reads_text or bool(self._named_rows)
 
-    def rows(self, phrases: Sequence[Phrase]) -> list[Tensor | None]:
-        """None for a phrase of which nothing is known."""
-        rows = [self.learnt.get(self.learnt_noun(phrase.lemma)) for phrase in phrases]
-        unknown = [index for index, row in enumerate(rows) if row is None]
-        if self.read_text is None:
-            for index in unknown:
-                rows[index] = self._class_row(phrases[index])
-        elif unknown:
-            read = self.text_rows([self._text(phrases[index]) for index in unknown])
-            for index, row in zip(unknown, read, strict=True):
-                rows[index] = row
+    def unannotated(self, sentence: Sentence) -> Sentence:
+        """The sentence as it is trained on and grounded for users: by its words alone."""
+        bare = Sentence(sentence.tokens, text=sentence.text)
+        return bare if self.by_phrase else with_class_words(bare, self.schema.vocabulary)
+
+    def phrases(self, sentence: Sentence, max_length: int | None = None) -> list[Phrase]:
+        """Its noun phrases, or else its mentions within the first `max_length` words."""
+        if self.by_phrase:
+            return noun_phrases(sentence, self.schema.language, self.schema.vocabulary)
+        tokens = sentence.tokens[:max_length]
+        return [word_phrase(tokens, m) for m in sentence.mentions if m.position < len(tokens)]
+
+    def collate(
+        self,
+        sentences: Sequence[Sequence[Sentence]],
+        phrases: Sequence[PhrasesByCaption],
+        max_length: int | None = None,
+        known: Mapping[str, np.ndarray] | None = None,
+    ) -> Captions:
+        """Each picture's captions, with the queries of their phrases.
+
+        Args:
+            known: The phrases' `text_rows`, if they have been worked out before.
+        """
+        tokens = [[sentence.tokens for sentence in picture] for picture in sentences]
+        captions = collate_captions(tokens, self.schema.vocabulary, max_length)
+        lengths, flat, owners, nouns = captions.lengths.tolist(), [], [], []
+        offset, words = 0, len(captions.owner)
+        for b, picture in enumerate(phrases):
+            for length, caption in zip(lengths[b], picture, strict=False):
+                flat += caption
+                owners += [b] * len(caption)
+                nouns += [offset + p.head if p.head < length - 1 else words for p in caption]
+                offset += length
+        noun = torch.tensor(nouns, dtype=torch.long)
+        if self.by_phrase:
+            classes, rows = torch.full_like(noun, NO_CLASS), self._rows(flat, known)
+        else:
+            classes = captions.pack(captions.classes)[noun]
+            rows = self._class_rows[classes.numpy()]
+        terms = torch.tensor(list(map(self._term_ids, flat)), dtype=torch.long)
+        queries = Queries(
+            rows=torch.from_numpy(rows),
+            classes=classes,
+            terms=terms.view(len(flat), 2 + MOST_MODIFIERS),
+            owner=torch.tensor(owners, dtype=torch.long),
+            noun=noun,
+            counts=tuple(sum(map(len, picture)) for picture in phrases),
+        )
+        return replace(captions, queries=queries)
+
+    def text_rows(self, phrases: Iterable[Phrase]) -> dict[str, np.ndarray]:
+        """The text encoder's row for each different phrase."""
+        texts = list(dict.fromkeys(map(self._text, phrases))) if self.reads_text else []
+        return dict(zip(texts, read_texts(self.schema.layout.extractor, texts), strict=True))
+
+    def noun_rows(self, phrases: Sequence[Phrase]) -> np.ndarray | None:
+        """The rows of the phrases' nouns alone, where those differ from the phrases' own."""
+        if not (self.reads_text and phrases):
+            return None
+        return read_texts(self.schema.layout.extractor, [PROMPT.format(p.lemma) for p in phrases])
+
+    @cached_property
+    def everyday_row(self) -> np.ndarray:
+        """The mean row of everyday nouns. Some regions answer to any text, and this shows which."""
+        if self.reads_text:
+            return read_texts(self.schema.layout.extractor, _SOME_EVERYDAY_NOUNS).mean(0)
+        if len(self._named_rows) >= _FEWEST_EVERYDAY_CLASSES:
+            return np.mean(list(self._named_rows.values()), 0)
+        return np.append(self._class_rows[NO_CLASS, :-1], np.float32(EVERYDAY_LOGIT))
+
+    def _rows(self, phrases: list[Phrase], known: Mapping[str, np.ndarray] | None) -> np.ndarray:
+        rows = self._class_rows[[NO_CLASS] * len(phrases)]
+        known = self.text_rows(phrases) if known is None else known
+        for row, phrase in zip(rows, phrases, strict=True):
+            row[:] = known[self._text(phrase)] if self.reads_text else self._named_row(phrase)
         return rows
 
-    def reference_rows(self, phrases: Sequence[Phrase], rows: Tensor) -> tuple[Tensor, Tensor]:
-        """To judge the phrases' `rows` by: each one's noun's row, and the everyday nouns' mean.
-
-        It needs the text encoder. A prompt shifts all logits, so the mean has one where the
-        phrase's own row has: that is a learnt row, which is made from those of classes.
-        """
-        is_learnt = torch.tensor([[self.learnt_noun(p.lemma) in self.learnt] for p in phrases])
-        nouns = self.text_rows([PROMPT.format(phrase.lemma) for phrase in phrases])
-        bare, prompted = (
-            self.text_rows([form.format(noun) for noun in _SOME_EVERYDAY_NOUNS]).mean(0)
-            for form in ("{}", PROMPT)
-        )
-        return rows.where(is_learnt, nouns), prompted.where(is_learnt, bare)
-
-    def text_rows(self, texts: Sequence[str]) -> Tensor:
-        assert self.read_text is not None
-        return functional.pad(self.read_text(texts), (0, 1))  # the bias is 0
-
-    def learnt_noun(self, lemma: str) -> str:
-        """The lemma or, if only that was learnt, its last part: "Hund" of "Schlittenhund"."""
-        language = LANGUAGES.get(self.language)
-        starts = range(len(lemma) - _SHORTEST_PART + 1) if language and language.compounds else ()
-        return next((lemma[at:] for at in starts if lemma[at:] in self.learnt), lemma)
-
     def _text(self, phrase: Phrase) -> str:
-        """Of another language the encoder can read at best a loan word, such as "Frisbee"."""
-        return " ".join(phrase.words) if self.language == "en" else phrase.lemma
+        """The encoder knows English. Of another language it can read at best a noun alone."""
+        return " ".join(phrase.words) if self.schema.language == "en" else phrase.lemma
 
-    def _class_row(self, phrase: Phrase) -> Tensor | None:
-        """That of the longest name that the phrase ends in: "hot dog" before "dog"."""
+    def _named_row(self, phrase: Phrase) -> np.ndarray | int:
+        """That of the longest class name that the phrase ends in: "hot dog" before "dog"."""
         modifiers = phrase.modifiers
         for start in range(len(modifiers) + 1):
             for noun in (phrase.words[len(modifiers)], phrase.lemma):
-                if (name := " ".join([*modifiers[start:], noun])) in self.named:
-                    return self.named[name]
-        return None
+                if (name := " ".join([*modifiers[start:], noun])) in self._named_rows:
+                    return self._named_rows[name]
+        return 0
+
+    @cached_property
+    def _class_rows(self) -> np.ndarray:
+        """By class. NO_CLASS, and every class of features without a classifier, gets zeros."""
+        schema, classifier = self.schema, self.schema.classifier
+        width = schema.layout.region_width if classifier is None else classifier.weight.shape[1]
+        classes = len(schema.vocabulary.classes)
+        rows = np.zeros((classes + 1, width + 1), np.float32)
+        if classifier is not None:
+            rows[:classes] = np.column_stack([classifier.weight, classifier.bias])[:classes]
+        return rows
+
+    @cached_property
+    def _named_rows(self) -> dict[str, np.ndarray]:
+        """By each name of each class that the detector knows."""
+        named: dict[str, np.ndarray] = {}
+        if classifier := (self.by_phrase and self.schema.all_classes) or self.schema.classifier:
+            rows = np.column_stack([classifier.weight, classifier.bias]).astype(np.float32)
+            for names, row in zip(classifier.names, rows, strict=True):
+                for name in names.split(",") if names != BACKGROUND and row.any() else ():
+                    named.setdefault(" ".join(words_of(name)), row)
+        return named
+
+    def _term_ids(self, phrase: Phrase) -> list[int]:
+        ids = [self._ids.get(term, NO_TERM) for term in _terms(phrase)]
+        language = LANGUAGES.get(self.schema.language)
+        if language and language.compounds:  # an unknown "Schlittenhund" is a "Hund"
+            parts = (phrase.lemma[at:] for at in range(len(phrase.lemma) - _SHORTEST_PART + 1))
+            ids[0] = next(filter(None, (self._ids.get(f"noun {part}") for part in parts)), ids[0])
+        return ids + [NO_TERM] * (2 + MOST_MODIFIERS - len(ids))
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        return {term: index for index, term in enumerate(self.schema.terms)}
 
 
-def named_rows(classifier: Classifier | None) -> dict[str, Tensor]:
-    """By each of a class's names. A row of zeros stands for a class that the detector lacks."""
-    if classifier is None:
-        return {}
-    weight, bias = torch.tensor(classifier.weight), torch.tensor(classifier.bias)
-    rows = torch.cat([weight, bias[:, None]], 1).float()
-    named: dict[str, Tensor] = {}
-    for names, row in zip(classifier.names, rows, strict=True):
-        for name in names.split(",") if names != BACKGROUND and row.any() else ():
-            named.setdefault(" ".join(words_of(name)), row)
-    return named
+def frequent_terms(pictures: Iterable[PhrasesByCaption]) -> list[str]:
+    """The terms that enough of these pictures' phrases have to be learnt."""
+    counts = Counter(
+        term
+        for picture in pictures
+        for term in {term for caption in picture for phrase in caption for term in _terms(phrase)}
+    )
+    return sorted(term for term, count in counts.items() if count >= _FEWEST_PICTURES)
 
 
-def text_reader(layout: FeatureLayout) -> ReadText | None:
-    """The text encoder of the detector that made such features. It is loaded at its first use."""
-    return _LazyReader(layout.extractor) if layout.extractor else None
+def _terms(phrase: Phrase) -> list[str]:
+    modifiers = (f"modifier {word}" for word in phrase.modifiers[-MOST_MODIFIERS:])
+    return [f"noun {phrase.lemma}", f"governor {phrase.governor}", *modifiers]
 
 
-@dataclass(frozen=True)
-class _LazyReader:
-    """It holds no model itself, so that it is cheap to copy and to pickle."""
-
-    extractor: str
-
-    def __call__(self, texts: Sequence[str]) -> Tensor:
-        settings = ExtractorSettings.from_json(self.extractor)
-        detector = ExtractorSettings(detector=settings.detector, revisions=settings.revisions)
-        return _encoder(detector)(texts)
+def read_texts(extractor: str, texts: Sequence[str]) -> np.ndarray:
+    """The rows of `texts`, by the text encoder of the detector that these settings name."""
+    if not texts:
+        return np.zeros(0, np.float32)
+    settings = ExtractorSettings.from_json(extractor)
+    encoder = _encoder(ExtractorSettings(detector=settings.detector, revisions=settings.revisions))
+    with torch.autocast("cpu", enabled=False):
+        return np.pad(encoder(texts).numpy(), ((0, 0), (0, 1)))  # the bias is 0
 
 
 @cache

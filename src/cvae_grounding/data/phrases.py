@@ -1,16 +1,47 @@
-"""Which phrases of a caption get a box."""
+"""Which phrases of a caption get a box: its noun phrases, or else its class words."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from cvae_grounding.core.batch import NO_CLASS
-from cvae_grounding.core.samples import Sentence
+from cvae_grounding.core.batch import MOST_MODIFIERS, NO_CLASS
+from cvae_grounding.core.samples import Mention, Sentence
 from cvae_grounding.data.vocabulary import Vocabulary
-from cvae_grounding.text.english import start_of
-from cvae_grounding.text.languages import LANGUAGES
+from cvae_grounding.text.english import ARTICLES, LINKS, group_size, start_of
+from cvae_grounding.text.languages import ENGLISH, LANGUAGES
 from cvae_grounding.text.phrases import Extent, Phrase, parse
 
 
-def phrases_of(sentence: Sentence, language: str, vocabulary: Vocabulary) -> list[Phrase]:
+def with_class_words(sentence: Sentence, vocabulary: Vocabulary) -> Sentence:
+    """The sentence with a mention of each word that names a class, and no other mention."""
+    classes = vocabulary.classes_of(sentence.tokens)
+    mentions = (Mention(at, vocabulary.classes[c]) for at, c in enumerate(classes) if c != NO_CLASS)
+    return replace(sentence, mentions=tuple(mentions))
+
+
+def word_phrase(tokens: Sequence[str], mention: Mention) -> Phrase:
+    """A class word as a phrase of one token, found without a tagger.
+
+    Its modifiers go back to the nearest article or linking word. Its governor is that link, or the
+    word before that article.
+    """
+    at, words = mention.position, ["", *(token.lower() for token in tokens)]
+    start = at + 1
+    while start > 1 and words[start - 1] not in ARTICLES and words[start - 1] not in LINKS:
+        start -= 1
+    return Phrase(
+        start=at,
+        end=at + 1,
+        head=at,
+        lemma=mention.label,
+        words=(words[at + 1],),
+        modifiers=tuple(words[start : at + 1][-MOST_MODIFIERS:]),
+        governor=words[start - 2 if words[start - 1] in ARTICLES else start - 1],
+        count=group_size(tokens, at),
+        is_tangible=ENGLISH.is_tangible(mention.label),
+    )
+
+
+def noun_phrases(sentence: Sentence, language: str, vocabulary: Vocabulary) -> list[Phrase]:
     """Those that are given with the sentence, or else those found in it.
 
     An annotated word always ends a phrase, since that is where it is scored.

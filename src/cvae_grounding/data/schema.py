@@ -1,7 +1,7 @@
 """Everything that a model takes from its training data, and keeps in its checkpoint."""
 
 import re
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, is_dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -24,11 +24,21 @@ class Schema:
 
     Attributes:
         classifier: One row for each of the vocabulary's classes, then any background row.
+        language: That of the training captions.
+        by_phrase: Whether it was trained on noun phrases, and not on class words.
+        terms: By id, the terms of phrases that q has vectors for. Empty if q reads no phrases.
+        components: How many principal components of the features those vectors have.
+        all_classes: The detector's whole classifier, if phrases are looked up in it by name.
     """
 
     vocabulary: Vocabulary
     layout: FeatureLayout
     classifier: Classifier | None = None
+    language: str = "en"
+    by_phrase: bool = False
+    terms: tuple[str, ...] = ()
+    components: int = 128
+    all_classes: Classifier | None = None
 
     def check(self, found: FeatureLayout, path: str | Path) -> None:
         """Refuse features that do not fit, or that come from another extractor."""
@@ -60,23 +70,25 @@ class Schema:
 
     def state(self) -> dict[str, Any]:
         """As tensors and primitives."""
-        state = {"vocabulary": asdict(self.vocabulary), "layout": asdict(self.layout)}
-        if (classifier := self.classifier) is not None:
-            arrays = (classifier.weight, classifier.bias, *(classifier.fc7 or ()))
-            state["classifier"] = {
-                "names": classifier.names,
-                "arrays": [*map(torch.tensor, arrays)],
-            }
-        return state
+        return {name: _state(value) for name, value in vars(self).items() if value is not None}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Self:
-        classifier = None
-        if "classifier" in state:
-            weight, bias, *fc7 = (tensor.cpu().numpy() for tensor in state["classifier"]["arrays"])
-            names = state["classifier"]["names"]
-            classifier = Classifier(names, weight, bias, (fc7[0], fc7[1]) if fc7 else None)
-        return cls(Vocabulary(**state["vocabulary"]), FeatureLayout(**state["layout"]), classifier)
+        parts: dict[str, Any] = {
+            "vocabulary": Vocabulary(**state["vocabulary"]),
+            "layout": FeatureLayout(**state["layout"]),
+        }
+        for name in state.keys() & {"classifier", "all_classes"}:
+            weight, bias, *fc7 = (tensor.cpu().numpy().copy() for tensor in state[name]["arrays"])
+            parts[name] = Classifier(state[name]["names"], weight, bias, tuple(fc7) or None)
+        return cls(**state | parts)
+
+
+def _state(value: Any) -> Any:
+    if isinstance(value, Classifier):
+        arrays = (value.weight, value.bias, *(value.fc7 or ()))
+        return {"names": value.names, "arrays": [*map(torch.tensor, arrays)]}
+    return asdict(value) if is_dataclass(value) and not isinstance(value, type) else value
 
 
 def _maker(layout: FeatureLayout, wanted: FeatureLayout) -> str:

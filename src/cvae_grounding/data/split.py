@@ -1,17 +1,27 @@
 """A split's captions joined to their features."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from cvae_grounding.core.batch import Batch
+from cvae_grounding.core.batch import Batch, Captions
 from cvae_grounding.core.samples import Sample
 from cvae_grounding.data.collate import collate_captions, collate_features
+from cvae_grounding.data.lexicon import Lexicon, PhrasesByCaption
 from cvae_grounding.data.loader import Share
 from cvae_grounding.data.schema import Schema
 from cvae_grounding.features.sample import Features
 from cvae_grounding.features.source import FeatureSource
+
+
+class SplitPhrases(NamedTuple):
+    """The phrases of a split, found and encoded once, so that no step or worker has to."""
+
+    lexicon: Lexicon
+    by_sample: Sequence[PhrasesByCaption]
+    text_rows: Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,7 @@ class SplitReader:
         frames: How many frames to draw at random from each segment; None takes all.
         box_width: Boxes are moved to a picture of this width and the same shape, where a sample
             states no size of its own.
+        phrases: For a q that reads phrases, those of each sample's captions.
     """
 
     samples: Sequence[Sample]
@@ -34,17 +45,27 @@ class SplitReader:
     frames: int | None = None
     box_width: int | None = None
     seed: int = 0
+    phrases: SplitPhrases | None = None
 
     def __call__(self, share: Share) -> Batch:
         samples = [self.samples[index] for index in share.indices]
         features = [self._features(index, share.epoch) for index in share.indices]
-        tokens = [[sentence.tokens for sentence in sample.sentences] for sample in samples]
         return Batch(
             ids=tuple(sample.id for sample in samples),
             visual=collate_features(features, self.schema.layout),
-            captions=collate_captions(tokens, self.schema.vocabulary, self.max_length),
+            captions=self._captions(share),
             filler=share.filler,
         )
+
+    def _captions(self, share: Share) -> Captions:
+        sentences = [self.samples[index].sentences for index in share.indices]
+        if self.phrases is None:
+            tokens = [[sentence.tokens for sentence in picture] for picture in sentences]
+            return collate_captions(tokens, self.schema.vocabulary, self.max_length)
+        lexicon, by_sample, text_rows = self.phrases
+        # Without phrases, a filler's picture takes no part in the other processes' contrast.
+        phrases = [[] if share.filler else by_sample[index] for index in share.indices]
+        return lexicon.collate(sentences, phrases, self.max_length, text_rows)
 
     def _features(self, index: int, epoch: int) -> Features:
         sample = self.samples[index]

@@ -48,6 +48,10 @@ class Vocabulary:
         words = sorted(kept, key=lambda word: (-counts[word], word))
         return cls((END_WORD, *words, UNKNOWN_WORD), tuple(classes), dict(lemmas or {}))
 
+    @property
+    def is_empty(self) -> bool:
+        return self.words == (END_WORD, UNKNOWN_WORD)
+
     def __len__(self) -> int:
         return len(self.words)
 

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from cvae_grounding.metrics.boxes import iou
+from cvae_grounding.grounding.placer import areas
+from cvae_grounding.metrics.boxes import iou, shared_area
 from cvae_grounding.text.phrases import Phrase
 
 Bonds = Mapping[tuple[int, int], np.ndarray]
@@ -25,13 +26,12 @@ _GROUP = 0.5  # one region only stands in for a group, so its bonds count this m
 def bonds_of(phrases: Sequence[Phrase], boxes: np.ndarray) -> Bonds:
     """Two men are two things, and a shirt lies on its own man. `boxes` are (M, 4)."""
     overlap = iou(boxes[:, None], boxes)
-    areas = (boxes[:, 2:] - boxes[:, :2] + 1).clip(min=1).prod(1)
-    shared = overlap / (1 + overlap) * (areas[:, None] + areas)
-    within = shared / np.minimum(areas[:, None], areas)
+    shared, area = shared_area(boxes[:, None], boxes), areas(boxes)
+    within = shared / np.minimum(area[:, None], area)
     alike = -_SAME_THING * np.interp(overlap, _OVERLAPS, (0, 1))
     alike -= _NESTED * (within > _NESTED_SHARE)
     unlike = -_SAME_BOX * (overlap > _SAME_BOX_IOU)
-    touching, worn = unlike + _CONTACT * within, unlike + _CONTACT * shared / areas
+    touching, worn = unlike + _CONTACT * within, unlike + _CONTACT * shared / area
     bonds = {}
     for b, later in enumerate(phrases):
         for a in range(max(b - _NEIGHBOURS, 0), b):
@@ -53,13 +53,13 @@ def bonds_of(phrases: Sequence[Phrase], boxes: np.ndarray) -> Bonds:
 def assign(scores: np.ndarray, bonds: Bonds, beam: int = _BEAM) -> np.ndarray:
     """The regions (P,) with the best sum of (P, M) scores and bonds, by beam search."""
     paths, totals = np.zeros((1, 0), int), np.zeros(1)
-    for b, own in enumerate(scores):
-        extended = totals[:, None] + own
+    for b, row in enumerate(scores):
+        extended = totals[:, None] + row
         for a in range(b):
             if (a, b) in bonds:
                 extended = extended + bonds[a, b][paths[:, a]]
         best = np.argsort(-extended.ravel(), kind="stable")[:beam]
-        path, region = np.divmod(best, len(own))
+        path, region = np.divmod(best, len(row))
         paths, totals = np.column_stack([paths[path], region]), extended.ravel()[best]
     return paths[0]
 

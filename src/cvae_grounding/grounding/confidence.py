@@ -17,13 +17,9 @@ import numpy as np
 
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.core.predictions import GroundedWord, TrackPoint
-from cvae_grounding.grounding.placer import Placer
+from cvae_grounding.grounding.placer import Placer, areas, log_softmax
 from cvae_grounding.metrics.boxes import HIT_ABOVE, as_array, iou
-
-FEWEST_EVERYDAY_CLASSES = 50
-EVERYDAY_LOGIT = -6.0
-"""OWL-ViT's usual logit for a noun that a region does not show. It stands in for the mean over a
-classifier's classes if there are too few of those."""
+from cvae_grounding.text.phrases import Phrase
 
 _EPSILON = np.finfo(float).eps
 _ELSEWHERE = 0.3  # a region with less IoU than this with a box shows something else
@@ -31,19 +27,23 @@ _FAINTEST_RIVAL = 0.02  # odds below which it hardly matters how faint a rival i
 
 
 class Logits(NamedTuple):
-    """What the detector says of each region, each (M,).
+    """How plainly each region shows a phrase's thing, on the detector's scale. Each is (M,).
 
     Attributes:
-        phrase: For the phrase, before any correction.
-        noun: For its noun alone.
-        everyday: The mean for everyday nouns. Some regions answer to any text.
-        correction: What training adds to `phrase`.
+        phrase: The detector's logit for the phrase, plus the learnt look of its noun.
+        noun: The same for its noun alone.
+        everyday: The detector's mean logit for everyday nouns.
+        context: What else training adds to `phrase`.
     """
 
     phrase: np.ndarray
     noun: np.ndarray
     everyday: np.ndarray
-    correction: np.ndarray
+    context: np.ndarray
+
+    def first(self, count: int) -> "Logits":
+        """Without the padding after `count` regions."""
+        return Logits(*(part[:count] for part in self))
 
 
 class Cues(NamedTuple):
@@ -52,18 +52,18 @@ class Cues(NamedTuple):
     Attributes:
         contrast: The mean of the phrase's logit, less that of everyday nouns.
         noun: The mean of its noun's logit.
-        correction: The mean of the correction.
-        spread: The correction's standard deviation, which grows with training.
+        context: The mean of the learnt context.
+        spread: The context's standard deviation, which grows with training.
         rival: The log-odds of the best region elsewhere against the best at the box.
         agreement: The mean IoU with the box, by the detector's logits alone.
         log_area: Of the box, as a share of the picture.
-        is_read: Whether the detector has logits for the phrase. If not, the first four are 0.
+        is_read: Whether the phrase has `Logits`. If not, the first four are 0.
         is_tangible: False for a noun that names nothing to box.
     """
 
     contrast: Any
     noun: Any
-    correction: Any
+    context: Any
     spread: Any
     rival: Any
     agreement: Any
@@ -73,7 +73,7 @@ class Cues(NamedTuple):
 
     @property
     def of_presence(self) -> np.ndarray:
-        return np.array([self.contrast, self.noun, self.correction, self.spread])
+        return np.array([self.contrast, self.noun, self.context, self.spread])
 
     @property
     def of_place(self) -> np.ndarray:
@@ -142,7 +142,7 @@ class Rater:
         self._placer, self._area, self._calibrated = placer, size[0] * size[1], calibrated
 
     def __call__(
-        self, word: GroundedWord, scores: np.ndarray, logits: Logits | None, is_tangible: bool
+        self, word: GroundedWord, scores: np.ndarray, logits: Logits | None, phrase: Phrase
     ) -> GroundedWord:
         """The word with its confidence, and with those of any `TrackPoint`s.
 
@@ -150,12 +150,12 @@ class Rater:
         """
 
         def rated(point: TrackPoint) -> TrackPoint:
-            confidence = self._confidence(point, scores, logits, is_tangible)
+            confidence = self._confidence(point, scores, logits, phrase.is_tangible)
             return TrackPoint(point.frame, point.box, point.seconds, confidence, point.members)
 
-        own = rated(TrackPoint(word.frame, word.box, members=word.members))
+        best = rated(TrackPoint(word.frame, word.box, members=word.members))
         track = tuple(rated(p) if isinstance(p, TrackPoint) else p for p in word.track)
-        return replace(word, confidence=own.confidence, track=track)
+        return replace(word, confidence=best.confidence, track=track)
 
     def _confidence(
         self, point: TrackPoint, scores: np.ndarray, logits: Logits | None, is_tangible: bool
@@ -169,21 +169,16 @@ class Rater:
         if not self._calibrated:
             matching = min(chances[overlaps > HIT_ABOVE].sum(), 1)
             return float(matching if is_tangible else matching * FITTED.intangible)
-        own = (
-            np.zeros((4, len(regions)))
-            if logits is None
-            else np.array([v[regions] for v in logits])
-        )
-        phrase, noun, everyday, correction = own @ _softmax(scores[regions])
-        x1, y1, x2, y2 = point.box
+        here = np.zeros((4, len(regions))) if logits is None else np.array(logits)[:, regions]
+        mean = Logits(*here @ _softmax(scores[regions]))
         cues = Cues(
-            contrast=phrase - everyday,
-            noun=noun,
-            correction=correction,
-            spread=Logits(*own).correction.std(),
+            contrast=mean.phrase - mean.everyday,
+            noun=mean.noun,
+            context=mean.context,
+            spread=Logits(*here).context.std(),
             rival=_rival(chances, overlaps),
-            agreement=_softmax(Logits(*own).phrase + size_prior) @ overlaps,
-            log_area=np.log(max((x2 - x1 + 1) * (y2 - y1 + 1), 1) / self._area),
+            agreement=_softmax(Logits(*here).phrase + size_prior) @ overlaps,
+            log_area=np.log(areas(np.array(point.box)) / self._area),
             is_read=logits is not None,
             is_tangible=is_tangible,
         )
@@ -197,4 +192,4 @@ def _rival(chances: np.ndarray, overlaps: np.ndarray) -> float:
 
 
 def _softmax(scores: np.ndarray) -> np.ndarray:
-    return np.exp(scores - np.logaddexp.reduce(scores))
+    return np.exp(log_softmax(scores))

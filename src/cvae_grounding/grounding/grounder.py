@@ -1,32 +1,23 @@
 """A trained model, for pictures and videos: one at a time, or in batches."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, Protocol, overload
 
 import numpy as np
-import torch
 
-from cvae_grounding.core.batch import Batch
-from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.errors import InputError, listed
 from cvae_grounding.core.limits import check_caption, check_text
 from cvae_grounding.core.samples import Sentence
-from cvae_grounding.data.collate import collate_captions, collate_features
+from cvae_grounding.data.collate import collate_features
 from cvae_grounding.data.formats.own.phrases import with_phrases
-from cvae_grounding.data.phrases import phrases_of
-from cvae_grounding.features.extraction.runtime import Runtime
 from cvae_grounding.features.store import FeatureStore
-from cvae_grounding.grounding.phrases import PHRASE_RULE
-from cvae_grounding.grounding.sentences import with_class_words
+from cvae_grounding.grounding.pipeline import Pipeline
 from cvae_grounding.grounding.sources import Backdrop, Prepared, Source, SourceReader, naming
-from cvae_grounding.outputs.plotting.frames import Frames
 from cvae_grounding.outputs.result import Result
 from cvae_grounding.text.tokens import tokenize
-from cvae_grounding.training.checkpoint import saved_config
-from cvae_grounding.training.explaining import explain
-from cvae_grounding.training.module import GroundingModule
 
 # A longer list is worked through in batches of this size, so that memory stays bounded.
 _BATCH_SAMPLES = 64
@@ -35,46 +26,30 @@ _BATCH_REGIONS = 4096  # with padding
 Spans = Sequence[tuple[int, int]]
 
 
-def load(
-    checkpoint: str | Path, device: str | None = None, phrases: bool = False, **options: Any
-) -> "Grounder":
-    """The model in a checkpoint.
+class Trained(Protocol):
+    """Such as a `GroundingModule`."""
 
-    Args:
-        device: A torch device. The default is the GPU if there is one.
-        phrases: Ground every phrase, even if the model was trained to ground single words.
-        options: These replace saved arguments of `GroundingModule`, such as `grounding`.
-    """
-    path = Path(checkpoint).expanduser()
-    place = Runtime(device, "fp32").device
-    if device is None and place.type == "mps":  # which has no float64
-        place = torch.device("cpu")
-    module = GroundingModule.load_from_checkpoint(path, place, **options)
-    if phrases and module.grounding.by != "phrase":
-        module.grounding = PHRASE_RULE
-    module.require_trained_q()
-    return Grounder(module, saved_config(path)["data"]["init_args"].get("min_score"))
+    def pipeline(self) -> Pipeline:
+        """Its network and its present settings."""
 
 
 class Grounder:
-    """Grounds sentences and writes captions. `load` makes one from a checkpoint.
+    """Grounds sentences and writes captions. `load` and `untrained` make one.
 
     Args:
         module: A trained module. It stays on its device, and in its mode.
         min_score: Drop regions whose detector score is this or less. The default is that of the
-            data module that `module` was last run with.
+            data that `module` was last run with.
     """
 
-    def __init__(self, module: GroundingModule, min_score: float | None = None) -> None:
-        if module.schema is None:
-            raise InputError("The module is not trained. Fit it, or `load` a checkpoint.")
-        if min_score is None:
-            with suppress(RuntimeError, InputError):  # it has no trainer, or that has no data
-                min_score = module.data.min_score
+    def __init__(self, module: Trained | Pipeline, min_score: float | None = None) -> None:
         self.module = module
-        self.min_score = min_score
-        self._schema = module.schema
-        self._reader = SourceReader(module.schema, str(module.device))
+        self._pipeline = pipeline = module if isinstance(module, Pipeline) else module.pipeline()
+        self.min_score = pipeline.min_score if min_score is None else min_score
+        self._schema = pipeline.schema
+        self._reader = SourceReader(self._schema, str(pipeline.network.word_classes.device))
+        # Phrases that are given with a caption are grounded even by a model of class words.
+        self._by_phrase = replace(pipeline, grounding=replace(pipeline.grounding, by="phrase"))
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -84,12 +59,12 @@ class Grounder:
     @property
     def grounds_phrases(self) -> bool:
         """Whether every noun phrase gets a box, whatever its noun."""
-        return self.module.grounding.by == "phrase"
+        return self._pipeline.lexicon.by_phrase
 
     @property
     def language(self) -> str:
         """That of the captions that it was trained on."""
-        return self.module.language
+        return self._schema.language
 
     @overload
     def ground(  # type: ignore[overload-overlap]
@@ -141,10 +116,10 @@ class Grounder:
             if not _is_list(spans) or len(spans) != len(sentence):
                 raise InputError("`spans` must be a list with one entry for each sentence.")
             pairs = enumerate(zip(sentence, spans, strict=True))
-            parsed = [self._parse(text, f"sentence[{at}]", own) for at, (text, own) in pairs]
+            parsed = [self._parse(text, f"sentence[{at}]", given) for at, (text, given) in pairs]
         if not _is_list(source):
             prepared = self._reader.read([source], [picture], [""], fps)
-            results = self._explain(prepared * len(parsed), parsed)
+            results = self._run(prepared * len(parsed), parsed)
             return results if _is_list(sentence) else results[0]
         if not _is_list(sentence):
             parsed *= len(source)
@@ -172,9 +147,13 @@ class Grounder:
         self, source: Any, picture: Any = None, fps: float | None = None
     ) -> Result | list[Result]:
         """Write a caption and ground it. The arguments are those of `ground`."""
+        if not self._pipeline.has_captioner:
+            raise InputError(
+                "Without training there is no captioner. Call `ground`, or `load` a trained model."
+            )
         if _is_list(source):
             return self._run_list(source, None, picture, fps)
-        return self._explain(self._reader.read([source], [picture], [""], fps), None)[0]
+        return self._run(self._reader.read([source], [picture], [""], fps), None)[0]
 
     def open_store(self, path: str | Path) -> FeatureStore:
         """A feature store, refused unless it was made as the model's features were."""
@@ -200,27 +179,14 @@ class Grounder:
             if spans is not None:
                 entries = ({"span": span} for span in (spans if np.iterable(spans) else [spans]))
                 return with_phrases(sentence, entries, "spans")
-            sentence = self._asked(sentence)
-            if self.grounds_phrases:
-                if not phrases_of(sentence, self.language, self._schema.vocabulary):
-                    raise InputError(
-                        f"{text[:100]!r} has no word that this model can ground. Use a noun, as in "
-                        "'a red ball'."
-                    )
-            elif not sentence.mentions:
-                known = ", ".join(self.classes[:12]) + (", ..." if len(self.classes) > 12 else "")
+            lexicon = self._pipeline.lexicon
+            if not lexicon.phrases(lexicon.unannotated(sentence)):
+                remedy = f"Use one of its {len(self.classes):,} classes: {listed(self.classes, 12)}"
                 raise InputError(
-                    f"{text[:100]!r} has no word that this model can ground. Use one of its "
-                    f"{len(self.classes):,} classes: {known}"
+                    f"{text[:100]!r} has no word that this model can ground. "
+                    + ("Use a noun, as in 'a red ball'." if self.grounds_phrases else remedy)
                 )
         return sentence
-
-    def _asked(self, sentence: Sentence) -> Sentence:
-        """Without any true boxes, and with a mention for each word that gets a box by itself."""
-        if self.grounds_phrases or sentence.phrases is not None:
-            return replace(sentence, mentions=())
-        mentions = with_class_words(sentence.tokens, self._schema.vocabulary).mentions
-        return replace(sentence, mentions=mentions)
 
     def _run_list(
         self,
@@ -240,33 +206,33 @@ class Grounder:
         for start in range(0, len(sources), _BATCH_SAMPLES):
             part = slice(start, start + _BATCH_SAMPLES)
             prepared = self._reader.read(sources[part], backdrops[part], names[part], fps)
-            results += self._explain(prepared, None if sentences is None else sentences[part])
+            results += self._run(prepared, None if sentences is None else sentences[part])
         return results
 
-    def _explain(
+    def _run(
         self, prepared: Sequence[Prepared], sentences: Sequence[Sentence] | None
     ) -> list[Result]:
         """Without sentences, the model writes its own."""
-        features = [item.features.confident(self.min_score) for item in prepared]
+        if sentences is None:
+            return self._in_batches(self._pipeline, prepared, None)
         results = []
-        for part in _batches([len(sample.regions) for sample in features]):
-            given = None if sentences is None else sentences[part]
-            samples = features[part]
-            tokens = [[sentence.tokens] for sentence in given] if given else [[] for _ in samples]
-            batch = Batch(
-                ids=("",) * len(samples),
-                visual=collate_features(samples, self._schema.layout),
-                captions=collate_captions(tokens, self._schema.vocabulary),
-            )
-            pictures = [item.frames.unopened() for item in prepared[part]]
-            found = self._explain_batch(batch, given, pictures)
-            results += found
+        pairs = zip(prepared, sentences, strict=True)
+        for are_given, run in groupby(pairs, lambda pair: pair[1].phrases is not None):
+            pipeline = self._by_phrase if are_given else self._pipeline
+            sources, texts = zip(*run, strict=True)
+            asked = [replace(pipeline.lexicon.unannotated(s), phrases=s.phrases) for s in texts]
+            results += self._in_batches(pipeline, sources, asked)
         return results
 
-    def _explain_batch(
-        self, batch: Batch, sentences: Sequence[Sentence] | None, pictures: Sequence[Frames]
+    def _in_batches(
+        self, pipeline: Pipeline, prepared: Sequence[Prepared], sentences: list[Sentence] | None
     ) -> list[Result]:
-        return explain(self.module, batch, sentences, pictures, as_scored=False)
+        features, results = [item.features.confident(self.min_score) for item in prepared], []
+        for part in _batches([len(sample.regions) for sample in features]):
+            visual = collate_features(features[part], self._schema.layout)
+            pictures = [item.frames.unopened() for item in prepared[part]]
+            results += pipeline.results(visual, sentences and sentences[part], pictures)
+        return results
 
 
 def reader_of(model: Grounder) -> SourceReader:
@@ -276,8 +242,7 @@ def reader_of(model: Grounder) -> SourceReader:
 
 def ground_prepared(model: Grounder, pairs: Sequence[tuple[Prepared, Sentence]]) -> list[Result]:
     """Unlike `ground`, it takes a sentence in which nothing is found."""
-    sentences = [model._asked(sentence) for _, sentence in pairs]
-    return model._explain([prepared for prepared, _ in pairs], sentences)
+    return model._run([prepared for prepared, _ in pairs], [sentence for _, sentence in pairs])
 
 
 def _is_list(value: object) -> bool:

@@ -10,8 +10,7 @@ from itertools import count
 
 import numpy as np
 
-from cvae_grounding.core.timing import Timing
-from cvae_grounding.grounding.placer import Placer
+from cvae_grounding.grounding.placer import Placer, areas
 from cvae_grounding.metrics.boxes import iou
 
 Path = dict[int, int]
@@ -39,14 +38,11 @@ class Linker:
     Args:
         scores: (M,) how plainly each region shows such a thing, comparable between frames.
         ranking: (M,) the same with whatever else favours a region, such as a prior on size.
-        timing: Without it, there is one shot.
     """
 
-    def __init__(
-        self, placer: Placer, timing: Timing | None, scores: np.ndarray, ranking: np.ndarray
-    ) -> None:
+    def __init__(self, placer: Placer, scores: np.ndarray, ranking: np.ndarray) -> None:
         self._boxes, self._frames, self._by_frame = placer.boxes, placer.frames, placer.by_frame
-        self._timing, self._scores, self._ranking = timing, scores, ranking
+        self._timing, self._scores, self._ranking = placer.timing, scores, ranking
 
     def paths(self, most: int) -> list[Path]:
         """Those of different things, by the falling rank of their first regions."""
@@ -57,8 +53,9 @@ class Linker:
                 break
             path = self._follow(int(np.where(free, self._ranking, -np.inf).argmax()))
             for frame, region in path.items():
-                own = self._by_frame[frame]
-                free[own] &= (own != region) & (iou(self._boxes[own], self._boxes[region]) <= _SAME)
+                others = self._by_frame[frame]
+                overlaps = iou(self._boxes[others], self._boxes[region])
+                free[others] &= (others != region) & (overlaps <= _SAME)
             if not any((self.overlaps(path, p) > _SAME).sum() > len(p) / 2 for p in paths):
                 paths.append(path)
         return paths
@@ -99,7 +96,7 @@ class Linker:
             return None
         regions, last = self._by_frame[frame], recent[-1]
         boxes, scores, box = self._boxes[regions], self._scores[regions], self._boxes[path[last]]
-        expected = _expected(self._boxes[[path[own] for own in recent]], recent, frame)
+        expected = _expected(self._boxes[[path[seen] for seen in recent]], recent, frame)
         fit = np.maximum(iou(boxes, box), iou(boxes, expected))
         rival_fit = self._rival_fit(regions, path[last])
         goes_on = (fit > _CLOSE) | (fit > np.maximum(rival_fit, _APART))
@@ -107,7 +104,7 @@ class Linker:
         leaps = (abs(frame - last) == 1) & (rival_fit < _APART) & (scores >= level - _ALIKE)
         if not (allowed := (goes_on & (scores >= level - _FADED)) | leaps).any():
             return None
-        size = np.sqrt((expected[2:] - expected[:2] + 1).clip(min=1).prod())
+        size = np.sqrt(areas(expected))
         distance = np.abs(boxes - expected).mean(1) / size
         worth = self._ranking[regions] - _MOTION * np.log1p(distance / _USUAL_DISTANCE)
         return int(regions[allowed][worth[allowed].argmax()])

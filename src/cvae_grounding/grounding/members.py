@@ -7,7 +7,7 @@ import numpy as np
 
 from cvae_grounding.core.samples import Box
 from cvae_grounding.grounding.confidence import Logits
-from cvae_grounding.grounding.placer import MOST_MEMBERS, SAME_MEMBER, Placer
+from cvae_grounding.grounding.placer import SAME_MEMBER, Placer, areas
 from cvae_grounding.metrics.boxes import as_box, iou, shared_area
 
 # All were chosen on the val split of Flickr8k-Entities, without training.
@@ -22,30 +22,28 @@ _RULED_OUT = 30.0  # is taken from a logit
 
 def member_scores(placer: Placer, scores: np.ndarray, logits: Logits) -> np.ndarray:
     """(M,) how well each region shows one member, given its `scores` for the whole phrase."""
-    scores = scores + _NOUN_SHARE * (logits.noun - logits.phrase)[: len(scores)]
-    for own in placer.by_frame.values():
-        boxes = placer.boxes[own]
+    scores = scores + _NOUN_SHARE * (logits.noun - logits.phrase)
+    for regions in placer.by_frame.values():
+        boxes = placer.boxes[regions]
         overlaps = iou(boxes[:, None], boxes)
         parts = (_share_within(boxes, boxes) > _NESTED) & (overlaps > _PART_IOUS[0])
-        parts &= (overlaps < _PART_IOUS[1]) & (scores[own] >= scores[own, None] - _PART_MARGIN)
+        parts &= (overlaps < _PART_IOUS[1]) & (
+            scores[regions] >= scores[regions, None] - _PART_MARGIN
+        )
         is_around_several = ((parts @ _are_apart(boxes)) & parts).any(1)
-        scores[own] -= _RULED_OUT * is_around_several
+        scores[regions] -= _RULED_OUT * is_around_several
     return scores
 
 
 def members_in(
-    group: Box, boxes: np.ndarray, scores: np.ndarray, count: int | None, margin: float
+    placer: Placer, group: Box, scores: np.ndarray, count: int | None
 ) -> tuple[Box, ...]:
-    """The best `count` distinct regions in the box `group`, or all within the margin, cut to it."""
-    corners = np.array([group])
-    ranked = np.argsort(-scores, kind="stable")
-    ranked = ranked[_share_within(corners, boxes)[0, ranked] > _IN_GROUP]
-    ranked = ranked[scores[ranked] >= scores[ranked[:1]] - (_RULED_OUT / 2 if count else margin)]
-    apart, members = _are_apart(boxes), list[Box]()
-    while len(ranked) and len(members) < (count or MOST_MEMBERS):
-        members.append(as_box(boxes[ranked[0]].clip(group[:2] * 2, group[2:] * 2)))
-        ranked = ranked[1:][apart[ranked[0], ranked[1:]]]
-    return tuple(members)
+    """The members among the regions that lie within a group's box, cut to that box."""
+    ranked, apart = np.argsort(-scores, kind="stable"), _are_apart(placer.boxes)
+    ranked = ranked[_share_within(np.array([group]), placer.boxes)[0, ranked] > _IN_GROUP]
+    ranked = ranked[scores[ranked] >= scores[ranked[:1]] - _RULED_OUT / 2]
+    members = placer.members(ranked, scores, count, lambda member, others: apart[member, others])
+    return tuple(map(as_box, placer.boxes[members].clip(group[:2] * 2, group[2:] * 2)))
 
 
 def _are_apart(boxes: np.ndarray) -> np.ndarray:
@@ -56,5 +54,4 @@ def _are_apart(boxes: np.ndarray) -> np.ndarray:
 
 def _share_within(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
     """(O, I) the share of each inner box that lies within each outer one."""
-    areas = (inner[:, 2:] - inner[:, :2] + 1).clip(min=1).prod(-1)
-    return shared_area(outer[:, None], inner) / areas
+    return shared_area(outer[:, None], inner) / areas(inner)

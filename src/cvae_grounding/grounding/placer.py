@@ -1,55 +1,62 @@
-"""From a word's scores over regions to its box."""
+"""From a phrase's scores over regions to its box."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from cvae_grounding.core.predictions import GroundedWord
-from cvae_grounding.core.samples import Box, Mention
-from cvae_grounding.metrics.boxes import as_array, iou
+from cvae_grounding.core.samples import Box
+from cvae_grounding.core.timing import Timing
+from cvae_grounding.metrics.boxes import as_array, as_box, iou
 from cvae_grounding.model.grounding import Grounding
-from cvae_grounding.text.english import group_size
+from cvae_grounding.text.phrases import Phrase
 
-SAME_MEMBER = 0.3  # regions that overlap more than this show the same member of a group
+SAME_MEMBER = 0.3  # regions with a greater IoU than this show the same member of a group
 MOST_MEMBERS = 12
 
 
 class Placer:
-    """Places words among one picture's or segment's regions, (M, 4) and (M,)."""
+    """Places phrases among the regions of one picture or segment. A picture has one frame.
 
-    def __init__(self, boxes: np.ndarray, frames: np.ndarray, rule: Grounding, video: bool) -> None:
-        self.boxes = boxes
-        self.frames = frames
-        self.rule = rule
-        self.video = video
+    Args:
+        boxes: (M, 4) in pixels.
+        frames: (M,) each region's frame.
+        timing: When each frame is shown, if that is known.
+    """
+
+    def __init__(
+        self,
+        boxes: np.ndarray,
+        frames: np.ndarray,
+        rule: Grounding,
+        video: bool,
+        timing: Timing | None = None,
+    ) -> None:
+        self.boxes, self.frames, self.rule = boxes, frames, rule
+        self.video, self.timing = video, timing
         self.by_frame = {int(frame): np.flatnonzero(frames == frame) for frame in np.unique(frames)}
-        sides = (boxes[:, 2:] - boxes[:, :2] + 1).clip(min=1)
-        self.log_areas = np.log(sides.prod(1))
+        self.log_areas = np.log(areas(boxes))
         self.size_prior = rule.area_weight * self.log_areas
 
-    def __call__(
-        self, tokens: tuple[str, ...], mention: Mention, scores: np.ndarray
-    ) -> GroundedWord:
-        """`scores` are the (M,) log-probabilities of the mention's word."""
-        grouped = self.rule.group_margin is not None
-        return self.place(mention, scores, group_size(tokens, mention.position) if grouped else 1)
+    def count_of(self, phrase: Phrase) -> int | None:
+        """How many things it is given; None for an unstated several."""
+        return 1 if self.rule.group_margin is None else phrase.count
 
-    def place(self, mention: Mention, scores: np.ndarray, count: int | None) -> GroundedWord:
-        """A word that names `count` things, or with None an unstated several."""
-        if self.rule.group_margin is None:
-            count = 1
+    def place(self, phrase: Phrase, scores: np.ndarray) -> GroundedWord:
+        """The best box of each frame by (M,) log-probabilities, and the best of those."""
+        count = self.count_of(phrase)
         ranking = scores + self.size_prior if count == 1 else scores
         placed = {
-            frame: (self.voted(own[ranking[own].argmax()], ranking), ())
+            frame: (self.voted(regions[ranking[regions].argmax()], ranking), ())
             if count == 1
-            else self._group(own, ranking, count)
-            for frame, own in self.by_frame.items()
+            else self._group(regions, ranking, count)
+            for frame, regions in self.by_frame.items()
         }
         best = ranking.argmax()
         frame = int(self.frames[best])
         return GroundedWord(
-            mention.position,
-            mention.label,
+            phrase.head,
+            phrase.lemma,
             box=placed[frame][0],
             frame=frame,
             probability=float(np.exp(scores[best])),
@@ -60,33 +67,55 @@ class Placer:
     def voted(self, best: int, scores: np.ndarray) -> Box:
         """The box of region `best`, averaged with those that overlap it if the rule says so."""
         if self.rule.vote_overlap is None:
-            return _box(self.boxes[best])
+            return as_box(self.boxes[best])
         regions = self.by_frame[int(self.frames[best])]
         overlaps = iou(self.boxes[regions], self.boxes[best])
         voters = regions[(overlaps > self.rule.vote_overlap) | (regions == best)]
         weights = np.exp(scores[voters] - scores[voters].max())
-        return _box(weights @ self.boxes[voters] / weights.sum())
+        return as_box(weights @ self.boxes[voters] / weights.sum())
+
+    def members(
+        self,
+        ranked: np.ndarray,
+        scores: np.ndarray,
+        count: int | None,
+        apart_from: Callable[[int, np.ndarray], np.ndarray],
+    ) -> list[int]:
+        """A group's members: the first `count` distinct candidates, or all within the margin.
+
+        Args:
+            ranked: Indices into `scores`, of regions or of paths, with the surest first.
+            apart_from: Which of some candidates show another thing than a member does.
+        """
+        if count is None:
+            ranked = ranked[scores[ranked] >= scores[ranked[:1]] - self.rule.group_margin]
+        members: list[int] = []
+        while len(ranked) and len(members) < (count or MOST_MEMBERS):
+            members.append(ranked[0])
+            ranked = ranked[1:][apart_from(ranked[0], ranked[1:])]
+        return members
 
     def _group(
         self, regions: np.ndarray, scores: np.ndarray, count: int | None
     ) -> tuple[Box, tuple[Box, ...]]:
-        """The best `count` distinct regions, or all within the margin, and the box around them."""
-        regions = regions[np.argsort(-scores[regions], kind="stable")]
-        if count is None:
-            regions = regions[scores[regions] >= scores[regions[0]] - self.rule.group_margin]
-        members: list[np.ndarray] = []
-        while len(regions) and len(members) < (count or MOST_MEMBERS):
-            members.append(self.boxes[regions[0]])
-            regions = regions[1:][iou(self.boxes[regions[1:]], members[-1]) <= SAME_MEMBER]
-        boxes = tuple(map(_box, members))
+        """The box around a group's members, and those."""
+        ranked = regions[np.argsort(-scores[regions], kind="stable")]
+        members = self.members(
+            ranked, scores, count, lambda a, b: iou(self.boxes[b], self.boxes[a]) <= SAME_MEMBER
+        )
+        boxes = tuple(map(as_box, self.boxes[members]))
         return enclosing(boxes), boxes
 
 
 def enclosing(boxes: Sequence[Box]) -> Box:
     corners = as_array(boxes)
-    return _box(np.r_[corners[:, :2].min(0), corners[:, 2:].max(0)])
+    return as_box(np.r_[corners[:, :2].min(0), corners[:, 2:].max(0)])
 
 
-def _box(values: np.ndarray) -> Box:
-    x1, y1, x2, y2 = values.tolist()
-    return x1, y1, x2, y2
+def areas(boxes: np.ndarray) -> np.ndarray:
+    """In pixels, both ends included, and at least 1."""
+    return (boxes[..., 2:] - boxes[..., :2] + 1).clip(min=1).prod(-1)
+
+
+def log_softmax(scores: np.ndarray) -> np.ndarray:
+    return scores - np.logaddexp.reduce(scores, -1, keepdims=True)

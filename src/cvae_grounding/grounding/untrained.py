@@ -1,25 +1,26 @@
-"""Grounding with the detector and the rules alone."""
+"""The model of `own-data.yaml` before its first step, when q is the detector."""
 
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NoReturn
 
-from cvae_grounding.core.batch import Batch
+import torch
+
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.layout import FeatureLayout
-from cvae_grounding.core.samples import Sentence
 from cvae_grounding.data.schema import Schema
 from cvae_grounding.data.vocabulary import END_WORD, UNKNOWN_WORD, Vocabulary
 from cvae_grounding.features.extraction.extractor import Extractor
-from cvae_grounding.features.extraction.runtime import Runtime
 from cvae_grounding.features.store import FeatureStore
-from cvae_grounding.grounding.grounder import Grounder
-from cvae_grounding.grounding.phrase_model import detector_alone
-from cvae_grounding.grounding.phrases import PHRASE_RULE, PhrasePlacer
-from cvae_grounding.grounding.sources import SourceReader
-from cvae_grounding.outputs.plotting.frames import Frames
-from cvae_grounding.outputs.result import Result
-from cvae_grounding.training.explaining import explain_without_network
+from cvae_grounding.grounding.assembly import assemble, device_for
+from cvae_grounding.grounding.grounder import Grounder, reader_of
+from cvae_grounding.grounding.pipeline import Pipeline
+from cvae_grounding.model.architecture import Architecture
+from cvae_grounding.model.grounding import BY_PHRASE
+from cvae_grounding.model.phrase import PhrasePosterior
+from cvae_grounding.model.projection import ProjectionEncoder
+
+# With no words, the captioner is never used, so it is as small as can be.
+_ARCHITECTURE = Architecture(width=2, embedding=1, attention=1, box_embedding=1, class_scores=False)
 
 
 def untrained(
@@ -30,58 +31,32 @@ def untrained(
     Args:
         features: The store or the extractor whose detector is to be used. The default is that of
             `cvae-ground extract`.
-        device: A torch device for reading pictures. The default is the GPU if there is one.
+        device: A torch device. The default is the GPU if there is one.
     """
     if isinstance(features, str | Path):
         features = FeatureStore(Path(features).expanduser())
-    return _Untrained(
-        Extractor(device=device) if features is None else features,
-        str(Runtime(device, "fp32").device),
+    elif features is None:
+        features = Extractor(device=device)
+    found = features.layout
+    layout = FeatureLayout(found.region_width, video=found.video, provenance=found.provenance)
+    schema = Schema(
+        Vocabulary((END_WORD, UNKNOWN_WORD), ()),
+        replace(layout, extractor=found.extractor),
+        features.classifier() if isinstance(features, FeatureStore) else None,
+        by_phrase=True,
+        terms=("",),
     )
-
-
-class _Untrained(Grounder):
-    """It has no `module`."""
-
-    def __init__(self, features: FeatureStore | Extractor, device: str) -> None:
-        found = features.layout
-        classifier = features.classifier() if isinstance(features, FeatureStore) else None
-        model = detector_alone(found, classifier)
-        if model.lexicon.is_empty:
-            raise InputError(
-                f"{getattr(features, 'path', 'The extractor')}: has no classifier and no text "
-                "encoder, so nothing can be grounded without training. Make a store with "
-                "`cvae-ground extract`, or train on this one."
-            )
-        layout = FeatureLayout(
-            found.region_width,
-            video=found.video,
-            provenance=found.provenance,
-            extractor=found.extractor,
-        )
-        vocabulary = Vocabulary((END_WORD, UNKNOWN_WORD), ())
-        self.min_score = None
-        self._schema = Schema(vocabulary, layout)
-        self._placer = PhrasePlacer(model, vocabulary, PHRASE_RULE, layout)
-        self._reader = SourceReader(self._schema, device)
-        if isinstance(features, Extractor):
-            self._reader.extractor = features
-
-    @property
-    def language(self) -> str:
-        return "en"
-
-    @property
-    def grounds_phrases(self) -> bool:
-        return True
-
-    def caption(self, source: object, picture: object = None, fps: object = None) -> NoReturn:
+    with torch.random.fork_rng(devices=[]):
+        network = assemble(schema, _ARCHITECTURE, PhrasePosterior(), ProjectionEncoder())
+    pipeline = Pipeline(network.to(device_for(device)), schema, BY_PHRASE)
+    if not pipeline.lexicon.has_detector:
         raise InputError(
-            "Without training there is no captioner. Call `ground`, or `load` a trained model."
+            f"{getattr(features, 'path', 'The extractor')}: has no classifier and no text "
+            "encoder, so nothing can be grounded without training. Make a store with "
+            "`cvae-ground extract`, or train on this one."
         )
-
-    def _explain_batch(
-        self, batch: Batch, sentences: Sequence[Sentence] | None, pictures: Sequence[Frames]
-    ) -> list[Result]:
-        assert sentences is not None
-        return explain_without_network(self._placer, batch.visual, sentences, pictures)
+    _ = pipeline.lexicon.everyday_row  # so that a text encoder that does not load fails now
+    model = Grounder(pipeline)
+    if isinstance(features, Extractor):
+        reader_of(model).extractor = features
+    return model

@@ -69,19 +69,17 @@ class DataSizes:
     Attributes:
         word_classes: The class of each word id, or NO_CLASS. The last id is the unknown word.
         classes: Rows of the detector's classifier; 0 without one.
-        class_width: The length of those rows.
-        articles: The ids of "a", "an" and "the".
-        links: The ids of prepositions and the other words that end a phrase.
         dangling: The ids of words such as "a", "in" and "and", which no sentence ends on.
+        terms: How many nouns, governors and modifiers have an id, padding included.
+        components: How many principal components of the features a posterior may keep.
     """
 
     layout: FeatureLayout
     word_classes: tuple[int, ...]
     classes: int = 0
-    class_width: int = 0
-    articles: frozenset[int] = frozenset()
-    links: frozenset[int] = frozenset()
     dangling: frozenset[int] = frozenset()
+    terms: int = 1
+    components: int = 128
 
     @property
     def words(self) -> int:

@@ -24,7 +24,7 @@ class Scene:
     grid: Tensor | None  # (B, L, H), F
     grid_mask: Tensor | None  # (B, L)
     class_logits: Tensor | None  # (B, M, C), o
-    class_vectors: Tensor | None  # (C, ·), the rows of W_o
+    appearance: Tensor | None  # (B, M, A), as stored
 
 
 class Encoder(nn.Module, ABC):
@@ -54,6 +54,9 @@ class Encoder(nn.Module, ABC):
 
     def build(self, architecture: Architecture, sizes: DataSizes) -> None:
         """Make the layers, now that the data has given its sizes."""
+
+    def measure(self, visual: Visual) -> None:
+        """Take statistics of the features from a sample of the training data, in a new model."""
 
     @abstractmethod
     def forward(self, visual: Visual) -> Scene:
@@ -97,7 +100,7 @@ class Encoder(nn.Module, ABC):
             grid=grid,
             grid_mask=visual.grid_mask,
             class_logits=class_logits,
-            class_vectors=self.detector.classes.weight if self.detector else None,
+            appearance=visual.appearance,
         )
 
 

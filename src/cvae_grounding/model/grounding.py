@@ -1,21 +1,7 @@
-"""Which region a word is given."""
+"""The settings by which a word or phrase gets its box."""
 
 from dataclasses import dataclass
 from typing import Literal
-
-from torch import Tensor
-
-from cvae_grounding.model.network import Alignments
-from cvae_grounding.model.regions import normalise
-
-_ATTRIBUTES = {
-    "q": "q",
-    "p": "prior",
-    "posterior": "true_posterior",
-    "detector": "detector_logit",
-    "phrase": "q",  # for a phrase of which neither the detector nor the captions have said anything
-}
-"""Where `Alignments` has the scores for each choice of `by`."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +11,7 @@ class Grounding:
     Attributes:
         by: The inference network `q`, the prior `p`, the true `posterior`, or the logit of the
             word's class in the untrained `detector`. These give a box to each word that names a
-            class. `phrase` gives one to each noun phrase, whatever its noun. Not in the paper.
+            class. `phrase`, which is not in the paper, has q give one to each noun phrase.
         class_weight: Add this much of the network's logit for the word's class. GVD-Grd is `p`
             with 1.
         area_weight: In choosing a single box, add this much of the log of its area.
@@ -48,9 +34,6 @@ class Grounding:
                 "`group_margin` must not be negative, and `vote_overlap` lie in [0, 1]"
             )
 
-    def __call__(self, alignments: Alignments) -> Tensor:
-        """(K, M) log-probabilities, to which the rules about boxes are then applied."""
-        scores = getattr(alignments, _ATTRIBUTES[self.by])
-        if self.class_weight:
-            scores = scores + self.class_weight * alignments.class_logit
-        return normalise(scores, alignments.mask)
+
+BY_PHRASE = Grounding("phrase", area_weight=0.3, vote_overlap=0.35, group_margin=1.1)
+"""That of `own-data.yaml`. It was chosen without training, on Flickr8k-Entities' val split."""

@@ -1,5 +1,7 @@
 """GVD-CVAE: the parts put together, and the word-to-region alignments that they give."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
 from functools import cached_property
 
@@ -7,13 +9,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cvae_grounding.core.batch import END, Captions
+from cvae_grounding.core.batch import END, Batch, Captions
 from cvae_grounding.model.architecture import Architecture, DataSizes
 from cvae_grounding.model.detector import Detector, own_class_logit
 from cvae_grounding.model.encoder import Encoder, Scene
 from cvae_grounding.model.head import WordHead
 from cvae_grounding.model.language import LanguageModel
-from cvae_grounding.model.posterior import Posterior
+from cvae_grounding.model.posterior import PhraseScores, Posterior
+from cvae_grounding.model.precision import without_autocast
 from cvae_grounding.model.projection import ProjectionEncoder
 from cvae_grounding.model.regions import gumbel_softmax, normalise
 from cvae_grounding.model.table import word_table
@@ -49,7 +52,7 @@ class Network(nn.Module):
         )
         self.language = LanguageModel(architecture, has_grid=sizes.layout.grid_width > 0)
         self.head = WordHead(architecture, sizes)
-        posterior.build(architecture, sizes)
+        posterior.prepare(architecture, sizes, detector)
         self.posterior = posterior
         self.detector = detector and detector.requires_grad_(False)
         self.register_buffer("word_classes", torch.tensor(sizes.word_classes), persistent=False)
@@ -59,6 +62,27 @@ class Network(nn.Module):
     def forward(self, scene: Scene, captions: Captions) -> "Alignments":
         """Align the captions' words with the regions of `scene`, which `self.encoder` made."""
         return Alignments(self, scene, captions)
+
+    @torch.no_grad()
+    def measure(self, batch: Batch) -> None:
+        """Take the statistics that a new network needs from a sample of the training data."""
+        self.encoder.measure(batch.visual)
+        if batch.captions.queries is not None:
+            with evaluating(self):
+                self.posterior.measure(self.encoder(batch.visual), batch.captions.queries)
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Without dropout or gradients. Afterwards each part is in the mode that it was in."""
+    modes = [(part, part.training) for part in module.modules()]
+    try:
+        with torch.no_grad():
+            module.eval()
+            yield
+    finally:
+        for part, training in modes:
+            part.training = training
 
 
 class Alignments:
@@ -84,6 +108,12 @@ class Alignments:
         """q(z_t | Y)."""
         embedded = self.network.embed(self.captions.words)
         return normalise(self.network.posterior(self.scene, self.captions, embedded), self.mask)
+
+    @cached_property
+    def q_of_phrases(self) -> PhraseScores:
+        """q's scores for the captions' phrases."""
+        scores = self.network.posterior.score_phrases(self.scene, self.captions)
+        return scores or PhraseScores.of(self.captions.at_nouns(self.q))
 
     @cached_property
     def table(self) -> Tensor:
@@ -127,13 +157,18 @@ class Alignments:
         """The network's logit for each word's class: (K, M)."""
         return own_class_logit(self.scene.class_logits, self.captions)
 
+    def detector_logit(self, rows: Tensor) -> Tensor:
+        """The untrained detector's logit for one row of its class layer a phrase: (P, M)."""
+        queries = self.captions.queries
+        assert queries is not None
+        with without_autocast(rows.device):
+            rows = rows.to(self._class_inputs.dtype)
+            return queries.match(rows[:, :-1], self._class_inputs) + rows[:, -1:]
+
     @cached_property
-    def detector_logit(self) -> Tensor:
-        """The untrained detector's logit for each word's class: (K, M)."""
+    def _class_inputs(self) -> Tensor:
         detector = self.network.detector
-        return own_class_logit(
-            detector(self.scene.features)[1] if detector else None, self.captions
-        )
+        return detector.fc7(self.scene.features) if detector else self.scene.features
 
     @cached_property
     def _states_and_prior(self) -> tuple[Tensor, Tensor]:

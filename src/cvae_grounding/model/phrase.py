@@ -1,62 +1,74 @@
-"""An inference network that refines the detector by what a noun's phrase says. Not in the paper."""
+"""An inference network that starts as the detector and learns from captions. Not in the paper."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cvae_grounding.core.batch import END, NO_CLASS, Captions
+from cvae_grounding.core.batch import MOST_MODIFIERS, NO_CLASS, NO_TERM, Captions, Queries
 from cvae_grounding.model.architecture import Architecture, DataSizes
-from cvae_grounding.model.detector import own_class_logit
 from cvae_grounding.model.encoder import Scene
 from cvae_grounding.model.geometry import GEOMETRY_WIDTH, geometry, log_area
-from cvae_grounding.model.posterior import Posterior
-from cvae_grounding.model.regions import normalise, widen
+from cvae_grounding.model.posterior import PhraseScores, Posterior
+from cvae_grounding.model.precision import without_autocast
+from cvae_grounding.model.regions import IMPOSSIBLE, normalise
+from cvae_grounding.model.whitening import Whitening
 
-_MODIFIERS = 4  # the most words before a noun that count as its modifiers
-_APPEARANCE_WIDTH = 64
+HIDDEN_WIDTH = 64
 
-# Adam moves every weight by about the same step, so the scale on a table's output acts as that
-# table's learning rate. These were chosen on the val split of Flickr8k-Entities.
-_NOUN_SCALE = 0.075
-_MODIFIER_SCALE = 0.075
-_GOVERNOR_SCALE = 0.025
-_NOUN_PRIOR_SCALE = 0.3
-_GOVERNOR_PRIOR_SCALE = 0.05
-_SALIENCE_SCALE = 0.2
-_APPEARANCE_FEATURE_SCALE = 0.5  # of the many region features, beside the few geometric ones
+# Adam moves every weight by about the same step, so the scale on a weight's output acts as its
+# learning rate. These scale what each source adds to each part of a phrase's vector. All constants
+# here were chosen on the val splits of Flickr8k-Entities and Multi30k.
+SCALES = {
+    # features, appearance, geometry, hidden
+    "noun": (0.6, 0.03, 0.03, 0.03),
+    "governor": (0.03, 0.03, 1.0, 0.2),
+    "modifier": (0.3, 0.6, 0.03, 0.03),
+    "row": (0.02, 0.02, 0.002, 0.02),
+    "any": (0.03, 0.03, 0.03, 0.03),
+}
+TRUST_SCALE = 3.0
+FEATURE_SCALE = 0.5  # of the many features in the hidden layer's input, beside the geometric few
+EVIDENCE_RATIO = 1.75  # in grounding, how much more the evidence counts than the prior
+_SURROUNDINGS_SCALE = 0.06
+_DETECTOR_WEIGHT = 0.6  # in the contrast, as the detector's logits are overconfident
+_AREA_WEIGHT = 0.3  # in the contrast, the prior starts as this much of a box's log-area
 
-_AREA_PRIOR = 0.3  # in training, the prior starts as this much of a box's log-area
 
-# A channel's standard deviation is raised by a share of the channels' mean one, so that a nearly
-# constant channel is not blown up, and by a trifle, in case all of them are constant.
-_DEVIATION_SMOOTHING = 0.01
-_LEAST_DEVIATION = 1e-12
+class _Regions(NamedTuple):
+    """What q reads of B pictures. Nothing here is learnt, so processes can exchange it."""
+
+    class_inputs: Tensor  # (B, M, D) what the detector's class layer reads
+    class_logits: Tensor  # (B, M, C)
+    whitened: Tensor  # (B, M, ·) features, then appearance
+    boxes: Tensor  # (B, M, 4)
+    mask: Tensor  # (B, M, 1)
 
 
 class PhrasePosterior(Posterior):
-    """q(z_t = i | Y) ∝ exp(γ · o_i[class(y_t)] + weight · (evidence_i + prior_i)).
+    """q(z = i | phrase) ∝ exp(trust · logit_i + weight · (1.75 · evidence_i + prior_i)).
 
-    In "chases a red ball", "red" modifies the noun and "chases" governs it. Each word has learnt
-    vectors for each of these roles:
+    `logit` is the detector's, for the phrase. The rest is learnt, and starts at no effect:
 
-        evidence_i = (Σ modifiers + governor) · features_i
-        prior_i = (noun + governor) · [geometry_i ; appearance_i] + salience_i
+        evidence_i = u · [features_i ; appearance_i]   whether the region looks as described
+        prior_i = v · [geometry_i ; hidden_i]          the sizes and places that the phrase favours
+        [u ; v] = noun + governor + Σ modifiers + trust · W row + any
+        trust = γ · (1 + t_noun)
 
-    So the evidence says whether a region looks as described, and the prior which sizes, places and
-    looks the noun and its governor favour.
+    Each term of a phrase, such as the noun "ball", has a learnt vector. W reads the phrase's row in
+    the detector's class layer, so a phrase that no caption had profits from those that resemble it.
 
-    It learns by contrast, under `MarginalObjective`: a noun's phrase must fit its own picture
-    better than the others of the batch. As the fit is a sum over regions, a modifier can only help
-    by describing the region that the noun picks.
+    It learns by contrast, under `MarginalObjective`: a phrase must fit its own picture better than
+    the others of the batch. That needs no box.
 
     Args:
-        weight: How far the learnt terms are trusted beside the detector.
-        gamma: The weight of the detector's logit. With 0 the nouns too are learnt from scratch.
+        weight: How far evidence and prior count beside the detector.
+        gamma: The weight of the detector's logit. With 0, all is learnt from scratch.
     """
 
-    moments: Tensor  # (2, D) each feature channel's mean and standard deviation
-    articles: Tensor  # (V,) whether a word is one
-    links: Tensor  # (V,) likewise
+    reads_phrases = True
+    scales: Tensor  # (len(SCALES), width of [u ; v])
 
     def __init__(self, weight: float = 0.4, gamma: float = 1.0) -> None:
         super().__init__()
@@ -64,131 +76,143 @@ class PhrasePosterior(Posterior):
         self.gamma = gamma
 
     def build(self, architecture: Architecture, sizes: DataSizes) -> None:
-        if self.gamma:
-            sizes.require_classifier("posterior.gamma")
-        width = sizes.layout.region_width
-        nouns = sizes.classes if self.gamma else sizes.words
-        self.noun = _zeros(nouns, width)
-        self.modifier = _zeros(sizes.words, width)
-        self.governor = _zeros(sizes.words, width)
-        self.appearance = nn.Sequential(
-            nn.Linear(width + GEOMETRY_WIDTH, _APPEARANCE_WIDTH), nn.ReLU()
-        )
-        self.salience = nn.Linear(_APPEARANCE_WIDTH, 1, bias=False)
-        self.governor_prior = _zeros(sizes.words, GEOMETRY_WIDTH + _APPEARANCE_WIDTH)
-        self.noun_prior = _zeros(nouns, GEOMETRY_WIDTH)
-        if self.gamma:  # from a class's row in the detector, so that similar classes share a prior
-            self.class_prior = nn.Linear(sizes.class_width, GEOMETRY_WIDTH)
-            nn.init.zeros_(self.class_prior.weight)
-            nn.init.zeros_(self.class_prior.bias)
-        self.register_buffer("moments", torch.zeros(2, width))
-        for name, ids in (("articles", sizes.articles), ("links", sizes.links)):
-            is_one = torch.tensor([word in ids for word in range(sizes.words)])
-            self.register_buffer(name, is_one, persistent=False)
+        detector, layout = self.detector, sizes.layout
+        class_width = detector.classes.in_features if detector else layout.region_width
+        fc7_width = class_width if detector and detector.has_fc7 else 0
+        self.features = Whitening(fc7_width + layout.region_width, sizes.components)
+        self.appearance = Whitening(layout.appearance_width, sizes.components)
+        self.rows = Whitening(class_width + 1, sizes.components)
+        self.hidden = nn.Linear(self.features.width + GEOMETRY_WIDTH, HIDDEN_WIDTH)
+
+        widths = [self.features.width, self.appearance.width, GEOMETRY_WIDTH, HIDDEN_WIDTH]
+        scales = torch.tensor(list(SCALES.values())).repeat_interleave(torch.tensor(widths), 1)
+        self.register_buffer("scales", scales)
+        self.terms = nn.Parameter(torch.zeros(sizes.terms, sum(widths)))
+        self.trust = nn.Parameter(torch.zeros(sizes.terms, 1))
+        self.of_rows = nn.Parameter(torch.zeros(self.rows.width, sum(widths)))
+        self.of_any = nn.Parameter(torch.zeros(sum(widths)))
+        self.surroundings = nn.Parameter(torch.zeros(self.rows.width, sum(widths[:2])))
+
+    def measure(self, scene: Scene, queries: Queries) -> None:
+        self.features.measure(self._features(scene)[1][scene.mask])
+        self.rows.measure(queries.rows[queries.rows.any(1)])
+        if scene.appearance is not None:
+            self.appearance.measure(scene.appearance[scene.mask])
+
+    def grow(self, terms: int) -> None:
+        more = 0, 0, 0, terms - len(self.terms)
+        self.terms = nn.Parameter(functional.pad(self.terms.detach(), more))
+        self.trust = nn.Parameter(functional.pad(self.trust.detach(), more))
 
     def forward(self, scene: Scene, captions: Captions, embedded: Tensor) -> Tensor:
-        nouns, evidence_queries, prior_queries = self._queries(scene, captions)
-        evidence_keys, prior_keys, salience = self._keys(scene)
-        if not self.gamma:
-            evidence_queries = evidence_queries + self.noun(nouns)
-        evidence = captions.matmul(evidence_queries, evidence_keys.mT)
-        prior = captions.matmul(prior_queries, prior_keys.mT)
-        scores = self.weight * (evidence + prior + salience[captions.owner])
-        if self.gamma:
-            return scores + self.gamma * own_class_logit(scene.class_logits, captions)
-        return scores
+        """Each phrase's scores stand at its noun. For the other words, q is uniform."""
+        return captions.spread(self.score_phrases(scene, captions).total)
+
+    def score_phrases(self, scene: Scene, captions: Captions) -> PhraseScores:
+        queries = captions.queries
+        assert queries is not None
+        with without_autocast(scene.mask.device):
+            regions, (trust, noun, rest) = self._regions(scene), self._vectors(queries)
+            rows = queries.rows.to(trust.dtype)
+            logits = queries.match(rows[:, :-1], regions.class_inputs) + rows[:, -1:]
+            if regions.class_logits.shape[-1]:
+                of_class = regions.class_logits[queries.owner, :, queries.classes]
+                logits = logits.where(queries.classes[:, None] == NO_CLASS, of_class)
+            # Trust scales a logit's distance from its mean over the training regions.
+            mean = rows[:, :-1] @ self.features.mean[: rows.shape[1] - 1, None] + rows[:, -1:]
+            seen = self.features.width
+            look = queries.match(noun[:, :seen], regions.whitened[..., :seen])
+            look = self.weight * EVIDENCE_RATIO * look + (trust - 1) * (logits - mean)
+            evidence, prior = self._split(rest + functional.pad(noun[:, seen:], (seen, 0)))
+            context = EVIDENCE_RATIO * queries.match(evidence, regions.whitened)
+            context = self.weight * (context + queries.match(prior, self._prior_keys(regions)))
+        return PhraseScores(logits + look + context, look, context)
 
     def own_loss(self, scene: Scene, captions: Captions) -> Tensor:
-        """The cross-entropy of picking each noun's own picture among the batch's B, by the fit
+        """The cross-entropy of picking each phrase's own picture b in the batch, by its fit:
 
-        fit_b = log Σ_i softmax_i(prior_bi) · exp(γ · o_bi[class] + evidence_bi).
+            fit_b = log Σ_i softmax_i(prior_bi) · exp(trust · logit_bi + evidence_bi)
+
+        As the fit is a sum over regions, a modifier can only help by describing the region that its
+        noun picks. Like the other terms of the objective, the result is a mean over words.
         """
-        classes = captions.pack(captions.classes)
-        chosen = (classes != NO_CLASS).nonzero()[:, 0]
-        nouns, evidence_queries, prior_queries = (
-            part[chosen] for part in self._queries(scene, captions)
-        )
-        evidence_keys, prior_keys, salience = self._keys(scene)
-        # A noun can often be guessed from its surroundings, as a surfer from the sea. The noun's
-        # own vector learns that, so that the modifiers' need not. It says little about which region
-        # the noun is, so `forward` leaves it out unless there is no detector to say so.
-        noun_scale = _NOUN_SCALE if self.gamma else 1
-        evidence_queries = evidence_queries + self.noun(nouns) * noun_scale
-        evidence = torch.einsum("kd,bmd->kbm", evidence_queries, evidence_keys)
-        if self.gamma and scene.class_logits is not None:
-            evidence = evidence + self.gamma * scene.class_logits.permute(2, 0, 1)[classes[chosen]]
-        prior = torch.einsum("kd,bmd->kbm", prior_queries, prior_keys) + salience
-        prior = normalise(prior + _AREA_PRIOR * log_area(scene.boxes), scene.mask)
-        fit = (widen(evidence) + prior).logsumexp(-1)  # (nouns, B)
-        loss = functional.cross_entropy(fit, captions.owner[chosen], reduction="sum")
-        return loss / max(len(chosen), 1)
+        queries = captions.queries
+        assert queries is not None
+        with without_autocast(scene.mask.device):
+            has_phrase = scene.mask.new_tensor(queries.counts)[:, None]
+            regions = self._regions(scene)._replace(mask=(scene.mask & has_phrase)[..., None])
+            regions, first = _of_all_processes(regions) if self.training else (regions, 0)
+            trust, noun, rest = self._vectors(queries)
+            rows, mask = queries.rows.to(trust.dtype), regions.mask[..., 0]
+            logits = _in_each_picture(rows[:, :-1], regions.class_inputs)  # (P, B, M)
+            if regions.class_logits.shape[-1]:
+                of_class = regions.class_logits.permute(2, 0, 1)[queries.classes]
+                logits = logits.where(queries.classes[:, None, None] == NO_CLASS, of_class)
+            evidence, prior = self._split(noun + rest)
+            fit = _DETECTOR_WEIGHT * trust[..., None] * logits
+            fit = fit + _in_each_picture(evidence, regions.whitened)
+            prior = _in_each_picture(prior, self._prior_keys(regions))
+            fit = fit + normalise(prior + _AREA_WEIGHT * log_area(regions.boxes), mask)
+            # A noun can often be guessed from its surroundings, as a surfer from the sea. This term
+            # learns that, so that the evidence need not.
+            mean = (regions.whitened * regions.mask).sum(1) / regions.mask.sum(1).clamp_min(1)
+            guess = _SURROUNDINGS_SCALE * self._whitened_rows(queries) @ self.surroundings @ mean.T
+            fit = (fit.logsumexp(-1) + guess).masked_fill(~mask.any(1), IMPOSSIBLE)
+            loss = functional.cross_entropy(fit, first + queries.owner, reduction="sum")
+        return loss / len(captions.owner)
 
-    def _queries(self, scene: Scene, captions: Captions) -> tuple[Tensor, Tensor, Tensor]:
-        """The words' side of the products, with every word taken as a noun.
+    def _vectors(self, queries: Queries) -> tuple[Tensor, Tensor, Tensor]:
+        """Each phrase's trust (P, 1), and its [u ; v] in two parts: the noun's, and the rest."""
+        of_noun, of_governor, of_modifier, of_row, of_any = self.scales
+        terms = functional.embedding(queries.terms, self.terms, padding_idx=NO_TERM)
+        trust = functional.embedding(queries.terms[:, 0], self.trust, padding_idx=NO_TERM)
+        trust = self.gamma * (1 + TRUST_SCALE * trust)
+        rest = of_governor * terms[:, 1] + of_modifier * terms[:, -MOST_MODIFIERS:].sum(1)
+        rest = rest + of_row * trust * (self._whitened_rows(queries) @ self.of_rows)
+        return trust, of_noun * terms[:, 0], rest + of_any * self.of_any
 
-        Returns:
-            Each word's row in the noun tables (K,), its query for the evidence (K, D), and its
-            query for the prior (K, geometry + appearance).
-        """
-        modifiers, governor = map(captions.pack, self.parse(captions.words))
-        nouns = captions.pack(captions.classes).clamp_min(0) if self.gamma else captions.targets
-        of_modifiers = (self.modifier(modifiers) * (modifiers != END)[..., None]).sum(1)
-        evidence = _MODIFIER_SCALE * of_modifiers + _GOVERNOR_SCALE * self.governor(governor)
-        of_noun = self.noun_prior(nouns)
-        if self.gamma and scene.class_vectors is not None:
-            class_vectors = functional.normalize(scene.class_vectors.detach())
-            of_noun = of_noun + self.class_prior(class_vectors)[nouns]
-        of_governor = _GOVERNOR_PRIOR_SCALE * self.governor_prior(governor)
-        # The noun's own prior is on geometry alone.
-        prior = of_governor + _NOUN_PRIOR_SCALE * functional.pad(of_noun, (0, _APPEARANCE_WIDTH))
-        return nouns, evidence, prior
+    def _split(self, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        """u and v."""
+        width = self.features.width + self.appearance.width
+        return vectors[:, :width], vectors[:, width:]
 
-    def _keys(self, scene: Scene) -> tuple[Tensor, Tensor, Tensor]:
-        """The regions' side of the products.
+    def _whitened_rows(self, queries: Queries) -> Tensor:
+        return self.rows(queries.rows) * queries.rows.any(1, keepdim=True)
 
-        Returns:
-            Each region's key for the evidence (B, M, D), its key for the prior
-            (B, M, geometry + appearance), and its salience (B, M), the prior for any word.
-        """
-        if self.training:
-            self._set_moments_once(scene)
-        mean, deviation = self.moments[0], self.moments[1].clamp_min(_LEAST_DEVIATION)
-        features, box_features = (scene.features - mean) / deviation.mean(), geometry(scene.boxes)
-        appearance = self.appearance(
-            torch.cat([_APPEARANCE_FEATURE_SCALE * features, box_features], -1)
-        )
-        # Partial whitening: divide each channel by the square root of its standard deviation.
-        whitened = features * (deviation.mean() / deviation).sqrt()
-        salience = _SALIENCE_SCALE * self.salience(appearance)[..., 0]
-        return whitened, torch.cat([box_features, appearance], -1), salience
+    def _features(self, scene: Scene) -> tuple[Tensor, Tensor]:
+        """The class layer's inputs, and the features: those, and any others that are stored."""
+        if self.detector is None or not self.detector.has_fc7:
+            return scene.features, scene.features
+        class_inputs = self.detector.fc7(scene.features)
+        return class_inputs, torch.cat([class_inputs, scene.features], -1)
 
-    def _set_moments_once(self, scene: Scene) -> None:
-        """The first training batch sets them. `where` stands in for an `if` that stalls a GPU."""
-        real = scene.mask[..., None]
-        mean = (scene.features * real).sum((0, 1)) / real.sum()
-        deviation = (((scene.features - mean).square() * real).sum((0, 1)) / real.sum()).sqrt()
-        deviation = deviation + _DEVIATION_SMOOTHING * deviation.mean() + _LEAST_DEVIATION
-        of_batch = torch.stack([mean, deviation])
-        self.moments.copy_(torch.where(self.moments.any(), self.moments, of_batch))
+    def _regions(self, scene: Scene) -> _Regions:
+        class_inputs, features = self._features(scene)
+        nothing = features[..., :0]
+        appearance = nothing if scene.appearance is None else scene.appearance
+        class_logits = nothing if scene.class_logits is None else scene.class_logits.detach()
+        whitened = torch.cat([self.features(features), self.appearance(appearance)], -1)
+        mask = scene.mask[..., None]
+        return _Regions(class_inputs, class_logits.to(features.dtype), whitened, scene.boxes, mask)
 
-    def parse(self, words: Tensor) -> tuple[Tensor, Tensor]:
-        """Each word's modifiers (..., T, 4) and governor (..., T), with END for none.
-
-        A phrase starts after an article or a linking word. Its governor is that link, or the word
-        before that article.
-        """
-        steps = torch.arange(words.shape[-1], device=words.device)
-        breaks = torch.where(self.articles[words] | self.links[words], steps, -1)
-        last_break = functional.pad(breaks.cummax(-1).values[..., :-1], (1, 0), value=-1)
-
-        def at(places: Tensor) -> Tensor:
-            return words.gather(-1, places.clamp_min(0)).masked_fill(places < 0, END)
-
-        earlier = [steps - back for back in range(1, _MODIFIERS + 1)]
-        modifiers = [at(torch.where(places > last_break, places, -1)) for places in earlier]
-        governors = torch.where(self.articles[at(last_break)], last_break - 1, last_break)
-        return torch.stack(modifiers, -1), at(governors)
+    def _prior_keys(self, regions: _Regions) -> Tensor:
+        features, place = regions.whitened[..., : self.features.width], geometry(regions.boxes)
+        hidden = self.hidden(torch.cat([FEATURE_SCALE * features, place], -1)).relu()
+        return torch.cat([place, hidden], -1)
 
 
-def _zeros(rows: int, width: int) -> nn.Embedding:
-    return nn.Embedding.from_pretrained(torch.zeros(rows, width), freeze=False)
+def _in_each_picture(vectors: Tensor, keys: Tensor) -> Tensor:
+    return torch.einsum("pd,bmd->pbm", vectors, keys)
+
+
+def _of_all_processes(regions: _Regions) -> tuple[_Regions, int]:
+    """The pictures of the whole batch, and the index among them of this process's first."""
+    if not torch.distributed.is_initialized():
+        return regions, 0
+    from torchmetrics.utilities.distributed import gather_all_tensors  # slow to import
+
+    shares = gather_all_tensors(torch.cat(regions, -1))
+    joined = nn.utils.rnn.pad_sequence([p for share in shares for p in share], batch_first=True)
+    *parts, mask = joined.split([part.shape[-1] for part in regions], -1)
+    first = sum(map(len, shares[: torch.distributed.get_rank()]))
+    return _Regions._make([*parts, mask.bool()]), first

@@ -1,16 +1,35 @@
 """The inference network q(z_t | Y)."""
 
 from abc import ABC, abstractmethod
-from typing import Literal
+from typing import ClassVar, Literal, NamedTuple, Self
 
 from torch import Tensor, nn
 
-from cvae_grounding.core.batch import Captions
+from cvae_grounding.core.batch import Captions, Queries
 from cvae_grounding.model.architecture import Architecture, DataSizes
 from cvae_grounding.model.attention import ConcatScore, DotScore
-from cvae_grounding.model.detector import own_class_logit
+from cvae_grounding.model.detector import Detector, own_class_logit
 from cvae_grounding.model.encoder import Scene
 from cvae_grounding.model.recurrent import BidirectionalRNN, advance
+
+
+class PhraseScores(NamedTuple):
+    """The (P, M) scores of a batch's phrases, and what training has added to the detector's.
+
+    Attributes:
+        total: Logits over each phrase's regions.
+        look: The part that was learnt about what its noun looks like.
+        context: The part that was learnt from its other words, and about sizes and places.
+    """
+
+    total: Tensor
+    look: Tensor
+    context: Tensor
+
+    @classmethod
+    def of(cls, total: Tensor) -> Self:
+        """Scores that have no such parts."""
+        return cls(total, *[total.new_zeros(total.shape)] * 2)
 
 
 class Posterior(nn.Module, ABC):
@@ -20,12 +39,34 @@ class Posterior(nn.Module, ABC):
     checkpoint records it, and makes its layers in `build`.
     """
 
+    reads_phrases: ClassVar[bool] = False
+    """Whether it needs `captions.queries` in training."""
+
+    detector: Detector | None
+
+    def prepare(
+        self, architecture: Architecture, sizes: DataSizes, detector: Detector | None
+    ) -> None:
+        """Take the untrained detector, and build. The network calls this."""
+        vars(self)["detector"] = detector  # not as a submodule, since the network saves it
+        self.build(architecture, sizes)
+
     def build(self, architecture: Architecture, sizes: DataSizes) -> None:
         """Make the layers, now that the data has given its sizes."""
+
+    def measure(self, scene: Scene, queries: Queries) -> None:
+        """With `reads_phrases`: take statistics from a sample of the training data."""
+
+    def grow(self, terms: int) -> None:
+        """With `reads_phrases`: make room for this many terms, as fine-tuning brings new ones."""
 
     @abstractmethod
     def forward(self, scene: Scene, captions: Captions, embedded: Tensor) -> Tensor:
         """(K, M) scores from (B, N, T, E) word embeddings. The caller masks and normalises them."""
+
+    def score_phrases(self, scene: Scene, captions: Captions) -> PhraseScores | None:
+        """Scores for `captions.queries`. With None, a phrase takes those of its noun."""
+        return None
 
     def own_loss(self, scene: Scene, captions: Captions) -> Tensor | None:
         """A loss that `MarginalObjective` adds, as its likelihood alone would never train q."""

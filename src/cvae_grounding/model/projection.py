@@ -27,6 +27,7 @@ class ProjectionEncoder(Encoder):
     """
 
     encodes_grid = True
+    mean_appearance: Tensor | None  # most of an image-text model's vector, so it is taken away
 
     def build(self, architecture: Architecture, sizes: DataSizes) -> None:
         layout, detector, width = sizes.layout, self.detector, architecture.width
@@ -53,7 +54,8 @@ class ProjectionEncoder(Encoder):
 
         # Each is None where the data lacks its input, which also undoes any earlier `build`.
         self.position = self.summary = self.cell = self.timeline = self.frames = None
-        self.centre = _Centre(layout.appearance_width) if layout.appearance_width else None
+        mean = torch.zeros(layout.appearance_width) if layout.appearance_width else None
+        self.register_buffer("mean_appearance", mean)
         beside = self._global_appearance_width = layout.appearance_width * architecture.use_global
         if layout.positions:
             self.position = projection(_POSITION_WIDTH, _POSITION_EMBEDDING)
@@ -67,6 +69,10 @@ class ProjectionEncoder(Encoder):
             if layout.video:
                 self.timeline = BidirectionalRNN(nn.GRU, width, width)
 
+    def measure(self, visual: Visual) -> None:
+        if visual.appearance is not None:
+            self.mean_appearance = visual.appearance[visual.mask].to(self._dtype).mean(0)
+
     def forward(self, visual: Visual) -> Scene:
         features = visual.regions.to(self._dtype)
         location = visual.relative_boxes.to(self._dtype)
@@ -77,8 +83,8 @@ class ProjectionEncoder(Encoder):
         parts = [self.fc7_dropout(hidden), self.box(location)]
         if self.class_scores and class_logits is not None:
             parts.append(class_logits.softmax(-1))
-        if self.centre is not None and visual.appearance is not None:
-            parts.append(self.centre(visual.appearance.to(self._dtype), visual.mask))
+        if self.mean_appearance is not None and visual.appearance is not None:
+            parts.append(visual.appearance.to(self._dtype) - self.mean_appearance)
         regions = self.region(self.input_dropout(_normalise_and_join(parts)))
         global_feature, grid = self._global_feature(visual, regions), self._grid(visual)
         return self._scene(visual, features, class_logits, regions, global_feature, grid)
@@ -95,8 +101,9 @@ class ProjectionEncoder(Encoder):
         beside = []
         if self.position is not None and visual.positions is not None:
             beside.append(self.position(visual.positions.to(self._dtype)))
-        if self.centre and self._global_appearance_width and visual.global_appearance is not None:
-            beside.append(visual.global_appearance.to(self._dtype) - self.centre.mean)
+        if self._global_appearance_width and visual.global_appearance is not None:
+            assert self.mean_appearance is not None
+            beside.append(visual.global_appearance.to(self._dtype) - self.mean_appearance)
         if beside:
             feature = _normalise_and_join([feature, *beside])
         return feature if self.summary is None else self.summary(self.input_dropout(feature))
@@ -110,22 +117,6 @@ class ProjectionEncoder(Encoder):
             return None
         cells = self.cell(visual.grid.to(self._dtype))
         return cells if self.timeline is None else self.timeline(cells, visual.grid_mask.sum(1))
-
-
-class _Centre(nn.Module):
-    """Takes away what all of an image-text model's vectors share, which is most of each."""
-
-    mean: Tensor  # (A,) over the regions of the first training batch
-
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.register_buffer("mean", torch.zeros(width))
-
-    def forward(self, appearance: Tensor, mask: Tensor) -> Tensor:
-        if self.training:  # `where` stands in for an `if` that would stall a GPU
-            of_batch = mean_region(appearance, mask).mean(0)
-            self.mean.copy_(torch.where(self.mean.any(), self.mean, of_batch))
-        return appearance - self.mean
 
 
 def _normalise_and_join(parts: list[Tensor]) -> Tensor:

@@ -1,10 +1,10 @@
 """The checkpoint format: Lightning's, with one entry of ours, all tensors and primitives.
 
-    checkpoint["cvae_grounding"] = {"version": 1, "schema": ..., "config": ..., "seed": ...}
+    checkpoint["cvae_grounding"] = {"version": 2, "schema": ..., "config": ..., "seed": ...}
 
 `config` has the form of a config file: always `model`, and `data` and `trainer` where known. The
-command line adds a `fingerprint` of the training captions. A model that grounds by phrase has
-`phrases` too, the state of its `PhraseModel`. `warming_up` says that q has not been trained yet.
+command line adds a `fingerprint` of the training captions. `warming_up` says that q has not been
+trained yet. A checkpoint of an earlier version is converted as it is read.
 """
 
 import logging
@@ -17,9 +17,10 @@ import torch
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.io.files import require_file
+from cvae_grounding.training.migrations import to_version_2
 
 KEY = "cvae_grounding"
-VERSION = 1
+VERSION = 2
 
 # Options that decide what the saved weights mean, or how Adam's saved state is grouped.
 _FIXED = {
@@ -77,11 +78,14 @@ def as_trained(settings: T, section: str, entry: dict[str, Any], path: object) -
 
 
 def own_entry(checkpoint: object, path: object) -> dict[str, Any]:
+    """Our entry in a checkpoint, which is first brought to the present version, in place."""
     if not isinstance(checkpoint, dict) or KEY not in checkpoint:
         raise InputError(f"{path}: not a cvae-grounding checkpoint. Use one that `fit` wrote.")
+    if checkpoint[KEY].get("version") == 1:
+        to_version_2(checkpoint, checkpoint[KEY])
     if (version := checkpoint[KEY].get("version")) != VERSION:
         raise InputError(
-            f"{path}: checkpoint version {version}, but this release reads version {VERSION}. "
+            f"{path}: checkpoint version {version}, but this release reads up to {VERSION}. "
             "Upgrade cvae-grounding."
         )
     return checkpoint[KEY]

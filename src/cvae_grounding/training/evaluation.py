@@ -2,82 +2,88 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import torch.distributed
-from torchmetrics import Metric
 
 from cvae_grounding.core.batch import Batch
-from cvae_grounding.core.predictions import BatchPredictions, GroundedSentence, Predictions
-from cvae_grounding.data.schema import Schema
-from cvae_grounding.grounding.phrases import PhrasePlacer
-from cvae_grounding.grounding.sentences import place_words, write_captions
-from cvae_grounding.metrics.phrases import has_boxed_phrases, score_phrases
+from cvae_grounding.core.predictions import BatchPredictions, GroundedSentence
+from cvae_grounding.core.samples import Sentence
+from cvae_grounding.data.base import GroundingDataModule
+from cvae_grounding.data.phrases import found_extents
+from cvae_grounding.grounding.pipeline import Pipeline, Placed, Reading
+from cvae_grounding.metrics.phrases import has_boxed_phrases, score_phrases, share_found
 from cvae_grounding.metrics.records import gather
-from cvae_grounding.metrics.scorer import Scorer
-from cvae_grounding.model.decoding import Decoding
 from cvae_grounding.model.grounding import Grounding
-from cvae_grounding.model.network import Alignments, Network
-from cvae_grounding.training.phrase_evaluation import PhraseEvaluation
 
 log = logging.getLogger(__name__)
+
+_ById = dict[str, list[GroundedSentence]]
 
 
 class Evaluation:
     """Grounds the given captions, generates and grounds new ones, and scores both.
 
-    Args:
-        usable: How many samples have features. If fewer are predicted, as under Lightning's
-            `limit_val_batches`, only those are scored.
-        placer: For a model that grounds by phrase.
+    If fewer samples are predicted than have features, as under Lightning's `limit_val_batches`,
+    only those are scored.
 
     Attributes:
-        predictions: By kind. `given` and `generated` use the model's own grounding rule. `q`, `p`,
-            `detector` and `upper_bound` are the given captions, placed by that alone. By phrase,
-            `phrases` has all those of the given captions and not only the annotated words', and
-            `untrained` has the same from the detector alone.
+        predictions: By kind. `given` has the annotated words of the given captions, `phrases` all
+            their phrases, and `generated` the written captions, each by the model's own rule.
+            `q`, `p`, `detector` and `upper_bound` are the given captions, placed by that alone.
+            By phrase, `untrained` is the detector with the model's rule.
     """
 
-    def __init__(
-        self,
-        network: Network,
-        schema: Schema,
-        grounding: Grounding,
-        decoding: Decoding,
-        scorer: Scorer,
-        usable: int,
-        placer: PhrasePlacer | None = None,
-    ) -> None:
-        self.network = network
-        self.schema = schema
-        self.grounding = grounding
-        self.decoding = decoding
-        self.scorer = scorer
-        self.predictions: dict[str, dict[str, list[GroundedSentence]]] = defaultdict(dict)
-        self._has_boxes = scorer.has_boxes
-        self._rules = {"given": grounding, "q": Grounding("q"), "p": Grounding("p")}
-        if network.detector is not None:
-            self._rules["detector"] = Grounding("detector")
-        self._phrases = None if placer is None else PhraseEvaluation(placer)
-        self._baselines = self._phrases.baselines if self._phrases else ()
-        self._gathered = False
-        self._usable, self._split_size = usable, len(scorer.samples)
+    def __init__(self, pipeline: Pipeline, data: GroundingDataModule, split: str) -> None:
+        self.pipeline, self.scorer = pipeline, data.scorer(split)
+        self.predictions: dict[str, _ById] = defaultdict(dict)
+        self._by_phrase, self._has_boxes = pipeline.lexicon.by_phrase, self.scorer.has_boxes
+        if self._by_phrase:  # so that a caption without annotations has its phrases found
+            self.scorer = self.scorer.as_annotated(data.samples(split))
+        self._baselines = {"q": Grounding("q"), "p": Grounding("p")}
+        if pipeline.lexicon.has_detector:
+            self._baselines["detector"] = Grounding("detector")
+            if self._by_phrase:
+                self._baselines["untrained"] = replace(pipeline.grounding, by="detector")
+        self._max_length, self._gathered = data.eval_max_length, False
+        self._usable, self._split_size = len(data.usable(split)), len(self.scorer.samples)
 
-    def predict(self, batch: Batch, alignments: Alignments) -> BatchPredictions:
+    def read(self, batch: Batch) -> Reading:
+        """The batch's captions, with the words and phrases that their annotations ask for."""
+        sentences = [self.scorer.samples[sample_id].sentences for sample_id in batch.ids]
+        scene = self.pipeline.network.encoder(batch.visual)
+        return self.pipeline.read(batch.visual, scene, sentences, self._max_length)
+
+    def predict(self, batch: Batch, reading: Reading) -> BatchPredictions:
         """One batch's predictions by the model's own rule. They are not kept."""
-        found = self._predict(batch, alignments, {"given": self.grounding})
-        return BatchPredictions(found.get("given", {}), found.get("generated", {}))
+        if batch.filler:
+            return BatchPredictions({}, {})
+        given = self._annotated(self._given(batch, reading))
+        return BatchPredictions(given, self._generated(batch, reading))
 
-    def update(self, batch: Batch, alignments: Alignments) -> None:
+    def update(self, batch: Batch, reading: Reading) -> None:
         """Keep one batch's predictions of every kind."""
-        for kind, predictions in self._predict(batch, alignments, self._rules, scored=True).items():
-            self.predictions[kind].update(predictions)
-        if self._has_boxes and not batch.filler:
-            visual = batch.visual
-            parts = (tensor.cpu().numpy() for tensor in (visual.boxes, visual.frames, visual.mask))
-            for sample_id, boxes, frames, real in zip(batch.ids, *parts, strict=True):
-                best = self.scorer.best_proposals(sample_id, boxes[real], frames[real])
-                self.predictions["upper_bound"][sample_id] = best
+        if batch.filler:
+            return
+        phrases, generated = self._given(batch, reading), self._generated(batch, reading)
+        self.predictions["phrases"] |= phrases
+        self.predictions["given"] |= self._annotated(phrases)
+        # The official scores know only classes, and would count any other noun as made up.
+        classes = set(self.pipeline.schema.vocabulary.classes)
+        for sample_id, (caption,) in generated.items():
+            words = tuple(word for word in caption.words if word.label in classes)
+            self.predictions["generated"][sample_id] = [replace(caption, words=words)]
+        if not self._has_boxes:
+            return
+        for kind in self._baselines:
+            self.predictions[kind] |= self._given(batch, reading, kind)
+        visual = batch.visual
+        parts = (tensor.cpu().numpy() for tensor in (visual.boxes, visual.frames, visual.mask))
+        for sample_id, boxes, frames, real in zip(batch.ids, *parts, strict=True):
+            best = self.scorer.best_proposals(sample_id, boxes[real], frames[real])
+            self.predictions["upper_bound"][sample_id] = best
 
     def gather(self) -> None:
         """Give every process all predictions, in the split's order. All processes must call it."""
@@ -85,72 +91,79 @@ class Evaluation:
             return
         self._gathered = True
         if torch.distributed.is_initialized():
-            self._merge_processes()
+            device, ids = self.pipeline.network.word_classes.device, self.scorer.samples
+            for kind in ("given", "phrases", "generated", "upper_bound", *self._baselines):
+                merged = gather(self.predictions[kind], device)
+                self.predictions[kind] = {key: merged[key] for key in ids if key in merged}
         if len(seen := self.predictions["generated"]) < self._usable:
             self.scorer = self.scorer.restricted(seen.keys())
-
-    def _merge_processes(self) -> None:
-        device = self.network.word_classes.device
-        for kind in (*self._rules, *self._baselines, "phrases", "generated", "upper_bound"):
-            merged = gather(self.predictions[kind], device)
-            self.predictions[kind] = {
-                key: merged[key] for key in self.scorer.samples if key in merged
-            }
 
     def scores(self, official: bool = False, spice: bool = False) -> dict[str, float]:
         """Fractions by name. `coverage` is the share of the split that was predicted."""
         scorer, generated = self.scorer, self.predictions["generated"]
-        scores: dict[str, float] = {}
         if len(scorer.samples) < self._split_size:
             log.warning(
                 f"The trainer's limit on batches left {len(scorer.samples):,} of the "
                 f"{self._split_size:,} samples. The scores are of those alone."
             )
+        scores: dict[str, float] = {}
         if self._has_boxes:
-            for kind in (*self._rules, *self._baselines, "upper_bound"):
-                own = _score(scorer.localisation(sync_on_compute=False), self.predictions[kind])
-                scores |= own if kind == "given" else {f"{kind}_{name}": own[name] for name in own}
-            if self._phrases:
-                scores |= self._phrases.scores(scorer.samples.values(), self.predictions)
-            elif has_boxed_phrases(scorer.samples.values()):
-                scores |= score_phrases(scorer.samples.values(), self.predictions["given"])
-            scores |= _score(scorer.generation(sync_on_compute=False), generated)
-        scores |= _score(scorer.captions(official, spice, sync_on_compute=False), generated)
+            scores = scorer.score_given(self.predictions["given"])
+            for kind in (*self._baselines, "upper_bound"):
+                found = self.predictions[kind]
+                found = found if kind == "upper_bound" else self._annotated(found)
+                scores |= _prefixed(kind, scorer.score_given(found))
+            scores |= self._phrase_scores() | scorer.score_generated(generated)
+        scores |= scorer.score_captions(generated, official, spice)
         return scores | {"coverage": len(generated) / self._split_size}
 
-    def _predict(
-        self,
-        batch: Batch,
-        alignments: Alignments,
-        rules: Mapping[str, Grounding],
-        scored: bool = False,
-    ) -> dict[str, dict[str, list[GroundedSentence]]]:
-        """By kind: the given captions under each of `rules`, and the `generated` ones.
-
-        Args:
-            scored: Whether they are for scoring, and not for `Trainer.predict`.
-        """
-        if batch.filler:
+    def _phrase_scores(self) -> dict[str, float]:
+        samples, schema = self.scorer.samples.values(), self.pipeline.schema
+        if not (self._by_phrase or has_boxed_phrases(samples)):
             return {}
-        visual, scene = batch.visual, alignments.scene
-        given = [self.scorer.samples[sample_id].sentences for sample_id in batch.ids]
-        placed = {}
-        if any(given):
-            for kind, rule in rules.items():
-                if rule.by != "phrase":
-                    placed[kind] = place_words(alignments, given, rule, visual)
-            if self._phrases:
-                placed |= self._phrases.given(alignments, given, visual, scored and self._has_boxes)
-        written = write_captions(self.network, scene, self.decoding, self.schema.vocabulary)
-        if self._phrases:
-            placed["generated"] = self._phrases.written(*written, visual, scored)
-        else:
-            placed["generated"] = place_words(*written, self.grounding, visual)
-        return {kind: dict(zip(batch.ids, found, strict=True)) for kind, found in placed.items()}
+        scores = score_phrases(samples, self.predictions["phrases"])
+        if "untrained" in self._baselines:
+            scores |= _prefixed("untrained", score_phrases(samples, self.predictions["untrained"]))
+        if scores and self._by_phrase:  # YouCook2 has none: its boxes are of objects, not of words
+            find = partial(found_extents, language=schema.language, vocabulary=schema.vocabulary)
+            scores["phrases_found"] = share_found(samples, find)
+        return scores
+
+    def _given(self, batch: Batch, reading: Reading, baseline: str = "") -> _ById:
+        if not any(reading.sentences):
+            return {}
+        jointly = self._by_phrase and baseline in ("", "untrained")
+        placed = self.pipeline.place(reading, self._baselines.get(baseline), jointly=jointly)
+        return _by_id(batch, placed)
+
+    def _generated(self, batch: Batch, given: Reading) -> _ById:
+        pipeline, scene = self.pipeline, given.alignments.scene
+        return _by_id(
+            batch, pipeline.place(pipeline.read(batch.visual, scene, pipeline.write(scene)))
+        )
+
+    def _annotated(self, predictions: _ById) -> _ById:
+        """Just the words that the benchmarks' files ask for."""
+        if not self._by_phrase:
+            return predictions
+        return {
+            sample_id: list(map(_at_mentions, self.scorer.samples[sample_id].sentences, grounded))
+            for sample_id, grounded in predictions.items()
+        }
 
 
-def _score(metric: Metric | None, predictions: Predictions) -> dict[str, float]:
-    if metric is None:
-        return {}
-    metric.update(predictions)
-    return {name: float(value) for name, value in metric.compute().items()}
+def _by_id(batch: Batch, placed: Sequence[Sequence[Placed]]) -> _ById:
+    pairs = zip(batch.ids, placed, strict=True)
+    return {sample_id: [found.sentence for found in captions] for sample_id, captions in pairs}
+
+
+def _at_mentions(sentence: Sentence, grounded: GroundedSentence) -> GroundedSentence:
+    if not sentence.mentions:
+        return grounded
+    at = {word.position: word for word in reversed(grounded.words)}
+    words = (replace(at[m.position], label=m.label) for m in sentence.mentions if m.position in at)
+    return replace(grounded, words=tuple(words))
+
+
+def _prefixed(prefix: str, scores: dict[str, float]) -> dict[str, float]:
+    return {f"{prefix}_{name}": value for name, value in scores.items()}

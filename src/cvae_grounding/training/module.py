@@ -18,9 +18,8 @@ from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.predictions import BatchPredictions
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.schema import Schema
-from cvae_grounding.data.vocabulary import END_WORD, UNKNOWN_WORD, Vocabulary
-from cvae_grounding.grounding.phrase_model import PhraseModel, detector_alone
-from cvae_grounding.grounding.phrases import PhrasePlacer
+from cvae_grounding.grounding.assembly import assemble
+from cvae_grounding.grounding.pipeline import Pipeline
 from cvae_grounding.model.architecture import Architecture
 from cvae_grounding.model.decoding import Decoding
 from cvae_grounding.model.encoder import Encoder
@@ -31,7 +30,7 @@ from cvae_grounding.model.posterior import LSTMPosterior, Posterior
 from cvae_grounding.model.projection import ProjectionEncoder
 from cvae_grounding.training import checkpoint as checkpoints
 from cvae_grounding.training import internals
-from cvae_grounding.training.assembly import assemble, reads_grid, without_unused_features
+from cvae_grounding.training.building import new_schema, reads_grid, with_phrases_of
 from cvae_grounding.training.callbacks.beta import BetaSchedule, PIBeta
 from cvae_grounding.training.evaluation import Evaluation
 from cvae_grounding.training.losses import (
@@ -41,7 +40,6 @@ from cvae_grounding.training.losses import (
     stop_as_not_finite,
 )
 from cvae_grounding.training.optimisation import Optimisation, StepDecay
-from cvae_grounding.training.phrase_learning import learn_phrases, rows_for_classes
 from cvae_grounding.training.processes import from_first_process
 from cvae_grounding.training.recipe import describe, rebuild
 
@@ -81,7 +79,6 @@ class GroundingModule(LightningModule):
 
     Attributes:
         scores: Those of the latest validation or test, by name.
-        language: That of the captions that it was trained on.
     """
 
     network: Network
@@ -116,8 +113,7 @@ class GroundingModule(LightningModule):
         self.init_from = init_from
         self.schema: Schema | None = None
         self.seed = 0
-        self.language = "en"
-        self._phrase_model: PhraseModel | None = None
+        self._min_score: float | None = None  # of the data that it was last run with
         self._saved_in_warm_up: object = None  # the checkpoint loaded, if its q is untrained
         self._watch = LossWatch()
         self.score_tests_with()
@@ -128,7 +124,8 @@ class GroundingModule(LightningModule):
     ) -> Self:
         """The trained module. `options` take the place of saved constructor arguments."""
         checkpoint = checkpoints.read_checkpoint(checkpoint_path)
-        saved = checkpoint[checkpoints.KEY]["config"]["model"]
+        config = checkpoint[checkpoints.KEY]["config"]
+        saved = config["model"]
         for name in saved.keys() - options.keys():
             try:
                 recipe = saved[name]
@@ -144,6 +141,7 @@ class GroundingModule(LightningModule):
                 ) from None
         module = cls(**options)
         module._load_weights(checkpoint, checkpoint_path)
+        module._min_score = config.get("data", {}).get("init_args", {}).get("min_score")
         return module.to(map_location)
 
     @property
@@ -172,13 +170,10 @@ class GroundingModule(LightningModule):
         self._require_schema()
         return self.network(self.network.encoder(batch.visual), batch.captions)
 
-    def phrase_placer(self) -> PhrasePlacer:
-        """Of a model that was not trained on phrases, it asks the text encoder, or the network."""
+    def pipeline(self) -> Pipeline:
+        """The road from captions to boxes, with this network and the present settings."""
         schema = self._require_schema()
-        if self._phrase_model is None:
-            log.info("This model learnt single words, and has learnt nothing about phrases.")
-            self._phrase_model = detector_alone(schema.layout, None, self.language)
-        return PhrasePlacer(self._phrase_model, schema.vocabulary, self.grounding, schema.layout)
+        return Pipeline(self.network, schema, self.grounding, self.decoding, self._min_score)
 
     @property
     def warming_up(self) -> bool:
@@ -188,18 +183,13 @@ class GroundingModule(LightningModule):
 
     def require_trained_q(self) -> None:
         """Refuse to ground by the q of a checkpoint that was saved within the warm-up."""
-        if self._saved_in_warm_up and self.grounding.by == "q" and not self.beta.steps:
+        if self._saved_in_warm_up and self.grounding.by in ("q", "phrase") and not self.beta.steps:
             raise InputError(
                 f"{self._saved_in_warm_up}: was saved within the warm-up, so its q is untrained. "
                 "Go on with `cvae-ground fit --resume`, or set `grounding.by` to p."
             )
 
     # Making the network
-
-    def prepare_to_resume(self, checkpoint_path: Path) -> None:
-        """Lightning calls `setup` before it reads a checkpoint, which would learn phrases anew."""
-        if self.grounding.by == "phrase":
-            self._load_weights(checkpoints.read_checkpoint(checkpoint_path), checkpoint_path)
 
     def setup(self, stage: str) -> None:
         if self.trainer.precision not in ("32-true", "bf16-mixed", "16-mixed"):
@@ -211,14 +201,11 @@ class GroundingModule(LightningModule):
             self.config()  # whatever cannot be recorded should fail now, not at the first save
             self.seed = self.trainer.strategy.broadcast(torch.initial_seed())
             internals.find_unused_parameters(self.trainer)
-            if self.schema is None and self.init_from is not None:
-                self._load_weights(checkpoints.read_checkpoint(self.init_from), self.init_from)
-                self.data.require_classes_of(self._require_schema(), self.init_from)
-                self._learn_phrases(self._require_schema().vocabulary)
-            elif self.schema is None:
-                self._build_for(self.data)
+            if self.schema is None:
+                self._start()
         if self.schema is not None:
             self.data.schema = self.schema
+        self._min_score = self.data.min_score
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         assert self.schema is not None
@@ -233,8 +220,6 @@ class GroundingModule(LightningModule):
             "seed": self.seed,
             "warming_up": self.warming_up,
         }
-        if self._phrase_model is not None:
-            checkpoint[checkpoints.KEY]["phrases"] = self._phrase_model.state()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         path = self.trainer.ckpt_path or ""
@@ -247,37 +232,26 @@ class GroundingModule(LightningModule):
             self.optimisation = checkpoints.as_trained(
                 self.optimisation, "optimisation", entry, path
             )
-            if self._phrase_model is None and self.grounding.by == "phrase":
-                self._learn_phrases(self._require_schema().vocabulary)
+            self.data.schema = self.schema = self._for_training(self.data.schema, False)
 
-    def _build_for(self, data: GroundingDataModule) -> None:
-        by_phrase = self.grounding.by == "phrase"
-        vocabulary = data.build_vocabulary() if by_phrase else data.schema.vocabulary
-        if vocabulary.words == (END_WORD, UNKNOWN_WORD):
-            raise InputError(
-                f"{data.origin}: no word occurs {data.min_count} times in the training captions. "
-                "Add captions, or lower --data.min_count."
-            )
-        self._learn_phrases(vocabulary)
-        if self._phrase_model is not None:
-            data.schema = data.build_schema(
-                vocabulary, rows_for_classes(self._phrase_model, vocabulary)
-            )
-        self._build(without_unused_features(data.schema, self.architecture, self.encoder))
+    def _start(self) -> None:
+        """Build the network for the data: a new one, or that of `init_from`."""
+        data, add_terms = self.data, self.posterior.reads_phrases
+        if self.init_from is not None:
+            self._load_weights(checkpoints.read_checkpoint(self.init_from), self.init_from)
+            data.require_classes_of(self._require_schema(), self.init_from)
+            self.schema = self._for_training(self._require_schema(), add_terms)
+            self.posterior.grow(len(self.schema.terms))
+            return
+        data.schema = self._for_training(
+            new_schema(data, self.architecture, self.encoder), add_terms
+        )
+        self._build(data.schema)
+        if add_terms or data.schema.layout.appearance_width:
+            self.network.measure(data.training_sample())
 
-    def _learn_phrases(self, vocabulary: Vocabulary) -> None:
-        data = self.data
-        self.language = data.language
-        if self.grounding.by == "phrase":
-            if self.schema is not None:
-                data.schema = self.schema  # which refuses features that do not fit
-            # A model that goes on from a checkpoint reads only the features that it did.
-            layout = (self.schema or data.source).layout
-            appearance = self.architecture.use_appearance and layout.appearance_width > 0
-            state = from_first_process(
-                lambda: learn_phrases(data, vocabulary, appearance, self.seed).state()
-            )
-            self._phrase_model = PhraseModel.from_state(state, layout)
+    def _for_training(self, schema: Schema, add_terms: bool) -> Schema:
+        return with_phrases_of(self.data, schema, self.grounding.by == "phrase", add_terms)
 
     def _build(self, schema: Schema) -> None:
         rule = self.grounding
@@ -292,11 +266,8 @@ class GroundingModule(LightningModule):
     def _load_weights(self, checkpoint: dict[str, Any], path: object) -> None:
         entry = checkpoints.own_entry(checkpoint, path)
         self.architecture = checkpoints.as_trained(self.architecture, "architecture", entry, path)
-        self._build(schema := Schema.from_state(entry["schema"]))
-        self.language = entry["config"].get("data", {}).get("init_args", {}).get("language", "en")
+        self._build(Schema.from_state(entry["schema"]))
         self._saved_in_warm_up = path if entry.get("warming_up") else None
-        state = entry.get("phrases")
-        self._phrase_model = state and PhraseModel.from_state(state, schema.layout)
         try:
             self.load_state_dict(checkpoint["state_dict"])
         except RuntimeError as error:
@@ -379,13 +350,12 @@ class GroundingModule(LightningModule):
         self._validation_loss = ValidationLoss()
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        alignments = self(batch)
-        self.evaluation.update(batch, alignments)
+        self.evaluation.update(batch, reading := self.evaluation.read(batch))
         if len(batch.captions.owner) and not batch.filler:
             # Outside `fit` the model counts as fully trained, and so as past any warm-up.
             epoch = self.current_epoch if self.trainer.state.fn == "fit" else sys.maxsize
-            loss = self.objective.validation_loss(alignments, epoch, self.beta.value)
-            self._validation_loss.update(loss, alignments)
+            loss = self.objective.validation_loss(reading.alignments, epoch, self.beta.value)
+            self._validation_loss.update(loss, reading.alignments)
 
     def on_validation_epoch_end(self) -> None:
         if not self.trainer.sanity_checking:
@@ -397,7 +367,7 @@ class GroundingModule(LightningModule):
         self.evaluation = self.start_evaluation(self.data.test_split)
 
     def test_step(self, batch: Batch, batch_idx: int) -> None:
-        self.evaluation.update(batch, self(batch))
+        self.evaluation.update(batch, self.evaluation.read(batch))
 
     def on_test_epoch_end(self) -> None:
         self._log_scores("test", **self._test_scoring)
@@ -408,26 +378,15 @@ class GroundingModule(LightningModule):
 
     def predict_step(self, batch: Batch, batch_idx: int) -> BatchPredictions:
         """Ground the batch's own captions, and write and ground a new one for each sample."""
-        return self.evaluation.predict(batch, self(batch))
+        return self.evaluation.predict(batch, self.evaluation.read(batch))
 
     def start_evaluation(self, split: str) -> Evaluation:
         """An empty evaluation of a split of the trainer's data."""
-        schema, scorer, placer = self._require_schema(), self.data.scorer(split), None
-        if self.grounding.by == "phrase":
-            scorer, placer = scorer.as_annotated(self.data.samples(split)), self.phrase_placer()
-        return Evaluation(
-            self.network,
-            schema,
-            self.grounding,
-            self.decoding,
-            scorer,
-            len(self.data.usable(split)),
-            placer,
-        )
+        return Evaluation(self.pipeline(), self.data, split)
 
     def _require_schema(self) -> Schema:
         if self.schema is None:
-            raise InputError("There is no trained model yet. Call `fit`, or give `ckpt_path`.")
+            raise InputError("The module is not trained. Call `fit`, or give `ckpt_path`.")
         return self.schema
 
     def _log_scores(self, prefix: str, **options: bool) -> None:

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,15 +14,11 @@ from cvae_grounding.core.io.outputs import OutputFolder
 from cvae_grounding.core.io.pictures import save_picture
 from cvae_grounding.core.predictions import GroundedSentence
 from cvae_grounding.core.samples import Sample, Sentence
-from cvae_grounding.data.loader import Share
-from cvae_grounding.data.split import SplitReader
-from cvae_grounding.grounding.sentences import with_class_words
 from cvae_grounding.outputs.plotting import overlay
 from cvae_grounding.outputs.plotting.card import missed
 from cvae_grounding.outputs.plotting.frames import Frames
 from cvae_grounding.outputs.plotting.report import Report
 from cvae_grounding.outputs.result import Result
-from cvae_grounding.training.explaining import explain
 from cvae_grounding.training.module import GroundingModule
 
 log = logging.getLogger(__name__)
@@ -111,24 +106,13 @@ def _captions(module: GroundingModule, sample: Sample) -> list[tuple[Sentence, G
 
 def _generated(module: GroundingModule, sample: Sample) -> tuple[Sentence, GroundedSentence]:
     (grounded,) = module.evaluation.predictions["generated"][sample.id]
-    if module.grounding.by == "phrase":
-        return Sentence(grounded.tokens), grounded
-    return with_class_words(grounded.tokens, module.data.schema.vocabulary), grounded
+    return module.evaluation.pipeline.lexicon.unannotated(Sentence(grounded.tokens)), grounded
 
 
 def _result(module: GroundingModule, sample: Sample, sentence: Sentence) -> Result:
     """Run the network again on one caption, because evaluation keeps no distributions."""
-    data = module.data
-    read = SplitReader(
-        [replace(sample, sentences=(sentence,))],
-        data.source,
-        data.schema,
-        data.eval_max_length,
-        data.min_score,
-        box_width=data.box_width,
-    )
-    batch = read(Share([0], epoch=0, filler=False))
-    return explain(module, batch, [sentence], [_frames(module, sample.id)])[0]
+    visual, frames = module.data.visual_of(sample), _frames(module, sample.id)
+    return module.evaluation.pipeline.results(visual, [sentence], [frames], linked=False)[0]
 
 
 def _frames(module: GroundingModule, sample_id: str) -> Frames:

@@ -6,10 +6,7 @@ from typing import Any
 from pytorch_lightning import Callback, Trainer
 
 from cvae_grounding.core.errors import counted
-from cvae_grounding.data.loader import Share
-from cvae_grounding.data.split import SplitReader
 from cvae_grounding.outputs.plotting.frames import Frames
-from cvae_grounding.training.explaining import explain
 from cvae_grounding.training.module import GroundingModule
 
 log = logging.getLogger(__name__)
@@ -42,11 +39,9 @@ def _val_captions(module: GroundingModule) -> dict[str, str]:
     """Of samples spread evenly over the split."""
     data, captions = module.data, {}
     samples = data.usable("val")
-    read = SplitReader(samples, data.source, data.schema, 1, data.min_score)
     for index in sorted({part * len(samples) // _SHOWN for part in range(_SHOWN) if samples}):
-        batch = read(Share([index], epoch=0, filler=False))
-        (result,) = explain(module, batch, None, [Frames([])])
-        captions[samples[index].id] = " ".join(result.tokens)
+        (result,) = module.pipeline().results(data.visual_of(samples[index]), None, [Frames()])
+        captions[samples[index].id] = result.text
     return captions
 
 

@@ -1,0 +1,260 @@
+"""The one road from a caption to its boxes, for validation, testing and prediction alike.
+
+    caption → phrases → q's scores → assign or link → boxes and members → confidence → Result
+
+`read` takes the first two steps, for a batch and on the network's device. `place` takes the next
+three, a caption at a time. `results` takes them all.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from cvae_grounding.core.batch import NO_CLASS, NO_TERM, Visual
+from cvae_grounding.core.predictions import GroundedSentence
+from cvae_grounding.core.samples import Mention, Sentence
+from cvae_grounding.core.timing import Timing
+from cvae_grounding.data.lexicon import Lexicon, PhrasesByCaption
+from cvae_grounding.data.schema import Schema
+from cvae_grounding.grounding.confidence import Logits, Rater, is_calibrated
+from cvae_grounding.grounding.placer import Placer
+from cvae_grounding.grounding.sentence import place_phrases
+from cvae_grounding.model.decoding import Decoding
+from cvae_grounding.model.encoder import Scene
+from cvae_grounding.model.grounding import Grounding
+from cvae_grounding.model.network import Alignments, Network, evaluating
+from cvae_grounding.model.posterior import PhraseScores
+from cvae_grounding.model.regions import normalise
+from cvae_grounding.outputs.plotting.frames import Frames
+from cvae_grounding.outputs.result import Result
+from cvae_grounding.outputs.spelling import as_written, spelt
+from cvae_grounding.text.phrases import Phrase
+
+_DISTRIBUTIONS = {"p": "prior", "q": "q", "posterior": "true_posterior"}  # in `Alignments`
+
+
+class Reading(NamedTuple):
+    """A batch's captions and their phrases, by picture, and what the network makes of them."""
+
+    visual: Visual
+    sentences: Sequence[Sequence[Sentence]]
+    phrases: Sequence[PhrasesByCaption]
+    alignments: Alignments
+
+
+class Placed(NamedTuple):
+    """A grounded caption, and for each of its words the (M,) log-probabilities behind the box."""
+
+    sentence: GroundedSentence
+    scores: np.ndarray
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """A network with all that it takes to ground and write captions.
+
+    Attributes:
+        min_score: Regions whose detector score is this or less are to be dropped beforehand.
+    """
+
+    network: Network
+    schema: Schema
+    grounding: Grounding
+    decoding: Decoding = Decoding()
+    min_score: float | None = None
+
+    @cached_property
+    def lexicon(self) -> Lexicon:
+        return Lexicon(self.schema, self.grounding.by == "phrase")
+
+    @property
+    def has_captioner(self) -> bool:
+        return not self.schema.vocabulary.is_empty
+
+    def write(self, scene: Scene) -> list[list[Sentence]]:
+        """Generate a caption for each picture."""
+        words = self.decoding.search(self.network, scene).words[:, 0].tolist()
+        sentences = map(Sentence, map(self.schema.vocabulary.decode, words))
+        return [[self.lexicon.unannotated(sentence)] for sentence in sentences]
+
+    def read(
+        self,
+        visual: Visual,
+        scene: Scene,
+        sentences: Sequence[Sequence[Sentence]],
+        max_length: int | None = None,
+    ) -> Reading:
+        """Find the phrases of each picture's captions, and hand them to the network."""
+        phrases = [[self.lexicon.phrases(s, max_length) for s in picture] for picture in sentences]
+        captions = self.lexicon.collate(sentences, phrases, max_length)
+        captions = captions.map(lambda tensor: tensor.to(visual.mask.device))
+        return Reading(visual, sentences, phrases, self.network(scene, captions))
+
+    def place(
+        self,
+        reading: Reading,
+        baseline: Grounding | None = None,
+        timings: Sequence[Timing | None] | None = None,
+        jointly: bool | None = None,
+    ) -> list[list[Placed]]:
+        """Give every phrase its box and its confidence.
+
+        Args:
+            baseline: Place by this rule in place of the model's own, and skip the confidence.
+            timings: Each segment's, if a phrase is to follow one thing through it. Without them
+                each frame is taken apart, as in the paper's protocol.
+            jointly: Whether a caption's phrases take their regions together. The default is that
+                noun phrases do, and class words do not.
+        """
+        visual, layout, rule = reading.visual, self.schema.layout, baseline or self.grounding
+        jointly = self.lexicon.by_phrase if jointly is None else jointly
+        scores = self._scores(reading.alignments, rule)
+        evidence = zip(_to_numpy(scores.total), self._logits(reading, scores), strict=True)
+        boxes, frames = visual.boxes.cpu().numpy(), visual.frames.cpu().numpy()
+        sizes, pictures = visual.sizes.tolist(), []
+        for b, count in enumerate(visual.mask.sum(1).tolist()):
+            timing = timings[b] if timings else None
+            video = layout.video or timing is not None or bool(frames[b].any())
+            placer = Placer(boxes[b, :count], frames[b, :count], rule, video, timing)
+            rate, captions = Rater(placer, sizes[b], is_calibrated(layout)), []
+            for sentence, phrases in zip(reading.sentences[b], reading.phrases[b], strict=True):
+                rows = list(islice(evidence, len(phrases)))
+                logits = [found and found.first(count) for _, found in rows]
+                totals = np.array([row[:count] for row, _ in rows], float).reshape(-1, count)
+                words, placed = place_phrases(
+                    placer, phrases, totals, logits, jointly, linked=bool(timings) and video
+                )
+                if baseline is None:
+                    words = list(map(rate, words, placed, logits, phrases))
+                named = (
+                    replace(word, position=mention.position, label=mention.label, extent=extent)
+                    for word, (mention, extent) in zip(
+                        words, self._names(sentence, phrases), strict=True
+                    )
+                )
+                captions.append(Placed(GroundedSentence(sentence.tokens, tuple(named)), placed))
+            pictures.append(captions)
+        return pictures
+
+    def results(
+        self,
+        visual: Visual,
+        sentences: Sequence[Sentence] | None,
+        pictures: Sequence[Frames],
+        linked: bool = True,
+    ) -> list[Result]:
+        """Ground one caption in each picture of a batch.
+
+        Args:
+            sentences: With None, the model writes them.
+            pictures: What to draw each on.
+            linked: Whether a phrase follows one thing through a video.
+        """
+        device = self.network.word_classes.device
+        visual = Visual._make(None if part is None else part.to(device) for part in visual)
+        with evaluating(self.network):
+            scene = self.network.encoder(visual)
+            captions = self.write(scene) if sentences is None else [[s] for s in sentences]
+            reading = self.read(visual, scene, captions)
+            timings = [frames.timing for frames in pictures] if linked else None
+            placed = self.place(reading, timings=timings)
+            distributions = self._distributions(reading.alignments)
+        results = []
+        for b, ((sentence,), (found,)) in enumerate(zip(captions, placed, strict=True)):
+            real, (width, height) = visual.mask[b], visual.sizes[b].int().tolist()
+            shape = b, slice(len(sentence.tokens)), slice(found.scores.shape[1])
+            by_token = {name: padded[shape] for name, padded in distributions.items()}
+            for word, scores in zip(found.sentence.words, found.scores, strict=True):
+                by_token["rule"][word.position] = np.exp(scores)
+            result = Result(
+                tokens=sentence.tokens,
+                words=spelt(sentence, found.sentence.words),
+                size=(width, height),
+                boxes=visual.boxes[b, real].cpu().numpy(),
+                frames=visual.frames[b, real].cpu().numpy(),
+                distributions=by_token,
+                pictures=pictures[b],
+                written=as_written(sentence),
+            )
+            results.append(result)
+        return results
+
+    def _source(self, rule: Grounding) -> str:
+        """A q that learnt class words knows less of other phrases than the text encoder does."""
+        if rule.by != "phrase":
+            return rule.by
+        return "detector" if self.lexicon.reads_text and not self.schema.by_phrase else "q"
+
+    def _scores(self, alignments: Alignments, rule: Grounding) -> PhraseScores:
+        captions, source = alignments.captions, self._source(rule)
+        assert captions.queries is not None
+        if source == "q":
+            scores = alignments.q_of_phrases
+        elif source == "detector":
+            scores = PhraseScores.of(alignments.detector_logit(captions.queries.rows))
+        else:
+            scores = PhraseScores.of(captions.at_nouns(getattr(alignments, _DISTRIBUTIONS[source])))
+        if rule.class_weight:
+            class_logit = rule.class_weight * captions.at_nouns(alignments.class_logit)
+            return scores._replace(total=scores.total + class_logit)
+        return scores
+
+    def _logits(self, reading: Reading, scores: PhraseScores) -> list[Logits | None]:
+        """For each phrase; None if the detector cannot read it, and its noun was not learnt."""
+        alignments, queries = reading.alignments, reading.alignments.captions.queries
+        assert queries is not None
+        if not self.lexicon.has_detector or not len(queries.rows):
+            return [None] * len(queries.rows)
+        rows, is_read = queries.rows, queries.rows.any(1, keepdim=True)
+        flat = [phrase for picture in reading.phrases for caption in picture for phrase in caption]
+        nouns = self.lexicon.noun_rows(flat)
+        everyday = alignments.detector_logit(_like(rows, self.lexicon.everyday_row))
+        phrase, noun = (
+            alignments.detector_logit(of_kind).where(is_read, everyday) + scores.look
+            for of_kind in (rows, rows if nouns is None else _like(rows, nouns))
+        )
+        is_known = is_read[:, 0] | (queries.terms[:, 0] != NO_TERM) & scores.look.any(1)
+        stacked = _to_numpy(torch.stack([phrase, noun, everyday, scores.context], 1))
+        pairs = zip(stacked, is_known.tolist(), strict=True)
+        return [Logits(*logits) if known else None for logits, known in pairs]
+
+    def _names(
+        self, sentence: Sentence, phrases: Sequence[Phrase]
+    ) -> Iterator[tuple[Mention, tuple[int, int] | None]]:
+        """For each phrase, the word and the class under which its box is given, and its extent."""
+        if not self.lexicon.by_phrase:
+            yield from ((Mention(phrase.head, phrase.lemma), None) for phrase in phrases)
+            return
+        vocabulary = self.schema.vocabulary
+        classes = vocabulary.classes_of(sentence.tokens)
+        mentions = {mention.position: mention for mention in sentence.mentions}
+        for phrase in phrases:
+            index = classes[phrase.head]
+            noun = Mention(
+                phrase.head, phrase.lemma if index == NO_CLASS else vocabulary.classes[index]
+            )
+            # An annotation stands at the last word of its phrase, and is scored there.
+            yield mentions.get(phrase.end - 1, noun), (phrase.start, phrase.end)
+
+    def _distributions(self, alignments: Alignments) -> dict[str, np.ndarray]:
+        """By name, (B, T, M) probabilities. `rule` is yet to get the rows of the grounded words."""
+        names = _DISTRIBUTIONS if self.has_captioner else {}
+        found = {name: getattr(alignments, attribute) for name, attribute in names.items()}
+        uniform = normalise(torch.zeros_like(alignments.mask, dtype=torch.float), alignments.mask)
+        found["rule"] = found.get(self._source(self.grounding), uniform)
+        by_picture = alignments.captions.by_picture
+        return {name: _to_numpy(by_picture(rows.exp())) for name, rows in found.items()}
+
+
+def _like(rows: Tensor, values: np.ndarray) -> Tensor:
+    return torch.from_numpy(values).to(rows.device).expand_as(rows)
+
+
+def _to_numpy(values: Tensor) -> np.ndarray:
+    return values.float().cpu().numpy()

@@ -1,0 +1,60 @@
+"""From the scores of one caption's phrases to their boxes."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cvae_grounding.core.predictions import GroundedWord
+from cvae_grounding.grounding.assignment import assign, bonds_of, given_the_others
+from cvae_grounding.grounding.confidence import Logits
+from cvae_grounding.grounding.members import member_scores, members_in
+from cvae_grounding.grounding.placer import Placer, log_softmax
+from cvae_grounding.grounding.tracks import track_phrases
+from cvae_grounding.text.phrases import Phrase
+
+_OPENING_AREA_WEIGHT = 0.15  # a caption tends to open with something large
+
+
+def place_phrases(
+    placer: Placer,
+    phrases: Sequence[Phrase],
+    scores: np.ndarray,
+    logits: Sequence[Logits | None],
+    jointly: bool,
+    linked: bool,
+) -> tuple[list[GroundedWord], np.ndarray]:
+    """Each phrase's box, and the (P, M) log-probabilities behind those.
+
+    Args:
+        scores: (P, M) each phrase's by itself. They are changed.
+        jointly: Let the phrases' regions depend on one another.
+        linked: Let each phrase follow one thing from frame to frame.
+    """
+    if not phrases:
+        return [], scores
+    opening = min(range(len(phrases)), key=lambda index: phrases[index].start)
+    if jointly and phrases[opening].count == 1 and placer.rule.area_weight:
+        scores[opening] += _OPENING_AREA_WEIGHT * placer.log_areas
+    groups = {
+        n: found
+        for n, (phrase, found) in enumerate(zip(phrases, logits, strict=True))
+        if found is not None and placer.count_of(phrase) != 1
+    }
+    if linked:
+        for n, found in groups.items():  # a group's track is made of its members'
+            scores[n] = member_scores(placer, scores[n], found)
+        context = np.array([found.context if found else 0 * scores[0] for found in logits])
+        return track_phrases(placer, phrases, log_softmax(scores), context)
+    for regions in placer.by_frame.values() if jointly else ():
+        bonds = bonds_of(phrases, placer.boxes[regions])
+        chosen = assign((scores + placer.size_prior)[:, regions], bonds)
+        scores[:, regions] = given_the_others(scores[:, regions], bonds, chosen)
+    scores = log_softmax(scores)
+    words = list(map(placer.place, phrases, scores))
+    # A group keeps its box, and gets single things in place of the regions that made it.
+    for n, found in () if placer.video else groups.items():
+        as_member = member_scores(placer, scores[n], found)
+        members = members_in(placer, words[n].box, as_member, phrases[n].count)
+        words[n] = replace(words[n], members=members or words[n].members)
+    return words, scores

@@ -1,0 +1,49 @@
+"""The schema of a model that is about to train: what it takes from its data and its options."""
+
+from dataclasses import replace
+
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.data.base import GroundingDataModule
+from cvae_grounding.data.lexicon import Lexicon, frequent_terms
+from cvae_grounding.data.schema import Schema
+from cvae_grounding.model.architecture import Architecture
+from cvae_grounding.model.encoder import Encoder
+
+
+def reads_grid(architecture: Architecture, encoder: Encoder) -> bool:
+    return architecture.use_grid and architecture.decoder == "two_lstm" and encoder.encodes_grid
+
+
+def new_schema(data: GroundingDataModule, architecture: Architecture, encoder: Encoder) -> Schema:
+    """The data's, without the features that the network never reads, so that data may lack them."""
+    schema, layout = data.schema, data.schema.layout
+    if schema.vocabulary.is_empty:
+        raise InputError(
+            f"{data.origin}: no word occurs {data.min_count} times in the training captions. "
+            "Add captions, or lower --data.min_count."
+        )
+    if not architecture.use_global:
+        layout = replace(layout, global_width=0, positions=False)
+    if not reads_grid(architecture, encoder):
+        layout = replace(layout, grid_width=0)
+    if not architecture.use_appearance:
+        layout = replace(layout, appearance_width=0)
+    return replace(schema, layout=layout, terms=())
+
+
+def with_phrases_of(
+    data: GroundingDataModule, schema: Schema, by_phrase: bool, add_terms: bool
+) -> Schema:
+    """The schema for training on this data's noun phrases, or else on its class words.
+
+    Args:
+        add_terms: Give an id to each frequent term of the training captions that has none yet.
+    """
+    data.schema = schema  # which refuses features that do not fit
+    schema = replace(schema, language=data.language, by_phrase=by_phrase)
+    if by_phrase and not schema.layout.extractor:
+        schema = replace(schema, all_classes=data.read_classifier(schema.vocabulary.classes))
+    if add_terms:
+        found = frequent_terms(data.phrases("train", Lexicon(schema, by_phrase)))
+        schema = replace(schema, terms=tuple(dict.fromkeys(["", *schema.terms, *found])))
+    return schema
