@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.training.runs import logged, read_json
+from tests.training.runs import load, logged, read_json
 
 STORED = Path(__file__).parent / "stored" / "e716b0d"
 DATA = f"--data.root={STORED / 'data'}"
@@ -23,7 +23,7 @@ UPGRADE_STEPS = {  # those of CHANGELOG.md
     "shape=shape": "architecture=shape",
 }
 
-each_run = pytest.mark.parametrize(("name", "stopped_at"), [("own-data", 10), ("flickr8k", 6)])
+TO_THE_END = "--trainer.max_steps=-1", "--trainer.default_root_dir=runs"
 
 
 def leaves(value, path=""):
@@ -41,24 +41,35 @@ def assert_same(found, expected):
     }
 
 
-@each_run
-def test_a_checkpoint_gives_the_same_boxes_captions_and_scores(cli, name, stopped_at):
+@pytest.mark.parametrize("name", ["own-data", "flickr8k"])
+def test_a_checkpoint_gives_the_same_boxes_captions_and_scores(cli, name):
     cli("test", "--ckpt_path", STORED / name / "last.ckpt", DATA, "--java=false", "--output_dir=.")
     for file in ("metrics.json", "captions.json", "grounding-gt.json", "grounding-gen.json"):
         assert_same(read_json(file), read_json(STORED / name / "test" / file))
 
 
-@each_run
-def test_a_run_resumes_as_if_it_had_never_stopped(cli, name, stopped_at):
-    flags = ["--trainer.max_steps=-1", "--trainer.default_root_dir=runs"]
-    cli("fit", "--ckpt_path", STORED / name / "last.ckpt", DATA, *flags)
-    assert_same(logged("runs", "train/loss"), read_json(STORED / name / "losses.json")[stopped_at:])
+def test_a_run_of_the_papers_model_resumes_as_if_it_had_never_stopped(cli):
+    cli("fit", "--ckpt_path", STORED / "flickr8k/last.ckpt", DATA, *TO_THE_END)
+    assert_same(logged("runs", "train/loss"), read_json(STORED / "flickr8k/losses.json")[6:])
 
 
-@each_run
-def test_a_saved_config_repeats_its_run(cli, name, stopped_at):
-    cli("fit", "--config", STORED / name / "config.yaml", DATA, "--trainer.default_root_dir=runs")
-    assert_same(logged("runs", "train/loss"), read_json(STORED / name / "losses.json"))
+def test_its_saved_config_repeats_it(cli):
+    cli("fit", "--config", STORED / "flickr8k/config.yaml", DATA, *TO_THE_END)
+    assert_same(logged("runs", "train/loss"), read_json(STORED / "flickr8k/losses.json"))
+
+
+def test_a_run_whose_q_was_converted_resumes_with_its_captioners_optimiser(cli):
+    """q's loss is no longer that of the release, so the losses differ."""
+    cli("fit", "--ckpt_path", STORED / "own-data/last.ckpt", DATA, *TO_THE_END)
+    steps = len(read_json(STORED / "own-data/losses.json"))
+    assert len(logged("runs", "train/loss")) == steps - 10
+    moments = load("runs")["optimizer_states"][0]["state"].values()
+    assert max(moment["step"] for moment in moments) == steps
+
+
+def test_its_saved_config_still_trains(cli):
+    cli("fit", "--config", STORED / "own-data/config.yaml", DATA, *TO_THE_END)
+    assert len(logged("runs", "train/loss")) == len(read_json(STORED / "own-data/losses.json"))
 
 
 def test_a_program_prints_the_same(tmp_path):

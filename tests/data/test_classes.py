@@ -20,18 +20,15 @@ def chosen(names, classes, vectors=None):
     return [names[int(number) - 1] if number else None for number in matched.bias]
 
 
-def test_a_name_beats_a_synonym_which_beats_a_plural(caplog):
+def test_a_name_beats_a_synonym_which_beats_a_plural():
     names = ("dogs", "cats", "puppy,dog", "kitten, cat", "dog", "Jeans", "t shirt")
     classes = ("dog", "cat", "jean", "t-shirt")
     assert chosen(names, classes) == ["dog", "kitten, cat", "Jeans", "t shirt"]
-    assert not caplog.text
 
 
-def test_unmatched_classes_get_zeros_and_are_reported_and_background_goes_last(caplog):
+def test_unmatched_classes_get_zeros_and_background_goes_last():
     names, classes = (BACKGROUND, "dog"), ("he", "dog", "background")
     assert chosen(names, classes) == [None, "dog", None, BACKGROUND]
-    assert "2 of the 3 classes" in caplog.text
-    assert "he, background. Name a GloVe" in caplog.text
     assert match_classes(detector(*names), classes).names == (*classes, BACKGROUND)
 
 

@@ -147,7 +147,10 @@ def test_a_noun_that_no_caption_had_gets_a_box(coloured):
 
 def test_a_trades_own_word_is_learnt_as_validation_shows(cli, tmp_path):
     write_world(tmp_path, english(JARGON))
-    cli(*FIT, "--trainer.val_check_interval=5")
+    Path("classes.txt").write_text("\n".join(JARGON))
+    output = cli(*FIT, "--trainer.val_check_interval=15", "--data.classes=classes.txt")
+    assert "1 of the 10 classes match none" in output.err
+    assert "alone: flange. Name a GloVe" in output.err
     curve, contrast = logged("runs", "val/phrase_accuracy"), logged("runs", "val/posterior")
     assert max(logged("runs", "val/untrained_phrase_accuracy")) < curve[-1] == 1
     assert contrast[-1] < contrast[0]
@@ -155,7 +158,7 @@ def test_a_trades_own_word_is_learnt_as_validation_shows(cli, tmp_path):
 
 def test_a_word_that_the_detector_misreads_is_learnt_anew(cli, tmp_path):
     write_world(tmp_path, english(("ball", "dog", *CLASSES[2:])))
-    cli(*FIT, "--trainer.max_epochs=12")
+    cli(*FIT, "--trainer.max_epochs=6", "--trainer.limit_val_batches=0")
     assert accuracy(cli) == 1
 
 
