@@ -1,7 +1,7 @@
 """`cvae-ground extract`: reads the user's files, and hands ids, spans and classes to the job."""
 
 import logging
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +18,7 @@ from cvae_grounding.data.formats.own.ids import IdMatcher
 from cvae_grounding.data.formats.own.layouts.folder import SIDECAR_SUFFIXES
 from cvae_grounding.data.formats.own.samples import (
     ACTIVITYNET_PREFIX,
+    CaptionsFile,
     SegmentsFile,
     read_captions,
     read_segments,
@@ -113,27 +114,32 @@ def extract(
     if regions_from is not None:
         store = FeatureStore(regions_from)
         paths = _files_of(store, _required(source)) if cnn or appearance else None
-        names = _classes(
-            classes, captions, fields, store.ids, store.layout.video, store.origin.file
-        )
+        file = read_captions(captions, store.ids, store.layout.video, fields) if captions else None
+        names = _classes(classes, file, store.origin.file)
         return amending.amend(job, store, paths, names, settings, device, batch_size)
 
     share = None if shard is None else Shard.parse(shard)
     known = [path for path in (classes, captions, segments, output) if path]
     files, video = _media(source := _required(source), bool(segments or frames or fps), known)
-    named, spans = files, {}
-    if video and (timed := _segments(segments, captions, fields, files, source)):
-        frames, spans = frames or timed.source.reading.frames, timed.spans
-        # The captions are matched as `fit` will match them: to the ids that the store will have.
-        used = set(timed.videos.values())
-        named = {name: path for name, path in files.items() if name not in used}
-        files = {name: files[found] for name, found in timed.videos.items()}
-        named |= {segment_id(n, index): files[n] for n in files for index in spans[n] or [0]}
+    named, spans, file = files, {}, None
+    if video and (path := segments or captions):
+        timed = read_segments(path, files, fields, needs_captions=path == captions)
+        file = timed.captions() if path == captions else None
+        if segments or any(timed.spans.values()):
+            _check_segments(timed, files, source, report=file is None)
+            frames, spans = frames or timed.source.reading.frames, timed.spans
+            # Captions are matched as `fit` will match them: to the ids that the store will have.
+            used = set(timed.videos.values())
+            named = {name: path for name, path in files.items() if name not in used}
+            files = {name: files[found] for name, found in timed.videos.items()}
+            named |= {segment_id(n, index): files[n] for n in files for index in spans[n] or [0]}
+    if captions and file is None:
+        file = read_captions(captions, named, video, fields)
     return extracting.extract(
         job,
         files,
         spans,
-        _classes(classes, captions, fields, named, video, named.get) or EVERYDAY_NOUNS,
+        _classes(classes, file, named.get) or EVERYDAY_NOUNS,
         replace(settings, video=video, frames=frames or settings.frames),
         same_ranking=classes is not None,
         shard=share,
@@ -173,46 +179,33 @@ def _media(source: Path, video: bool, known: Sequence[Path]) -> tuple[dict[str, 
     return pictures or videos, not pictures
 
 
-def _segments(
-    segments: Path | None,
-    captions: Path | None,
-    fields: str | None,
-    videos: dict[str, Path],
-    source: Path,
-) -> SegmentsFile | None:
-    """Where to cut the `videos` in `source`: at the times of `segments`, or else the captions'."""
-    if (path := segments or captions) is None:
-        return None
-    file = read_segments(path, videos, fields)
+def _check_segments(
+    file: SegmentsFile, videos: dict[str, Path], source: Path, report: bool
+) -> None:
+    """Refuse a file that has no times, or that is not about the `videos` in `source`."""
+    path = file.source.reading.path
     if not any(file.spans.values()):
-        if segments is None:
-            return None
         raise InputError(
             f"{path}: no times were found in it. Name them with --fields start=FIELD,end=FIELD "
             "or, to extract each video whole, leave out --segments."
         )
-    if path != captions:
+    if report:
         report_segments(file)
     if not file.videos:
         raise InputError(
             f"{source}: has none of the files in {path} ({listed(file.spans)}). Check both."
         )
     require_same_folders(file.source, videos.get)
-    return file
 
 
 def _classes(
-    classes: Path | None,
-    captions: Path | None,
-    fields: str | None,
-    ids: Collection[str],
-    video: bool,
-    file_of: Callable[[str], Path | None],
+    classes: Path | None, file: CaptionsFile | None, file_of: Callable[[str], Path | None]
 ) -> tuple[str, ...] | None:
-    """The list of classes, or else the nouns of the training captions of the samples `ids`."""
-    if captions is None:
+    """The list of classes, or else the nouns of the training captions in `file`."""
+    if file is None:
         return read_classes(classes) if classes else None
-    report_captions(file := read_captions(captions, ids, video, fields))
+    captions = file.source.reading.path
+    report_captions(file)
     require_same_folders(file.source, file_of, file.row_ids)
     training = [sample for sample in file.samples if file.splits_in_use[sample.id] == "train"]
     if language_of((one for sample in training for one in sample.sentences), "en") == "en":

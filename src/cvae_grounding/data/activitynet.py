@@ -11,7 +11,7 @@ from cvae_grounding.core.samples import Sample
 from cvae_grounding.core.segments import split_segment_id
 from cvae_grounding.data.formats.activitynet import read_durations, read_reference
 from cvae_grounding.data.gvd import GvdDataModule
-from cvae_grounding.features.gvd.videos import FRAME_WIDTH, Timing, VideoFeatures
+from cvae_grounding.features.gvd.videos import FRAME_WIDTH, SegmentTimes, VideoFeatures
 from cvae_grounding.metrics.activitynet import ActivityNetScorer
 
 _SPLITS = "split_ids_anet_entities.json"
@@ -50,7 +50,7 @@ class ActivityNetDataModule(GvdDataModule):
 
     def open_original_features(self) -> VideoFeatures:
         names = [name for name in dict.fromkeys(_REFERENCES.values()) if self.download.find(name)]
-        timings: dict[str, Timing] = {}
+        timings: dict[str, SegmentTimes] = {}
         for name in names or [_REFERENCES["training"]]:
             timings |= self._timings(name)
         return VideoFeatures(self.download, timings)
@@ -93,12 +93,12 @@ class ActivityNetDataModule(GvdDataModule):
         remedy = "References from before April 2020 state no times and need it; copy it there."
         return self.download.require(_TIMES, remedy)
 
-    def _timings(self, name: str) -> dict[str, Timing]:
+    def _timings(self, name: str) -> dict[str, SegmentTimes]:
         videos, path = self._reference(name)[1], self.download.require(name)
         durations = read_durations(path)
         if videos and not durations:
             durations = read_durations(path := self._times_path())
-        timings: dict[str, Timing] = {}
+        timings: dict[str, SegmentTimes] = {}
         with expecting(path, "the durations of ActivityNet's videos"):
             for video, samples in videos.items():
                 if not durations[video] > 0:

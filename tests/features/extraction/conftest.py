@@ -3,7 +3,7 @@ from copy import deepcopy
 import pytest
 
 from cvae_grounding.features.extraction import pretrained
-from cvae_grounding.features.extraction.detector import Detector
+from cvae_grounding.features.extraction.detector import OwlVit
 from cvae_grounding.features.extraction.settings import ExtractorSettings
 from tests.media import write_pictures
 
@@ -22,7 +22,7 @@ def _copy_the_tiny_detector(monkeypatch, detector, loaded_detector):
             return pretrained.load_detector(settings)
         return deepcopy(loaded_detector[0]), loaded_detector[1]
 
-    monkeypatch.setattr(f"{Detector.__module__}.load_detector", load)
+    monkeypatch.setattr(f"{OwlVit.__module__}.load_detector", load)
 
 
 @pytest.fixture
@@ -33,11 +33,11 @@ def photos(tmp_path):
 @pytest.fixture
 def seen(monkeypatch):
     """Gains an entry for each picture or frame that passes through the detector."""
-    sizes, detect = [], Detector.detect
+    sizes, detect = [], OwlVit.detect
 
     def counting(self, images):
         sizes.extend(image.size for image in images)
         return detect(self, images)
 
-    monkeypatch.setattr(Detector, "detect", counting)
+    monkeypatch.setattr(OwlVit, "detect", counting)
     return sizes

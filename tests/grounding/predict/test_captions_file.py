@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import cvae_grounding as cg
-from cvae_grounding.features.extraction.detector import Detector
+from cvae_grounding.features.extraction.detector import OwlVit
 from tests.media import write_pictures
 from tests.pages import cards
 
@@ -32,13 +32,13 @@ def found(line):
 @pytest.fixture
 def extracted(monkeypatch):
     """How many pictures each call of the detector had."""
-    calls, detect = [], Detector.detect
+    calls, detect = [], OwlVit.detect
 
     def counting(self, images):
         calls.append(len(images))
         return detect(self, images)
 
-    monkeypatch.setattr(Detector, "detect", counting)
+    monkeypatch.setattr(OwlVit, "detect", counting)
     return calls
 
 

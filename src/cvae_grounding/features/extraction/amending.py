@@ -12,7 +12,7 @@ from cvae_grounding.core.io.stamps import stamp_of
 from cvae_grounding.core.io.videos import Video, middles
 from cvae_grounding.features.extraction.additions import Additions
 from cvae_grounding.features.extraction.decoding import each_picture, each_segment
-from cvae_grounding.features.extraction.detector import Detector
+from cvae_grounding.features.extraction.detector import OwlVit
 from cvae_grounding.features.extraction.job import Job, Outcomes, lossless_dtype
 from cvae_grounding.features.extraction.runtime import Runtime
 from cvae_grounding.features.extraction.settings import ExtractorSettings, with_cnn
@@ -53,7 +53,7 @@ def amend(
             amended = replace(settings, cnn=cnn, appearance=appearance)
             layout = replace(layout, extractor=amended.to_json())
         if classes is not None:
-            classifier = Detector(settings, Runtime(device, "fp32")).classifier(classes)
+            classifier = OwlVit(settings, Runtime(device, "fp32")).classifier(classes)
     elif classes is not None:
         raise InputError(
             f"{store.path}: was not made by `cvae-ground extract`, so its detector cannot score "

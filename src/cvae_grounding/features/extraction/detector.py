@@ -26,7 +26,7 @@ _SMALLER_CELL_WEIGHT = 0.3
 _LOGIT_MARGIN = 1e-4  # OWL-ViT's, which keeps the logit of 1 finite
 
 
-class Detector:
+class OwlVit:
     """OWL-ViT, with region features in which every class logit is linear.
 
     The model's logit for a box and a text is `(e · t + shift) * scale`, where e and t are unit

@@ -21,7 +21,7 @@ from cvae_grounding.features.extraction.additions import (
     with_frame_appearance,
     with_frame_grid,
 )
-from cvae_grounding.features.extraction.detector import Detector
+from cvae_grounding.features.extraction.detector import OwlVit
 from cvae_grounding.features.extraction.runtime import Runtime, batches
 from cvae_grounding.features.extraction.settings import ExtractorSettings
 from cvae_grounding.features.sample import Classifier, Features
@@ -65,7 +65,7 @@ class Extractor:
         self.settings = settings = settings.with_full_paths()
         runtime = Runtime(device, settings.precision)
         self.batch_size = batch_size or runtime.batch_size
-        self._detector = Detector(settings, runtime)
+        self._detector = OwlVit(settings, runtime)
         self._additions = Additions(settings, runtime)
         self.input_sizes = [(settings.size, settings.size), *self._additions.sizes]
         self.runs_in = str(runtime)

@@ -16,7 +16,7 @@ FRAMES = 10
 FRAME_WIDTH = 720
 _STREAMS = ("resnet", "bn")  # appearance, then motion
 
-Timing = tuple[int, float, float, float]
+SegmentTimes = tuple[int, float, float, float]
 """The number of segments in the video; then, in seconds, the start, the end and its duration."""
 
 
@@ -32,7 +32,7 @@ class VideoFeatures(GvdFeatures):
     proposals_name = "anet_detection_vg_fc6_feat_100rois.h5"
     counts_name = "dets_num"
 
-    def __init__(self, download: Download, timings: Mapping[str, Timing]) -> None:
+    def __init__(self, download: Download, timings: Mapping[str, SegmentTimes]) -> None:
         self._timings = timings
         self._streams_folder = download.require("rgb_motion_1d", self.remedy)
         streams = array_names(self._streams_folder)

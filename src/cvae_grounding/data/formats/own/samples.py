@@ -67,6 +67,10 @@ class SegmentsFile(NamedTuple):
     spans: dict[str, Spans]
     videos: dict[str, str]
     source: MatchedRows
+    row_ids: list[str]  # the id that each row's segment gets in a store
+
+    def captions(self) -> CaptionsFile:
+        return _gather(self.source, self.row_ids)
 
 
 def read_captions(
@@ -81,10 +85,15 @@ def read_captions(
         fields: The user's names for the fields, as `FieldNames` takes them.
     """
     source = _read(path, ids, video, fields, needs_captions=True)
+    return _gather(source, _sample_ids(source, ids, video))
+
+
+def _gather(source: MatchedRows, row_ids: list[str]) -> CaptionsFile:
+    """Group the rows into samples."""
+    path = source.reading.path
     if not any(row.sentences for row in source.rows):
         used = ", ".join(f"`{name}`" for name in source.fields["caption"])
         raise InputError(f"{path}: has no captions in {used}. Check that it is the right file.")
-    row_ids = _sample_ids(source, ids, video)
     rows_of = defaultdict(list)
     for row, name in zip(source.rows, row_ids, strict=True):
         rows_of[name].append(row)
@@ -104,9 +113,11 @@ def read_captions(
     return CaptionsFile(samples, splits, coco_ids, source, row_ids)
 
 
-def read_segments(path: Path, ids: Collection[str] = (), fields: str | None = None) -> SegmentsFile:
-    """Read where the segments of the videos `ids` start and end. The file needs no captions."""
-    source = _read(path, ids, True, fields, needs_captions=False)
+def read_segments(
+    path: Path, ids: Collection[str] = (), fields: str | None = None, needs_captions: bool = False
+) -> SegmentsFile:
+    """Read where the segments of the videos `ids` start and end."""
+    source = _read(path, ids, True, fields, needs_captions)
     spellings: dict[str, str] = {}  # a video keeps the first name that the file gives it
     names, videos = [], {}
     for row in source.rows:
@@ -115,7 +126,10 @@ def read_segments(path: Path, ids: Collection[str] = (), fields: str | None = No
         names.append(spellings.setdefault(found or spelling, spelling))
         if found is not None:
             videos[names[-1]] = found
-    return SegmentsFile(_segments(names, source.rows)[0], videos, source)
+    spans, indices = _segments(names, source.rows)
+    if not any(spans.values()):  # whole videos keep the ids of their files
+        return SegmentsFile(spans, videos, source, _sample_ids(source, (), video=True))
+    return SegmentsFile(spans, videos, source, list(map(segment_id, names, indices)))
 
 
 def _read(
