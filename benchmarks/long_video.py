@@ -11,7 +11,7 @@ from PIL import Image
 
 from benchmarks.commands import read_lines, run
 from benchmarks.video import CLIP_RATE, Clip
-from cvae_grounding.core.io.encoding import write_mp4
+from cvae_grounding.core.io.mp4 import write_mp4
 from cvae_grounding.core.io.videos import Video
 
 MINUTES = (1, 10)

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 import cvae_grounding as cg
-from cvae_grounding.core.io.encoding import write_mp4
+from cvae_grounding.core.io.mp4 import write_mp4
 from cvae_grounding.core.io.videos import Video, middles
 from cvae_grounding.core.timing import Timing
 from cvae_grounding.metrics.boxes import iou

@@ -80,4 +80,9 @@ def test_a_program_prints_the_same(tmp_path):
     command = [sys.executable, "program.py", STORED]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    assert_same(json.loads(done.stdout), read_json(STORED / "program.json"))
+    found, earlier = json.loads(done.stdout), read_json(STORED / "program.json")
+    for printed in (found["own-data"], earlier["own-data"]):  # now q leaves other words to p
+        for name in ("q", "rule"):
+            rows = printed["distributions"][name]
+            printed["distributions"][name] = [rows[word[0]] for word in printed["words"]]
+    assert_same(found, earlier)

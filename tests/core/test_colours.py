@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cvae_grounding.core.io.encoding import write_mp4
+from cvae_grounding.core.io.mp4 import write_mp4
 from cvae_grounding.core.io.videos import Video
 
 TO_BT2020 = np.array([[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.088, 0.8956]])

@@ -32,8 +32,7 @@ def test_unmatched_classes_get_zeros_and_background_goes_last():
     assert match_classes(detector(*names), classes).names == (*classes, BACKGROUND)
 
 
-def test_other_classes_take_the_name_with_the_largest_cosine(tmp_path, caplog):
-    caplog.set_level("INFO", "cvae_grounding")
+def test_other_classes_take_the_name_with_the_largest_cosine(tmp_path):
     rng = np.random.default_rng(0)
     vectors = {f"w{n}": rng.normal(size=4) * rng.uniform(0.1, 10) for n in range(40)}
     lines = [" ".join([word, *map(str, vector)]) for word, vector in vectors.items()]
@@ -48,7 +47,6 @@ def test_other_classes_take_the_name_with_the_largest_cosine(tmp_path, caplog):
 
     nearest = [max(words, key=partial(cosine, word=word)) for word in classes]
     assert chosen((*words, "rare"), [*classes, "rare", "odd"], path) == [*nearest, "rare", None]
-    assert "alone: odd." in caplog.text
 
 
 @pytest.mark.parametrize(

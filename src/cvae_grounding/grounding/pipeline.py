@@ -6,7 +6,7 @@
 three, a caption at a time. `results` takes them all.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -17,8 +17,8 @@ import torch
 from torch import Tensor
 
 from cvae_grounding.core.batch import NO_CLASS, NO_TERM, Visual
-from cvae_grounding.core.predictions import GroundedSentence
-from cvae_grounding.core.samples import Mention, Sentence
+from cvae_grounding.core.predictions import GroundedSentence, GroundedWord
+from cvae_grounding.core.samples import Sentence
 from cvae_grounding.core.timing import Timing
 from cvae_grounding.data.lexicon import Lexicon, PhrasesByCaption
 from cvae_grounding.data.schema import Schema
@@ -115,30 +115,22 @@ class Pipeline:
         visual, layout, rule = reading.visual, self.schema.layout, baseline or self.grounding
         jointly = self.lexicon.by_phrase if jointly is None else jointly
         scores = self._scores(reading.alignments, rule)
-        evidence = zip(_to_numpy(scores.total), self._logits(reading, scores), strict=True)
+        totals, logits = iter(_to_numpy(scores.total)), iter(self._logits(reading, scores))
         boxes, frames = visual.boxes.cpu().numpy(), visual.frames.cpu().numpy()
         sizes, pictures = visual.sizes.tolist(), []
         for b, count in enumerate(visual.mask.sum(1).tolist()):
             timing = timings[b] if timings else None
             video = layout.video or timing is not None or bool(frames[b].any())
             placer = Placer(boxes[b, :count], frames[b, :count], rule, video, timing)
-            rate, captions = Rater(placer, sizes[b], is_calibrated(layout)), []
+            rate = None if baseline else Rater(placer, sizes[b], is_calibrated(layout))
+            linked, captions = bool(timings) and video, []
             for sentence, phrases in zip(reading.sentences[b], reading.phrases[b], strict=True):
-                rows = list(islice(evidence, len(phrases)))
-                logits = [found and found.first(count) for _, found in rows]
-                totals = np.array([row[:count] for row, _ in rows], float).reshape(-1, count)
-                words, placed = place_phrases(
-                    placer, phrases, totals, logits, jointly, linked=bool(timings) and video
-                )
-                if baseline is None:
-                    words = list(map(rate, words, placed, logits, phrases))
-                named = (
-                    replace(word, position=mention.position, label=mention.label, extent=extent)
-                    for word, (mention, extent) in zip(
-                        words, self._names(sentence, phrases), strict=True
-                    )
-                )
-                captions.append(Placed(GroundedSentence(sentence.tokens, tuple(named)), placed))
+                rows = np.array([next(totals)[:count] for _ in phrases], float).reshape(-1, count)
+                known = [found and found.first(count) for found in islice(logits, len(phrases))]
+                words, rows = place_phrases(placer, phrases, rows, known, jointly, linked, rate)
+                if self.lexicon.by_phrase:
+                    words = self._labelled(sentence, phrases, words)
+                captions.append(Placed(GroundedSentence(sentence.tokens, tuple(words)), rows))
             pictures.append(captions)
         return pictures
 
@@ -224,23 +216,22 @@ class Pipeline:
         pairs = zip(stacked, is_known.tolist(), strict=True)
         return [Logits(*logits) if known else None for logits, known in pairs]
 
-    def _names(
-        self, sentence: Sentence, phrases: Sequence[Phrase]
-    ) -> Iterator[tuple[Mention, tuple[int, int] | None]]:
-        """For each phrase, the word and the class under which its box is given, and its extent."""
-        if not self.lexicon.by_phrase:
-            yield from ((Mention(phrase.head, phrase.lemma), None) for phrase in phrases)
-            return
-        vocabulary = self.schema.vocabulary
+    def _labelled(
+        self, sentence: Sentence, phrases: Sequence[Phrase], words: Sequence[GroundedWord]
+    ) -> list[GroundedWord]:
+        """Give the noun of each phrase its extent, and its class if it has one."""
+        vocabulary, labelled = self.schema.vocabulary, []
         classes = vocabulary.classes_of(sentence.tokens)
         mentions = {mention.position: mention for mention in sentence.mentions}
-        for phrase in phrases:
-            index = classes[phrase.head]
-            noun = Mention(
-                phrase.head, phrase.lemma if index == NO_CLASS else vocabulary.classes[index]
-            )
-            # An annotation stands at the last word of its phrase, and is scored there.
-            yield mentions.get(phrase.end - 1, noun), (phrase.start, phrase.end)
+        for phrase, word in zip(phrases, words, strict=True):
+            position, label = word.position, word.label
+            if mention := mentions.get(phrase.end - 1):  # it is scored at its phrase's last word
+                position, label = mention.position, mention.label
+            elif classes[position] != NO_CLASS:
+                label = vocabulary.classes[classes[position]]
+            extent = phrase.start, phrase.end
+            labelled.append(replace(word, position=position, label=label, extent=extent))
+        return labelled
 
     def _distributions(self, alignments: Alignments) -> dict[str, np.ndarray]:
         """By name, (B, T, M) probabilities. `rule` is yet to get the rows of the grounded words."""

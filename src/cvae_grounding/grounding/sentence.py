@@ -7,7 +7,7 @@ import numpy as np
 
 from cvae_grounding.core.predictions import GroundedWord
 from cvae_grounding.grounding.assignment import assign, bonds_of, given_the_others
-from cvae_grounding.grounding.confidence import Logits
+from cvae_grounding.grounding.confidence import Logits, Rater
 from cvae_grounding.grounding.members import member_scores, members_in
 from cvae_grounding.grounding.placer import Placer, log_softmax
 from cvae_grounding.grounding.tracks import track_phrases
@@ -23,6 +23,7 @@ def place_phrases(
     logits: Sequence[Logits | None],
     jointly: bool,
     linked: bool,
+    rate: Rater | None,
 ) -> tuple[list[GroundedWord], np.ndarray]:
     """Each phrase's box, and the (P, M) log-probabilities behind those.
 
@@ -30,6 +31,7 @@ def place_phrases(
         scores: (P, M) each phrase's by itself. They are changed.
         jointly: Let the phrases' regions depend on one another.
         linked: Let each phrase follow one thing from frame to frame.
+        rate: Gives each word its confidence. Without it, only the boxes are worked out.
     """
     if not phrases:
         return [], scores
@@ -45,13 +47,17 @@ def place_phrases(
         for n, found in groups.items():  # a group's track is made of its members'
             scores[n] = member_scores(placer, scores[n], found)
         context = np.array([found.context if found else 0 * scores[0] for found in logits])
-        return track_phrases(placer, phrases, log_softmax(scores), context)
-    for regions in placer.by_frame.values() if jointly else ():
-        bonds = bonds_of(phrases, placer.boxes[regions])
-        chosen = assign((scores + placer.size_prior)[:, regions], bonds)
-        scores[:, regions] = given_the_others(scores[:, regions], bonds, chosen)
-    scores = log_softmax(scores)
-    words = list(map(placer.place, phrases, scores))
+        words, scores = track_phrases(placer, phrases, log_softmax(scores), context)
+    else:
+        for regions in placer.by_frame.values() if jointly else ():
+            bonds = bonds_of(phrases, placer.boxes[regions])
+            chosen = assign((scores + placer.size_prior)[:, regions], bonds)
+            scores[:, regions] = given_the_others(scores[:, regions], bonds, chosen)
+        scores = log_softmax(scores)
+        words = list(map(placer.place, phrases, scores))
+    if rate is None:
+        return words, scores
+    words = list(map(rate, words, scores, logits, phrases))
     # A group keeps its box, and gets single things in place of the regions that made it.
     for n, found in () if placer.video else groups.items():
         as_member = member_scores(placer, scores[n], found)

@@ -14,7 +14,7 @@ class MarginalObjective(Objective):
 
         ce = −log Σ_i p(z_t = i) · p(y_t | z_t = i)     exact, by the word table
         posterior                                       q's own loss, if it has one
-        prior = KL(q ‖ p) at each phrase's noun         the prior learns from q, and not q from it
+        prior = KL(q ‖ p)                               the prior learns from q, and not q from it
 
     There is no ELBO, no λ and no β. The likelihood does not involve q, so with a posterior that has
     no loss of its own, ground by `p` or `posterior`.
@@ -22,7 +22,7 @@ class MarginalObjective(Objective):
     Args:
         self_critical_from: From this 0-based epoch on, train only the captioner, by SCST with the
             `mean` baseline at temperature 0.5.
-        prior_weight: It counts only with a posterior that reads phrases.
+        prior_weight: How much the prior learns from q.
     """
 
     def __init__(self, self_critical_from: int | None = None, prior_weight: float = 0.0) -> None:
@@ -50,8 +50,7 @@ class MarginalObjective(Objective):
         total = terms["ce"]
         if (contrast := posterior.own_loss(alignments.scene, captions)) is not None:
             terms["posterior"], total = contrast, total + contrast
-        if self.prior_weight and posterior.reads_phrases:
-            by_word = kl_divergence(alignments.q.detach(), alignments.prior)
-            terms["prior"] = captions.at_nouns(by_word[:, None]).sum() / len(by_word)
+        if self.prior_weight:
+            terms["prior"] = kl_divergence(alignments.q.detach(), alignments.prior).mean()
             total = total + self.prior_weight * terms["prior"]
         return Loss(total, len(captions.owner), terms)

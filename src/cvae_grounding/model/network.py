@@ -105,9 +105,15 @@ class Alignments:
 
     @cached_property
     def q(self) -> Tensor:
-        """q(z_t | Y)."""
-        embedded = self.network.embed(self.captions.words)
-        return normalise(self.network.posterior(self.scene, self.captions, embedded), self.mask)
+        """q(z_t | Y). A posterior that reads phrases leaves all words but their nouns to p."""
+        captions, posterior = self.captions, self.network.posterior
+        q = normalise(
+            posterior(self.scene, captions, self.network.embed(captions.words)), self.mask
+        )
+        if posterior.reads_phrases and captions.queries is not None:
+            is_noun = captions.spread(torch.ones_like(captions.queries.noun, dtype=torch.bool))
+            return q.where(is_noun[:, None], self.prior)
+        return q
 
     @cached_property
     def q_of_phrases(self) -> PhraseScores:

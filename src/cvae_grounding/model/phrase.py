@@ -105,7 +105,7 @@ class PhrasePosterior(Posterior):
         self.trust = nn.Parameter(functional.pad(self.trust.detach(), more))
 
     def forward(self, scene: Scene, captions: Captions, embedded: Tensor) -> Tensor:
-        """Each phrase's scores stand at its noun. For the other words, q is uniform."""
+        """Each phrase's scores stand at its noun."""
         return captions.spread(self.score_phrases(scene, captions).total)
 
     def score_phrases(self, scene: Scene, captions: Captions) -> PhraseScores:
@@ -139,7 +139,7 @@ class PhrasePosterior(Posterior):
         queries = captions.queries
         assert queries is not None
         with without_autocast(scene.mask.device):
-            has_phrase = scene.mask.new_tensor(queries.counts)[:, None]
+            has_phrase = torch.tensor(queries.counts, device=scene.mask.device)[:, None] > 0
             regions = self._regions(scene)._replace(mask=(scene.mask & has_phrase)[..., None])
             regions, first = _of_all_processes(regions) if self.training else (regions, 0)
             trust, noun, rest = self._vectors(queries)

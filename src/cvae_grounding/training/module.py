@@ -386,7 +386,7 @@ class GroundingModule(LightningModule):
 
     def _require_schema(self) -> Schema:
         if self.schema is None:
-            raise InputError("The module is not trained. Call `fit`, or give `ckpt_path`.")
+            raise InputError("There is no trained model yet. Call `fit`, or give `ckpt_path`.")
         return self.schema
 
     def _log_scores(self, prefix: str, **options: bool) -> None:

@@ -94,7 +94,7 @@ def test_the_checkpoints_min_score_applies(demo, features, tmp_path):
 def test_a_module_in_memory_grounds_without_dropout_and_keeps_its_mode(demo, features):
     shape = cg.Architecture(width=8, embedding=8, attention=8, class_scores=False)
     module = cg.GroundingModule(shape, cg.LSTMPosterior(gamma=0))
-    with pytest.raises(cg.InputError, match="not trained"):
+    with pytest.raises(cg.InputError, match="no trained model"):
         cg.Grounder(module)
     trainer = Trainer(barebones=True, max_steps=1, limit_val_batches=0, accelerator="cpu")
     trainer.fit(module, datamodule=cg.DemoDataModule(demo[1], scenes=32, min_score=0.25))

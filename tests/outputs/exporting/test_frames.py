@@ -7,7 +7,7 @@ import av
 import pytest
 from PIL import Image
 
-from cvae_grounding.core.io.encoding import write_mp4
+from cvae_grounding.core.io.mp4 import write_mp4
 from cvae_grounding.core.io.videos import Video
 from tests.media import frame_number, write_video
 from tests.outputs.exporting.lines import coco, line, word

@@ -136,7 +136,14 @@ def expecting(path: Path | str, kind: str) -> Iterator[None]:
     """Report a missing key or ill-typed value met inside the block as `path` not being a `kind`."""
     try:
         yield
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+    except (
+        LookupError,
+        TypeError,
+        ValueError,
+        AttributeError,
+        OverflowError,
+        RecursionError,
+    ) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
         raise InputError(
             f"{path}: not {kind} ({cause}). Check that it is the right file, and unchanged."

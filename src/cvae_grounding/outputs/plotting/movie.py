@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from PIL import Image
 from tqdm import tqdm
 
-from cvae_grounding.core.io.encoding import write_mp4
 from cvae_grounding.core.io.files import replacing
+from cvae_grounding.core.io.mp4 import write_mp4
 from cvae_grounding.core.io.videos import Video
 from cvae_grounding.core.predictions import points_of
 from cvae_grounding.core.segments import Span
