@@ -82,11 +82,11 @@ class Lexicon:
         """
         tokens = [[sentence.tokens for sentence in picture] for picture in sentences]
         captions = collate_captions(tokens, self.schema.vocabulary, max_length)
-        lengths, flat, owners, nouns = captions.lengths.tolist(), [], [], []
-        offset, words = 0, len(captions.owner)
+        flat = [phrase for picture in phrases for caption in picture for phrase in caption]
+        lengths, words = captions.lengths.tolist(), len(captions.owner)
+        offset, owners, nouns = 0, [], []
         for b, picture in enumerate(phrases):
             for length, caption in zip(lengths[b], picture, strict=False):
-                flat += caption
                 owners += [b] * len(caption)
                 nouns += [offset + p.head if p.head < length - 1 else words for p in caption]
                 offset += length
