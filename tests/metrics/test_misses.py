@@ -4,7 +4,7 @@ import cvae_grounding as cg
 from cvae_grounding.core.samples import Sample
 from cvae_grounding.metrics.activitynet import ActivityNetScorer
 from cvae_grounding.metrics.flickr30k import Flickr30kScorer
-from cvae_grounding.metrics.misses import count_misses
+from cvae_grounding.metrics.outcomes import count_misses
 from cvae_grounding.metrics.table import format_misses
 
 TRUE, SHIFTED, FAR = (0, 0, 99, 99), (40, 0, 139, 99), (500, 500, 599, 599)
@@ -41,6 +41,5 @@ def test_unseen_videos_do_not_lower_the_timed_caption_scores(tmp_path):
     samples = [Sample(f"v_{video}_segment_00", (), span=(0, 5)) for video in "ab"]
     scorer = ActivityNetScorer(samples, references=[path])
     written = {samples[0].id: [cg.GroundedSentence(cg.tokenize(text))]}
-    for own, bleu in ((scorer, 0.5), (scorer.restricted(written), 1)):
-        (metric := own.captions()).update(written)
-        assert round(metric.compute()["bleu_1"], 6) == bleu
+    for part, bleu in ((scorer, 0.5), (scorer.restricted(written), 1)):
+        assert round(part.score_captions(written)["bleu_1"], 6) == bleu

@@ -62,7 +62,7 @@ def test_a_collection_scores_generated_captions_and_their_boxes():
     assert scores["bleu_4"] == pytest.approx(Bleu().compute_score(references, written)[0][3])
 
 
-def test_metrics_of_one_class_in_a_collection_keep_their_own_verdicts():
+def test_metrics_of_one_class_in_a_collection_keep_their_own_samples():
     moved = [sample("a", "a dog runs after a ball", dog=RIGHT, ball=LEFT)]
     metrics = MetricCollection(
         {"own": cg.GroundingAccuracy(SAMPLES[:1]), "moved": cg.GroundingAccuracy(moved)}

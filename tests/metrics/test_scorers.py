@@ -42,7 +42,7 @@ def youcook2_scorer(root=YOUCOOK2):
 def proposals(scorer, sample, rng):
     """Boxes near the true ones, some of them on the wrong frame, and their frames."""
     if isinstance(scorer, YouCook2Scorer):
-        true = [(frame, box) for frame, _, box in scorer.rule.true[sample.id]]
+        true = [(frame, box) for frame, _, box in scorer.true.get(sample.id, ())]
     else:
         mentions = [mention for sentence in sample.sentences for mention in sentence.mentions]
         true = [pair for m in mentions for pair in zip(m.frames, m.boxes, strict=True)]
@@ -131,13 +131,14 @@ def test_server_submission_follows_the_releases_objects(tmp_path):
     root = release_copy(GOLDEN / "youcook2" / "basic", tmp_path / "root", withhold=True)
     scorer = youcook2_scorer(root)
     assert not scorer.has_boxes
-    video, entry = next(iter(load(youcook2.box_path(root, "val"))["database"].items()))
+    video, entry = next(iter(load(scorer.annotations.box_file)["database"].items()))
     name = segment_id(video, 0)
-    word = GroundedWord(0, scorer.rule.objects[name][0].label, (0, 56, 112, 224), frame=1)
+    label = scorer.annotations.lemma(entry["segments"]["0"]["objects"][0]["label"])
+    word = GroundedWord(0, label, (0, 56, 112, 224), frame=1)
     path = scorer.write(tmp_path, {name: [GroundedSentence((), (word,))]}, {})[-1]
     objects = load(path)["database"][video]["segments"]["0"]["objects"]
     assert [o["label"] for o in objects] == [o["label"] for o in entry["segments"]["0"]["objects"]]
-    assert {len(item["boxes"]) for item in objects} == {len(scorer.rule.frames[name])}
+    assert {len(item["boxes"]) for item in objects} == {len(scorer.annotations.frames[name])}
     corners = [objects[0]["boxes"][1][key] for key in ("xtl", "ytl", "xbr", "ybr")]
     width, height = entry["rwidth"], entry["rheight"]
     assert corners == pytest.approx([0, height / 4, width / 2, height])

@@ -1,144 +1,149 @@
 """`cvae-ground score`: the official scores of result files, without a model or torch."""
 
-import argparse
-import json
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping
+from json import dumps
 from pathlib import Path
 
+from cvae_grounding.cli.verbs import Verb
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.io.files import expecting, read_json
 from cvae_grounding.core.predictions import Predictions
-from cvae_grounding.core.samples import Sample
-from cvae_grounding.data.formats import activitynet, flickr30k, youcook2
-from cvae_grounding.metrics import caption_files as captions
-from cvae_grounding.metrics import submissions
-from cvae_grounding.metrics.box_accuracy import BoxAccuracy
+from cvae_grounding.data.formats import activitynet, flickr30k
+from cvae_grounding.metrics import caption_files
+from cvae_grounding.metrics.activitynet import ActivityNetScorer
 from cvae_grounding.metrics.captions import score_corpus, score_timed
-from cvae_grounding.metrics.detections import read_detections
+from cvae_grounding.metrics.flickr30k import Flickr30kScorer
 from cvae_grounding.metrics.fractions import refuse_fractions, true_boxes
-from cvae_grounding.metrics.generation import Generation
-from cvae_grounding.metrics.java import require_spice
-from cvae_grounding.metrics.localisation import Localisation
-from cvae_grounding.metrics.rule import Counts, Rule
+from cvae_grounding.metrics.outcomes import Counts
 from cvae_grounding.metrics.table import format_per_class, format_scores
+from cvae_grounding.metrics.youcook2 import YouCook2Scorer
 
 log = logging.getLogger(__name__)
 
 
-def main(args: Sequence[str]) -> None:
-    options = _parser().parse_args(args)
-    tables: dict[str, Counts] = {}
-    if options.benchmark == "captions":
-        scores = _score_captions(options.reference, options.submission, options.spice)
-    else:
-        read = _read_youcook2 if options.benchmark == "youcook2" else _read_entities
-        rule, predictions = read(options)
-        boxes = [word.box for found in predictions.values() for s in found for word in s.words]
-        refuse_fractions(boxes, f"{options.submission}: its boxes")
-        verdicts = rule.judge(predictions)
-        scores = rule.summarise(verdicts)
-        if options.per_class:
-            tables = rule.per_class(verdicts)
-    if options.json:
-        print(json.dumps({**scores, "per_class": tables} if tables else scores))
-    else:
-        print(f"{format_per_class(tables)}\n\n" if tables else "", format_scores(scores), sep="")
+def _entities(video: bool) -> Verb:
+    def verb(
+        *,
+        reference: Path,
+        splits: Path,
+        split: str,
+        submission: Path,
+        lemmas: Path | None = None,
+        per_class: bool = False,
+        json: bool = False,
+    ) -> str:
+        """Accuracy or F1 of boxes, as the submission's eval_mode says.
 
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="cvae-ground score", description="Score result files, without a model."
-    )
-    benchmarks = parser.add_subparsers(dest="benchmark", required=True)
-    for name, summary in {
-        "flickr30k": "Flickr30k Entities: accuracy or F1, as the submission's eval_mode says",
-        "activitynet": "ActivityNet Entities: accuracy or F1, as the submission's eval_mode says",
-        "youcook2": "YouCook2-BB: box and query accuracy",
-        "captions": "BLEU, METEOR, ROUGE-L and CIDEr, of files in COCO's or ActivityNet's format",
-    }.items():
-        add = benchmarks.add_parser(name, help=summary, description=summary).add_argument
-        if name == "captions":
-            add("--reference", type=Path, required=True, nargs="+", help="reference caption files")
-            add("--spice", action="store_true", help="add SPICE, which needs Java and CoreNLP")
+        Args:
+            reference: The file with the true boxes.
+            splits: The file of ids by split.
+            split: The name of the split to score.
+            submission: The result file to score.
+            lemmas: JSON of word to lemma, or GVD's dictionary.
+            per_class: Add the hits of each class.
+            json: Print one JSON object of fractions.
+        """
+        ids = flickr30k.read_split_ids(splits, split)
+        if video:
+            classes, videos = activitynet.read_reference(reference)
+            samples = [sample for name in ids for sample in videos.get(name, ())]
         else:
-            if name == "youcook2":
-                add("--root", type=Path, required=True, help="folder with annotations/ and split/")
-            else:
-                add("--reference", type=Path, required=True, help="the file with the true boxes")
-                add("--splits", type=Path, required=True, help="the file of ids by split")
-            add("--split", required=True, help="the name of the split to score")
-            add("--lemmas", type=Path, help="JSON of word to lemma, or GVD's dictionary")
-            add("--per_class", action="store_true", help="add hits and outcomes by class")
-        add("--submission", type=Path, required=True, help="the result file to score")
-        add("--json", action="store_true", help="print one JSON object of fractions")
-    return parser
+            classes, images = flickr30k.read_reference(reference)
+            samples = [images[name] for name in ids if name in images]
+        if not samples:
+            raise InputError(
+                f"{reference}: it holds nothing of the split {split!r}. "
+                "Name the reference file that covers this split."
+            )
+        if not (boxed := {sample.id for sample in samples if true_boxes([sample])}):
+            raise _no_boxes(reference, split)
+        refuse_fractions(true_boxes(samples), f"{reference}: its boxes")
+        scorer = (ActivityNetScorer if video else Flickr30kScorer)(samples, _read_lemmas(lemmas))
+        mode, found = scorer.read(submission)
+        _check_coverage(submission, found, boxed, "annotated samples", "count as misses")
+        _check_words(submission, found, classes if mode == "gen" else None)
+        if mode == "GT":
+            scores, counts = scorer.score_given(found), {"accuracy": scorer.per_class(found)}
+        else:
+            f1 = scorer.f1(found)
+            scores, counts = f1.scores(), f1.per_class()
+        return _report(scores, counts if per_class else {}, json)
+
+    return verb
 
 
-def _read_entities(options: argparse.Namespace) -> tuple[Rule, Predictions]:
-    ids = flickr30k.read_split_ids(options.splits, options.split)
-    lemmas = _read_lemmas(options.lemmas)
-    segments = options.benchmark == "activitynet"
-    if segments:
-        classes, videos = activitynet.read_reference(options.reference)
-        samples = {sample.id: sample for video in ids for sample in videos.get(video, ())}
-    else:
-        classes, images = flickr30k.read_reference(options.reference)
-        samples = {name: images[name] for name in ids if name in images}
-    if not samples:
-        raise InputError(
-            f"{options.reference}: it holds nothing of the split {options.split!r}. "
-            "Name the reference file that covers this split."
-        )
-    boxed = [name for name, sample in samples.items() if _has_boxes(sample)]
-    if not boxed:
-        raise _no_boxes(options.reference, options.split)
-    refuse_fractions(true_boxes(samples.values()), f"{options.reference}: its boxes")
-    if segments:
-        mode, predictions = submissions.read_segments(options.submission)
-    else:
-        mode, predictions = submissions.read_pictures(options.submission, samples)
-    _state_coverage(options.submission, predictions, boxed, "annotated samples", "count as misses")
-    if mode == "GT":
-        return Localisation(samples), predictions
-    _state_unknown_classes(options.submission, predictions, classes)
-    return Generation(samples, lemmas, segments), predictions
+def _youcook2(
+    *,
+    root: Path,
+    split: str,
+    submission: Path,
+    lemmas: Path | None = None,
+    per_class: bool = False,
+    json: bool = False,
+) -> str:
+    """Box and query accuracy on YouCook2-BB.
 
-
-def _read_youcook2(options: argparse.Namespace) -> tuple[Rule, Predictions]:
-    rule = BoxAccuracy.from_root(options.root, options.split, _read_lemmas(options.lemmas))
-    if not rule.has_boxes:
-        raise _no_boxes(youcook2.box_path(options.root, options.split), options.split)
-    predictions = read_detections(options.submission, rule.frames)
-    boxed = [name for name, true in rule.true.items() if true]
+    Args:
+        root: The folder with annotations/ and split/.
+        split: The name of the split to score.
+        submission: NAFAE's four lists, pickled or as JSON.
+        lemmas: JSON of word to lemma, or GVD's dictionary.
+        per_class: Add the hits of each class.
+        json: Print one JSON object of fractions.
+    """
+    scorer = YouCook2Scorer.from_root(root, split, (), _read_lemmas(lemmas))
+    if not (boxed := [name for name, true in scorer.true.items() if true]):
+        raise _no_boxes(scorer.annotations.box_file, split)
+    found = scorer.annotations.read_detections(submission)
     fate = "count as missed boxes, unless they come after the last detection"
-    _state_coverage(options.submission, predictions, boxed, "annotated segments", fate)
-    _state_unknown_classes(options.submission, predictions, rule.classes)
-    return rule, predictions
+    _check_coverage(submission, found, boxed, "annotated segments", fate)
+    _check_words(submission, found, scorer.annotations.classes)
+    return _report(scorer.score_given(found), scorer.counts(found) if per_class else {}, json)
 
 
-def _score_captions(paths: Sequence[Path], submission: Path, spice: bool) -> dict[str, float]:
-    if spice:
-        require_spice()
-    if not captions.is_coco_results(submission):
-        timed = captions.read_timed_results(submission)
-        files = [captions.read_timed_references(path) for path in paths]
-        videos = {video for file in files for video in file}
-        _state_coverage(submission, timed, videos, "videos of the references", "score 0")
-        return score_timed(timed, files, official=True, spice=spice)
-    texts = captions.read_coco_results(submission)
-    references: dict[str, list[str]] = {}
-    for path in paths:
-        for name, found in captions.read_coco_references(path).items():
-            references.setdefault(name, []).extend(found)
-    if unknown := [name for name in texts if name not in references]:
+def _captions(
+    *, reference: list[Path], submission: Path, spice: bool = False, json: bool = False
+) -> str:
+    """BLEU, METEOR, ROUGE-L and CIDEr, of files in COCO's or ActivityNet's format.
+
+    Args:
+        reference: The files of reference captions.
+        submission: The result file to score.
+        spice: Add SPICE, which needs Java and CoreNLP.
+        json: Print one JSON object of fractions.
+    """
+    if not isinstance(read_json(submission), list):
+        timed = caption_files.read_timed_results(submission)
+        videos = caption_files.read_timed_references(*reference)
+        _check_coverage(submission, timed, videos, "videos of the references", "score 0")
+        return _report(score_timed(timed, videos, official=True, spice=spice), {}, json)
+    texts, images = caption_files.read_coco_results(submission), dict[str, list[str]]()
+    for path in reference:
+        for name, captions in caption_files.read_coco_references(path).items():
+            images.setdefault(name, []).extend(captions)
+    if unknown := [name for name in texts if name not in images]:
         raise InputError(
             f"{submission}: {len(unknown)} of its images, such as {unknown[0]}, have no reference "
             "caption. Name the reference file that covers them."
         )
-    references = {name: found for name, found in references.items() if found}
-    _state_coverage(submission, texts, references, "images of the references", "are left out")
-    return score_corpus(texts, references, official=True, spice=spice)
+    captioned = [name for name, captions in images.items() if captions]
+    _check_coverage(submission, texts, captioned, "images of the references", "are left out")
+    return _report(score_corpus(texts, images, official=True, spice=spice), {}, json)
+
+
+score = {
+    "flickr30k": _entities(video=False),
+    "activitynet": _entities(video=True),
+    "youcook2": _youcook2,
+    "captions": _captions,
+}
+
+
+def _report(scores: Mapping[str, float], counts: Mapping[str, Counts], as_json: bool) -> str:
+    if as_json:
+        return dumps({**scores, "per_class": counts} if counts else scores)
+    return (f"{format_per_class(counts)}\n\n" if counts else "") + format_scores(scores)
 
 
 def _read_lemmas(path: Path | None) -> dict[str, str] | None:
@@ -152,10 +157,6 @@ def _read_lemmas(path: Path | None) -> dict[str, str] | None:
         return table
 
 
-def _has_boxes(sample: Sample) -> bool:
-    return any(mention.boxes for sentence in sample.sentences for mention in sentence.mentions)
-
-
 def _no_boxes(path: Path, split: str) -> InputError:
     cause = "it has no true boxes" if path.exists() else "no such file, and so no true boxes"
     return InputError(
@@ -164,9 +165,10 @@ def _no_boxes(path: Path, split: str) -> InputError:
     )
 
 
-def _state_coverage(
+def _check_coverage(
     path: Path, submitted: Collection[str], wanted: Collection[str], what: str, fate: str
 ) -> None:
+    """Warn of the `wanted` ids that a submission lacks, and refuse it if it lacks all."""
     missing = sum(name not in submitted for name in wanted)
     if missing == len(wanted):
         raise InputError(
@@ -174,16 +176,15 @@ def _state_coverage(
             "Check that it was made for this split."
         )
     if missing:
-        log.warning("%s lacks %d of the %d %s; they %s.", path, missing, len(wanted), what, fate)
+        log.warning(f"{path} lacks {missing} of the {len(wanted)} {what}; they {fate}.")
 
 
-def _state_unknown_classes(path: Path, predictions: Predictions, classes: Sequence[str]) -> None:
-    used = {word.label for found in predictions.values() for s in found for word in s.words}
-    if unknown := sorted(used.difference(classes)):
+def _check_words(path: Path, predictions: Predictions, classes: Collection[str] | None) -> None:
+    """Refuse boxes that are fractions, and warn of labels outside `classes`, if those matter."""
+    words = [word for sentences in predictions.values() for s in sentences for word in s.words]
+    refuse_fractions([word.box for word in words], f"{path}: its boxes")
+    if classes is not None and (unknown := sorted({word.label for word in words} - set(classes))):
         log.warning(
-            "%s names classes that the reference lacks, such as %s (%d in all). They cannot hit: "
-            "names must match exactly, in case too.",
-            path,
-            ", ".join(map(repr, unknown[:3])),
-            len(unknown),
+            f"{path} names classes that the reference lacks, such as {unknown[0]!r} "
+            f"({len(unknown)} in all). They cannot hit: names must match exactly, in case too."
         )

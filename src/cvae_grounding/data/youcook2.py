@@ -12,6 +12,7 @@ from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.formats import youcook2
 from cvae_grounding.data.vocabulary import Vocabulary
 from cvae_grounding.metrics.youcook2 import YouCook2Scorer
+from cvae_grounding.metrics.youcook2_files import read_classes
 
 _SPARE_FRAMES = 1  # extractors differ on whether both ends of a segment have a frame
 _SPARE_SECONDS = 0.1
@@ -52,7 +53,7 @@ class YouCook2DataModule(GroundingDataModule):
         lemmas: dict[str, str] = {}
         for split in ("test", "val", "train"):
             lemmas |= youcook2.read_lemmas(self.folder, split)
-        classes = youcook2.read_classes(self.folder)
+        classes = read_classes(self.folder)
         return Vocabulary.from_samples(self.samples("train"), classes, self.min_count, lemmas)
 
     def scorer(self, split: str) -> YouCook2Scorer:
@@ -64,7 +65,7 @@ class YouCook2DataModule(GroundingDataModule):
         return in_root if self.features or in_root.exists() else self.folder / in_root.name
 
     def _is_cut_short(self, sample_id: str) -> bool:
-        """Whether it has a frame for each second until its video ends, which is too early."""
+        """Whether the video ends before the segment does, with a frame a second until then."""
         timing, position = self.source.timing(sample_id), self.source.read(sample_id).position
         if timing is None or position is None or position[3] < 1:
             return False

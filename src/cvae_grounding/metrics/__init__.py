@@ -1,1 +1,1 @@
-"""Grounding and caption scores. Nothing here knows a model."""
+"""Grounding and caption scores, with a `Scorer` for each benchmark. Nothing here knows a model."""

@@ -34,8 +34,14 @@ def entity_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 
 def track_of(word: GroundedWord) -> tuple[tuple[int, Box], ...]:
-    """A word's boxes with their frames, also in a picture."""
+    """A word's (frame, box) pairs. In a picture there is one, on frame 0."""
     return word.track or ((word.frame, word.box),)
+
+
+def boxes_by_frame(word: GroundedWord, frames: int) -> list[Box]:
+    """A word's box on each of the first `frames` frames, or `NO_BOX`."""
+    track = dict(track_of(word))
+    return [as_box(track.get(frame, NO_BOX)) for frame in range(frames)]
 
 
 def word_hits(pairs: Sequence[tuple[Mention, GroundedWord]]) -> list[bool]:

@@ -2,12 +2,11 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from cvae_grounding.core.errors import InputError, counted
 from cvae_grounding.core.io.files import expecting, read_json, write_json
-from cvae_grounding.data.formats.own.names import FLAGS, is_set, plain
 
 log = logging.getLogger(__name__)
 
@@ -15,8 +14,7 @@ EXTERNAL_DATA = {"used": True, "details": "Region features from a pretrained obj
 """The declaration that the official result files carry."""
 
 
-@dataclass(frozen=True, slots=True)
-class TimedCaption:
+class TimedCaption(NamedTuple):
     text: str
     start: float
     end: float
@@ -26,10 +24,6 @@ TimedCaptions = Mapping[str, Sequence[TimedCaption]]
 """By video."""
 
 
-def is_coco_results(path: Path) -> bool:
-    return isinstance(read_json(path), list)
-
-
 def read_coco_references(path: Path) -> dict[str, list[str]]:
     """The captions of each image, without those that VizWiz flags as canned or rejected."""
     references: dict[str, list[str]] = {}
@@ -37,7 +31,7 @@ def read_coco_references(path: Path) -> dict[str, list[str]]:
     with expecting(path, "a COCO caption reference"):
         for entry in read_json(path)["annotations"]:
             texts = references.setdefault(str(entry["image_id"]), [])
-            if any(is_set(value) for name, value in entry.items() if plain(name) in FLAGS):
+            if True in (entry.get("is_precanned"), entry.get("is_rejected")):
                 flagged += 1
             else:
                 texts.append(_text(entry["caption"]))
@@ -63,30 +57,26 @@ def read_coco_results(path: Path) -> dict[str, str]:
 
 
 def write_coco_results(
-    path: Path, captions: Mapping[str, str], ids: Mapping[str, int | str] | None = None
+    path: Path, captions: Mapping[str, str], ids: Mapping[str, int | str]
 ) -> None:
-    """The official scorer needs each id in the type that its reference file has.
-
-    That is as in `ids`, and otherwise an integer wherever the sample's id spells one.
-    """
-
-    def image_id(name: str) -> int | str:
-        if ids and name in ids:
-            return ids[name]
-        return int(name) if name.isdecimal() and str(int(name)) == name else name
-
-    write_json(path, [{"image_id": image_id(name), "caption": captions[name]} for name in captions])
+    """Ids are as in `ids`, or else integers where possible, as COCO's references have them."""
+    results = []
+    for name, caption in captions.items():
+        default = int(name) if name.isdecimal() and str(int(name)) == name else name
+        results.append({"image_id": ids.get(name, default), "caption": caption})
+    write_json(path, results)
 
 
-def read_timed_references(path: Path) -> TimedCaptions:
-    with expecting(path, "an ActivityNet Captions reference"):
-        return {
-            video: [
-                TimedCaption(_text(text), float(start), float(end))
-                for text, (start, end) in zip(entry["sentences"], entry["timestamps"], strict=True)
-            ]
-            for video, entry in read_json(path).items()
-        }
+def read_timed_references(*paths: Path) -> TimedCaptions:
+    """The captions of all the files together."""
+    references: dict[str, list[TimedCaption]] = {}
+    for path in paths:
+        with expecting(path, "an ActivityNet Captions reference"):
+            for video, entry in read_json(path).items():
+                pairs = zip(entry["sentences"], entry["timestamps"], strict=True)
+                found = (TimedCaption(_text(text), *map(float, times)) for text, times in pairs)
+                references.setdefault(video, []).extend(found)
+    return references
 
 
 def read_timed_results(path: Path) -> TimedCaptions:

@@ -1,57 +1,136 @@
-"""What the scorers of Flickr30k Entities and ActivityNet Entities share."""
+"""What Flickr30k Entities and ActivityNet Entities share: accuracy, and the submission format."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-from torchmetrics import Metric
 
-from cvae_grounding.core.predictions import GroundedSentence, Predictions
-from cvae_grounding.core.samples import Sample
-from cvae_grounding.metrics.captions import texts_of
-from cvae_grounding.metrics.localisation import Localisation, best_proposals
-from cvae_grounding.metrics.metric import GroundingAccuracy
-from cvae_grounding.metrics.misses import Outcome
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.io.files import expecting, read_json, write_json
+from cvae_grounding.core.predictions import GroundedSentence, GroundedWord, Predictions
+from cvae_grounding.core.samples import Mention
+from cvae_grounding.metrics.boxes import HIT_ABOVE, as_array, as_box, entity_iou
+from cvae_grounding.metrics.caption_files import EXTERNAL_DATA
+from cvae_grounding.metrics.generation import GenerationF1
+from cvae_grounding.metrics.outcomes import (
+    Counts,
+    Match,
+    Outcome,
+    count,
+    is_plural,
+    macro_mean,
+    match,
+    micro_mean,
+)
 from cvae_grounding.metrics.scorer import Scorer
-from cvae_grounding.metrics.submissions import Mode
+
+Mode = Literal["GT", "gen"]
+"""Whether the captions were given or generated, as a submission's `eval_mode` spells it."""
 
 
 class EntitiesScorer(Scorer):
-    def __init__(self, samples: Sequence[Sample], lemmas: Mapping[str, str] | None) -> None:
-        super().__init__(samples)
-        self.lemmas = lemmas
+    """Each annotated word is judged by the first prediction at its position; none is a miss."""
 
-    def localisation(self, **kwargs: Any) -> Metric:
-        return GroundingAccuracy(self.samples.values(), **kwargs)
+    scores_generated = True
+    video = False
+
+    def score_given(self, given: Predictions) -> dict[str, float]:
+        counts = self.per_class(given)
+        return {
+            "accuracy": macro_mean(counts, len(counts)),
+            "accuracy_per_word": micro_mean(counts),
+        }
+
+    def score_generated(self, generated: Predictions) -> dict[str, float]:
+        return self.f1(generated).scores()
+
+    def f1(self, generated: Predictions) -> GenerationF1:
+        return GenerationF1(self.samples, generated, self.lemmas, self.video)
+
+    def per_class(self, given: Predictions) -> Counts:
+        return count((m.true.label, (m.overlap or 0) > HIT_ABOVE) for m in self._matches(given))
+
+    def outcomes(self, given: Predictions) -> Iterator[Outcome]:
+        for sentence, true, _, iou in self._matches(given):
+            yield Outcome((iou or 0) > HIT_ABOVE, iou, is_plural(sentence.tokens, true.position))
+
+    def _matches(self, given: Predictions) -> Iterator[Match]:
+        def first_at(true: Mention, words: Sequence[GroundedWord]) -> GroundedWord | None:
+            return next((word for word in words if word.position == true.position), None)
+
+        return chain(*match(self.samples.values(), given, lambda s: s.mentions, first_at))
 
     def best_proposals(
         self, sample_id: str, boxes: np.ndarray, frames: np.ndarray
     ) -> list[GroundedSentence]:
-        return best_proposals(self.samples[sample_id], boxes, frames)
+        sentences = self.samples[sample_id].sentences
+        mentions = [mention for sentence in sentences for mention in sentence.mentions]
+        true = as_array([box for mention in mentions for box in mention.boxes])
+        true_frames = np.array([frame for mention in mentions for frame in mention.frames])
+        rows = iter(np.where(true_frames[:, None] == frames, entity_iou(true[:, None], boxes), -1))
 
-    def per_class(self, given: Predictions) -> dict[str, tuple[int, int]]:
-        rule = Localisation(self.samples)
-        return rule.per_class(rule.judge(given))["accuracy"]
+        def best(mention: Mention) -> GroundedWord:
+            at = np.max([next(rows) for _ in mention.boxes], axis=0).argmax()
+            return GroundedWord(mention.position, mention.label, as_box(boxes[at]), int(frames[at]))
 
-    def outcomes(self, given: Predictions) -> Iterator[Outcome]:
-        return Localisation(self.samples).outcomes(given)
+        return [
+            GroundedSentence(s.tokens, tuple(best(m) for m in s.mentions if m.boxes and len(boxes)))
+            for s in sentences
+        ]
 
-    def write(self, folder: Path, given: Predictions, generated: Predictions) -> list[Path]:
+    def _write_boxes(self, folder: Path, given: Predictions, generated: Predictions) -> list[Path]:
         paths = []
-        if any(given.values()):
-            paths.append(folder / "grounding-gt.json")
-            self._write_boxes(paths[-1], "GT", given)
-        if generated:
-            paths.append(folder / "grounding-gen.json")
-            self._write_boxes(paths[-1], "gen", generated)
-            paths.append(folder / "captions.json")
-            self._write_captions(paths[-1], texts_of(generated))
+        for mode, predictions in (("GT", given), ("gen", generated)):
+            if results := self._results({name: s for name, s in predictions.items() if s}):
+                paths.append(folder / f"grounding-{mode.lower()}.json")
+                submission = {"results": results, "eval_mode": mode, "external_data": EXTERNAL_DATA}
+                write_json(paths[-1], submission)
         return paths
 
     @abstractmethod
-    def _write_boxes(self, path: Path, mode: Mode, predictions: Predictions) -> None: ...
+    def read(self, path: Path) -> tuple[Mode, Predictions]:
+        """The predictions in a submission file."""
 
     @abstractmethod
-    def _write_captions(self, path: Path, texts: Mapping[str, str]) -> None: ...
+    def _results(self, predictions: Predictions) -> dict[str, Any]:
+        """The `results` of a submission file."""
+
+
+def read_submission(path: Path, kind: str) -> tuple[Mode, dict[str, Any]]:
+    """Its `eval_mode` and its `results`. `kind` says what the file should be, for messages."""
+    with expecting(path, kind):
+        data = read_json(path)
+        results, mode = dict(data["results"]), str(data.get("eval_mode")).lower()
+    if mode not in ("gt", "gen"):
+        raise InputError(
+            f"{path}: eval_mode is {data.get('eval_mode', 'missing')}. "
+            'Set it to "GT" if the captions were given, or "gen" if they were generated.'
+        )
+    return "GT" if mode == "gt" else "gen", results
+
+
+def read_entry(mode: Mode, entry: dict[str, Any], tracks: Sequence[Any]) -> GroundedSentence:
+    """One sentence of a submission, given each word's boxes by frame.
+
+    Only what scoring needs is read: positions in a given caption, classes in a generated one.
+    """
+    key = "idx_in_sent" if mode == "GT" else "clss"
+    if len(entry[key]) != len(tracks):
+        raise ValueError(f"{key} and the boxes differ in length")
+    words = []
+    for value, boxes in zip(entry[key], tracks, strict=True):
+        position, label = (int(value), "") if mode == "GT" else (0, str(value))
+        track = tuple(enumerate(map(as_box, boxes)))
+        words.append(GroundedWord(position, label, track[0][1], track=track))
+    return GroundedSentence((), tuple(words))
+
+
+def entry_of(sentence: GroundedSentence) -> dict[str, Any]:
+    """One sentence of a submission, without its boxes."""
+    return {
+        "clss": [word.label for word in sentence.words],
+        "idx_in_sent": [int(word.position) for word in sentence.words],
+    }

@@ -1,55 +1,51 @@
 """Scoring pictures, by the rules of Flickr30k Entities."""
 
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from torchmetrics import Metric
-
+from cvae_grounding.core.errors import InputError
+from cvae_grounding.core.io.files import expecting
 from cvae_grounding.core.predictions import Predictions
-from cvae_grounding.core.samples import Sample
-from cvae_grounding.metrics.caption_files import write_coco_results
-from cvae_grounding.metrics.entities import EntitiesScorer
-from cvae_grounding.metrics.metric import CaptionScores, GroundingF1
-from cvae_grounding.metrics.submissions import Mode, write_pictures
+from cvae_grounding.metrics.boxes import boxes_by_frame
+from cvae_grounding.metrics.entities import (
+    EntitiesScorer,
+    Mode,
+    entry_of,
+    read_entry,
+    read_submission,
+)
+
+_SUBMISSION = "a Flickr30k Entities submission"
 
 
 class Flickr30kScorer(EntitiesScorer):
-    """Scores any set of pictures, with any number of captions each, with or without boxes.
+    """Scores any set of pictures, with any number of captions each, with or without boxes."""
 
-    Args:
-        samples: The whole split.
-        lemmas: Word to lemma, for F1_all. Other words are made singular by rule.
-        references: Raw captions by id. A sample without any is scored against its own tokens.
-        result_ids: By sample id, what the result files call a picture, such as its id in COCO.
-    """
+    def read(self, path: Path) -> tuple[Mode, Predictions]:
+        mode, results = read_submission(path, _SUBMISSION)
+        predictions = {}
+        for name, entries in results.items():
+            with expecting(f"{path}, image {name}", _SUBMISSION):
+                if not isinstance(entries, list):
+                    raise TypeError("its result is not a list of sentences")
+                if name not in self.samples:
+                    continue
+                wanted = len(self.samples[name].sentences) if mode == "GT" else 1
+                if len(entries) != wanted:
+                    raise InputError(
+                        f"{path}: eval_mode {mode!r} needs {wanted} for image {name}, but it has "
+                        f"{len(entries)} entries. Give one per caption (GT), or just one (gen)."
+                    )
+                predictions[name] = [
+                    read_entry(mode, entry, [[box] for box in entry["bbox"]]) for entry in entries
+                ]
+        return mode, predictions
 
-    def __init__(
-        self,
-        samples: Sequence[Sample],
-        lemmas: Mapping[str, str] | None = None,
-        references: Mapping[str, Sequence[str]] | None = None,
-        result_ids: Mapping[str, int | str] | None = None,
-    ) -> None:
-        super().__init__(samples, lemmas)
-        self.result_ids = result_ids or {}
-        self.references = {
-            name: texts
-            for name, texts in (references or {}).items()
-            if texts and name in self.samples
+    def _results(self, predictions: Predictions) -> dict[str, Any]:
+        return {
+            str(self.result_ids.get(name, name)): [
+                entry_of(sentence) | {"bbox": [boxes_by_frame(w, 1)[0] for w in sentence.words]}
+                for sentence in sentences
+            ]
+            for name, sentences in predictions.items()
         }
-
-    def generation(self, **kwargs: Any) -> Metric:
-        return GroundingF1(self.samples.values(), self.lemmas, **kwargs)
-
-    def captions(self, official: bool = False, spice: bool = False, **kwargs: Any) -> Metric | None:
-        if not (self.has_captions or self.references):
-            return None
-        return CaptionScores(self.samples.values(), official, spice, self.references, **kwargs)
-
-    def _write_boxes(self, path: Path, mode: Mode, predictions: Predictions) -> None:
-        named = {str(self.result_ids.get(name, name)): found for name, found in predictions.items()}
-        write_pictures(path, mode, named)
-
-    def _write_captions(self, path: Path, texts: Mapping[str, str]) -> None:
-        write_coco_results(path, texts, self.result_ids)

@@ -8,11 +8,10 @@ import json
 import shutil
 import subprocess
 import sys
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from itertools import accumulate
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryDirectory
 
 from pycocoevalcap.tokenizer import ptbtokenizer
 
@@ -23,7 +22,8 @@ Pair = tuple[str, tuple[str, ...]]
 
 _PACKAGE = Path(ptbtokenizer.__file__).parents[1]
 _START_SECONDS = 300
-_SECONDS_PER_CAPTION = 0.1
+_SECONDS_PER_LINE = 0.1
+_SPICE_SECONDS_PER_PAIR = 10  # it parses every sentence
 
 
 class JavaError(Exception):
@@ -33,18 +33,8 @@ class JavaError(Exception):
 def ptb_tokenize(texts: Sequence[str]) -> list[str]:
     """Each text as lower-case Penn Treebank tokens without punctuation, joined by spaces."""
     jar = _PACKAGE / "tokenizer" / ptbtokenizer.STANFORD_CORENLP_3_4_1_JAR
-    arguments = [
-        "-cp",
-        jar,
-        "edu.stanford.nlp.process.PTBTokenizer",
-        "-preserveLines",
-        "-lowerCase",
-    ]
-    with _java("the PTB tokeniser", arguments, len(texts)) as process:
-        output, _ = process.communicate("".join(" ".join(text.split()) + "\n" for text in texts))
-        lines = output.split("\n")[:-1]
-        if process.returncode or len(lines) != len(texts):
-            raise ValueError(f"it gave {len(lines)} lines for {len(texts)} captions")
+    options = ["-cp", jar, "edu.stanford.nlp.process.PTBTokenizer", "-preserveLines", "-lowerCase"]
+    lines = _run("the PTB tokeniser", options, [" ".join(t.split()) for t in texts], len(texts))
     return [
         " ".join(word for word in line.rstrip().split(" ") if word not in ptbtokenizer.PUNCTUATIONS)
         for line in lines
@@ -52,27 +42,22 @@ def ptb_tokenize(texts: Sequence[str]) -> list[str]:
 
 
 def meteor(corpora: Sequence[Sequence[Pair]]) -> list[float]:
-    """The METEOR of each corpus, from its pooled statistics, with one start of Java."""
+    """The METEOR of each corpus, from the pooled statistics of its pairs."""
     jar = _PACKAGE / "meteor" / "meteor-1.5.jar"
-    arguments = ["-Xmx2G", "-jar", jar, "-", "-", "-stdio", "-l", "en", "-norm"]
-    with _java("METEOR", arguments, sum(map(len, corpora))) as process:
+    options = ["-Xmx2G", "-jar", jar, "-", "-", "-stdio", "-l", "en", "-norm"]
+    pairs = _distinct(corpora)
+    requests = [_request("SCORE", *references, text) for text, references in pairs]
+    statistics = dict(zip(pairs, _run("METEOR", options, requests, len(pairs)), strict=True))
+    # EVAL needs the weights of the four matchers, but not their tables, which are slow to load.
+    options += ["-m", "exact exact exact exact"]
+    requests = [_request("EVAL", *(statistics[pair] for pair in corpus)) for corpus in corpora]
+    ends = list(accumulate(len(corpus) + 1 for corpus in corpora))  # each pair, then the corpus
+    scores = _run("METEOR", options, requests, ends[-1])
+    return [float(scores[end - 1]) for end in ends]
 
-        def ask(fields: Sequence[str], answers: int = 1) -> str:
-            assert process.stdin
-            assert process.stdout
-            print(
-                " ||| ".join(f.replace("|||", "") for f in fields), file=process.stdin, flush=True
-            )
-            last = [process.stdout.readline() for _ in range(answers)][-1]
-            if not last:
-                raise ValueError("it stopped early")
-            return last.strip()
 
-        statistics = {pair: ask(["SCORE", *pair[1], pair[0]]) for pair in _distinct(corpora)}
-        return [  # EVAL answers for each pair, and then for the corpus
-            float(ask(["EVAL", *(statistics[pair] for pair in corpus)], len(corpus) + 1))
-            for corpus in corpora
-        ]
+def _request(*fields: str) -> str:
+    return " ||| ".join(field.replace("|||", "") for field in fields)
 
 
 def require_spice() -> None:
@@ -95,13 +80,15 @@ def spice(corpora: Sequence[Sequence[Pair]]) -> list[float]:
         source, target = Path(folder, "captions.json"), Path(folder, "scores.json")
         source.write_text(json.dumps(items))
         jar = _PACKAGE / "spice" / "spice-1.0.jar"
-        arguments = ["-Xmx8G", "-jar", jar, source, "-out", target, "-silent"]
-        with _java("SPICE", arguments, 100 * len(pairs)) as process:  # it parses every sentence
-            process.communicate()
-            scores = {
-                pairs[int(item["image_id"])]: float(item["scores"]["All"]["f"] or 0)
-                for item in json.loads(target.read_text())
-            }
+        options = ["-Xmx8G", "-jar", jar, source, "-out", target, "-silent"]
+        _run("SPICE", options, [], None, _SPICE_SECONDS_PER_PAIR * len(pairs))
+        try:
+            found = json.loads(target.read_text())
+        except (OSError, ValueError) as error:
+            raise JavaError(f"SPICE failed ({error})") from None
+    scores = {
+        pairs[int(item["image_id"])]: float(item["scores"]["All"]["f"] or 0) for item in found
+    }
     return [sum(scores[pair] for pair in corpus) / len(corpus) for corpus in corpora]
 
 
@@ -109,37 +96,32 @@ def _distinct(corpora: Sequence[Sequence[Pair]]) -> list[Pair]:
     return list(dict.fromkeys(pair for corpus in corpora for pair in corpus))
 
 
-@contextmanager
-def _java(name: str, arguments: Sequence[object], captions: int) -> Iterator[subprocess.Popen[str]]:
-    """Run Java until the block ends or its time is up. I/O and value errors become `JavaError`."""
-    program = shutil.which("java")
-    if not program:
+def _run(
+    name: str,
+    options: Sequence[object],
+    lines: Sequence[str],
+    answers: int | None,
+    extra_seconds: float = 0,
+) -> list[str]:
+    """Send `lines` to a Java program, and return the `answers` lines that it must print."""
+    if not (program := shutil.which("java")):
         raise JavaError("there is no `java` on the PATH")
-    limit = _START_SECONDS + _SECONDS_PER_CAPTION * captions
-    with TemporaryFile("w+", errors="replace") as messages:  # a pipe could fill up and block Java
-        try:
-            process = subprocess.Popen(
-                [program, "-Dfile.encoding=UTF-8", "-Duser.language=en", *map(str, arguments)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=messages,
-                encoding="utf-8",
-                errors="replace",
-            )
-        except OSError as error:
-            raise JavaError(f"{program} could not be started ({error.strerror})") from None
-        watchdog = threading.Timer(limit, process.kill)
-        watchdog.start()
-        try:
-            yield process
-        except (OSError, ValueError) as error:
-            if watchdog.finished.wait(0.1):  # set just after the kill
-                raise JavaError(f"{name} did not finish within {limit:.0f} s") from None
-            messages.seek(0)
-            said = [line.strip() for line in messages if line.strip() and line[0] != "\t"]
-            raise JavaError(f"{name} failed ({said[-1] if said else error})") from None
-        finally:
-            watchdog.cancel()
-            with suppress(BrokenPipeError), process:
-                process.kill()
-            process.wait()
+    limit = _START_SECONDS + _SECONDS_PER_LINE * len(lines) + extra_seconds
+    try:
+        done = subprocess.run(
+            [program, "-Dfile.encoding=UTF-8", "-Duser.language=en", *map(str, options)],
+            input="".join(f"{line}\n" for line in lines),
+            capture_output=True,
+            timeout=limit,
+            encoding="utf-8",
+            errors="replace",
+        )
+    except subprocess.TimeoutExpired:
+        raise JavaError(f"{name} did not finish within {limit:.0f} s") from None
+    except OSError as error:
+        raise JavaError(f"{program} could not be started ({error.strerror})") from None
+    output = done.stdout.split("\n")[:-1]
+    if done.returncode or answers not in (None, len(output)):
+        said = [line for line in done.stderr.splitlines() if line.strip() and line[0] != "\t"]
+        raise JavaError(f"{name} failed ({said[-1] if said else 'its output is incomplete'})")
+    return output

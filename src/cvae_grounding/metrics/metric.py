@@ -9,35 +9,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from cvae_grounding.core.errors import InputError
-from cvae_grounding.core.predictions import Predictions
 from cvae_grounding.core.samples import Sample
-from cvae_grounding.metrics.captions import Captions, own_references, score_corpus
-from cvae_grounding.metrics.generation import Generation
+from cvae_grounding.metrics.activitynet import ActivityNetScorer
+from cvae_grounding.metrics.flickr30k import Flickr30kScorer
 from cvae_grounding.metrics.java import require_spice
-from cvae_grounding.metrics.localisation import Localisation
 from cvae_grounding.metrics.records import Records
-from cvae_grounding.metrics.rule import Rule
 
 
-class RuleMetric(Records):
-    """Keeps a rule's verdict on each sample, and scores them all together in `compute`."""
-
-    is_differentiable = False
-    higher_is_better = True
-
-    def __init__(self, rule: Rule, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.rule = rule
-
-    def update(self, predictions: Predictions) -> None:
-        super().update(self.rule.judge(predictions))
-
-    def compute(self) -> dict[str, float]:
-        return self.rule.summarise(self.merged())
-
-
-class GroundingAccuracy(RuleMetric):
+class GroundingAccuracy(Records):
     """`accuracy` and `accuracy_per_word` of the boxes predicted for given captions.
 
     A sample's prediction has one `GroundedSentence` for each of its sentences, in their order.
@@ -47,10 +26,10 @@ class GroundingAccuracy(RuleMetric):
     """
 
     def __init__(self, samples: Iterable[Sample], **kwargs: Any) -> None:
-        super().__init__(Localisation(_by_id(samples)), **kwargs)
+        super().__init__(Flickr30kScorer(samples).score_given, **kwargs)
 
 
-class GroundingF1(RuleMetric):
+class GroundingF1(Records):
     """`f1_all` and `f1_loc` of the boxes in generated captions, one for each sample.
 
     Args:
@@ -66,10 +45,11 @@ class GroundingF1(RuleMetric):
         video: bool = False,
         **kwargs: Any,
     ) -> None:
-        super().__init__(Generation(_by_id(samples), lemmas, segments=video), **kwargs)
+        scorer = ActivityNetScorer(samples, lemmas) if video else Flickr30kScorer(samples, lemmas)
+        super().__init__(scorer.score_generated, **kwargs)
 
 
-class CaptionScores(RuleMetric):
+class CaptionScores(Records):
     """BLEU and CIDEr-D of generated captions, one for each sample, over the whole corpus.
 
     Args:
@@ -89,16 +69,5 @@ class CaptionScores(RuleMetric):
     ) -> None:
         if spice:
             require_spice()
-        texts = own_references(_by_id(samples)) | dict(references or {})
-        score = partial(score_corpus, references=texts, official=official, spice=spice)
-        super().__init__(Captions(score), **kwargs)
-
-
-def _by_id(samples: Iterable[Sample]) -> dict[str, Sample]:
-    by_id: dict[str, Sample] = {}
-    for sample in samples:
-        if by_id.setdefault(sample.id, sample) != sample:
-            raise InputError(
-                f"Two samples have the id {sample.id!r}. Put all captions of a picture in one."
-            )
-    return by_id
+        scorer = Flickr30kScorer(samples, references=references)
+        super().__init__(partial(scorer.score_captions, official=official, spice=spice), **kwargs)

@@ -1,53 +1,48 @@
 """Scores for whole phrases, as the literature on Flickr30k Entities has them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import combinations
 
-from cvae_grounding.core.predictions import GroundedSentence, GroundedWord, Predictions
+from cvae_grounding.core.predictions import GroundedWord, Predictions
 from cvae_grounding.core.samples import Mention, Sample, Sentence
-from cvae_grounding.metrics.boxes import as_array, iou, word_overlaps
-from cvae_grounding.metrics.rule import ratio
+from cvae_grounding.metrics.boxes import as_array, iou
+from cvae_grounding.metrics.outcomes import Match, match, ratio
 
-_SAME_BOX = 0.5  # the least IoU; unlike a word's, a phrase's may be exactly this
+_HIT_FROM = 0.5  # for a phrase, unlike for a word, this IoU itself is a hit
 
 
 def score_phrases(samples: Iterable[Sample], predictions: Predictions) -> dict[str, float]:
-    """`phrase_accuracy` over all boxed phrases, and `phrase_pairs` if there are look-alikes.
+    """`phrase_accuracy` over all boxed phrases, and `phrase_pairs` if there are look-alike pairs.
 
-    Those are two phrases of one caption with the same last word but different true boxes, and
-    they count if both are right. A model that grounds single words is judged by the last word.
+    Such a pair is two phrases of one caption with the same last word but different true boxes, and
+    it counts if both are right. A model that grounds single words is judged by the last word.
     """
-    samples = list(samples)
-    hits = [is_right for _, is_right in judged_phrases(samples, predictions)]
-    pairs, count = [], 0
-    for sentence in (sentence for sample in samples for sentence in sample.sentences):
-        boxed = list(enumerate(_boxed(sentence), count))
-        pairs += [(a, b) for (a, x), (b, y) in combinations(boxed, 2) if _look_alike(x, y)]
-        count += len(boxed)
-    scores = {"phrase_accuracy": ratio(sum(hits), len(hits))} if hits else {}
-    if pairs:
-        scores["phrase_pairs"] = ratio(sum(hits[a] and hits[b] for a, b in pairs), len(pairs))
-    return scores
+    captions = match_phrases(samples, predictions)
+    hits = {
+        "phrase_accuracy": [is_hit(phrase) for caption in captions for phrase in caption],
+        "phrase_pairs": [
+            is_hit(a) and is_hit(b)
+            for caption in captions
+            for a, b in combinations(caption, 2)
+            if _look_alike(a.true, b.true)
+        ],
+    }
+    return {name: sum(values) / len(values) for name, values in hits.items() if values}
 
 
-def judged_phrases(
-    samples: Iterable[Sample], predictions: Predictions
-) -> list[tuple[GroundedWord | None, bool]]:
-    """For each boxed phrase or word, its prediction if it has one, and whether that is right."""
-    phrases: list[tuple[Mention, GroundedWord | None]] = []
-    for sample in samples:
-        grounded = iter(predictions.get(sample.id, ()))
-        for sentence in sample.sentences:
-            own = next(grounded, GroundedSentence(()))
-            phrases += [(mention, _answer(mention, own)) for mention in _boxed(sentence)]
-    overlaps = iter(word_overlaps([(mention, word) for mention, word in phrases if word]))
-    return [(word, word is not None and next(overlaps) >= _SAME_BOX) for _, word in phrases]
+def match_phrases(samples: Iterable[Sample], predictions: Predictions) -> list[list[Match]]:
+    """For each caption, its boxed phrases and words."""
+    return match(samples, predictions, _boxed, _prediction)
+
+
+def is_hit(phrase: Match) -> bool:
+    return (phrase.overlap or 0) >= _HIT_FROM
 
 
 def share_found(
     samples: Iterable[Sample], find: Callable[[Sentence], Iterable[tuple[int, int]]]
 ) -> float:
-    """The share of boxed phrases at whose end one of those ends that `find` gives."""
+    """Recall of phrase detection, matching by last token. `find` gives (start, end) pairs."""
     found = [
         mention.position + 1 in {end for _, end in find(sentence)}
         for sample in samples
@@ -77,14 +72,15 @@ def _boxed(sentence: Sentence) -> Iterator[Mention]:
             yield Mention(last, word, mention.boxes, mention.frames, mention.start)
 
 
-def _answer(mention: Mention, sentence: GroundedSentence) -> GroundedWord | None:
+def _prediction(mention: Mention, words: Sequence[GroundedWord]) -> GroundedWord | None:
+    """The predicted phrase with the same tokens, or else the first with the same last token."""
     end = mention.position + 1
-    exact = (word for word in sentence.words if word.extent == (mention.start, end))
-    ending = (w for w in sentence.words if (w.extent[1] if w.extent else w.position + 1) == end)
+    exact = (word for word in words if word.extent == (mention.start, end))
+    ending = (w for w in words if (w.extent[1] if w.extent else w.position + 1) == end)
     return next(exact, None) or next(ending, None)
 
 
 def _look_alike(a: Mention, b: Mention) -> bool:
     if a.label != b.label:
         return False
-    return bool(iou(as_array(a.boxes)[:, None], as_array(b.boxes)).max() < _SAME_BOX)
+    return bool(iou(as_array(a.boxes)[:, None], as_array(b.boxes)).max() < _HIT_FROM)

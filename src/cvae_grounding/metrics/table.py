@@ -3,8 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from cvae_grounding.metrics.misses import CAUSES
-from cvae_grounding.metrics.rule import Counts
+from cvae_grounding.metrics.outcomes import CAUSES, Counts
 
 
 def format_scores(scores: Mapping[str, float]) -> str:
@@ -13,7 +12,7 @@ def format_scores(scores: Mapping[str, float]) -> str:
 
 
 def format_per_class(tables: Mapping[str, Counts]) -> str:
-    """A line for each class, and for each named count its percentage and hits/outcomes."""
+    """A line for each class, and for each of `tables` its percentage and hits/total."""
     rows = [["class", *(cell for name in tables for cell in (name, "hits"))]]
     for label in sorted({label for counts in tables.values() for label in counts}):
         rows.append([label])
@@ -35,7 +34,7 @@ def format_misses(counts: Mapping[str, int]) -> str:
 
 
 def format_confidence(scores: Mapping[str, Any]) -> str:
-    """What `score_confidence` gives."""
+    """A table of the result of `score_confidence`."""
     rows = [("confidence from", "precision", "coverage")]
     for row in scores["thresholds"]:
         precision = "-" if row["precision"] is None else f"{row['precision']:.1%}"
@@ -44,7 +43,7 @@ def format_confidence(scores: Mapping[str, Any]) -> str:
 
 
 def align(rows: Sequence[Sequence[str]]) -> str:
-    """Names to the left, and the other columns to the right."""
+    """A table with its first column aligned left, and the others right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join(
         "  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])])

@@ -56,7 +56,7 @@ def draw_curves(groups: Mapping[str, Sequence[Curves]]) -> "Figure":
     handles = [Line2D([], [], color=colour(rank), linewidth=3) for rank in range(len(names))]
     legend = figure.legend(handles, ["-"] * len(names), loc="outside lower center", frameon=False)
     for text, name in zip(legend.get_texts(), names, strict=True):
-        text.set(text=name, parse_math=False)  # as labels, `$` and a leading `_` mean something
+        text.set(text=name, parse_math=False)  # a label would give `$` and `_` a meaning
     return figure
 
 
@@ -70,7 +70,7 @@ def save_figure(figure: "Figure", path: Path) -> None:
 
 
 def _draw(axes: Any, runs: Sequence[Curves], name: str, scale: float, shade: str) -> None:
-    """At the steps that all runs have logged."""
+    """Draw one logged value, at the steps that all runs have logged."""
     steps = sorted(set.intersection(*(set(run.get(name, ())) for run in runs)))
     if not steps:
         return

@@ -9,7 +9,7 @@ from pytorch_lightning import Callback, Trainer
 from cvae_grounding.core.io.files import write_json, write_text
 from cvae_grounding.core.io.outputs import OutputFolder
 from cvae_grounding.metrics.confidence import score_confidence
-from cvae_grounding.metrics.misses import count_misses
+from cvae_grounding.metrics.outcomes import count_misses
 from cvae_grounding.metrics.table import (
     format_confidence,
     format_misses,
@@ -30,11 +30,11 @@ RESULT_FILES = (
     "grounding-gt.pkl",
     "submission_yc2_bb.json",
 )
-"""Those of all benchmarks."""
+"""Every file that `test` may write, for any benchmark."""
 
 
 class ResultWriter(Callback):
-    """Writes the official files, and those with the scores, once."""
+    """Writes the submission files and the scores, from the first process."""
 
     def __init__(self, output: OutputFolder) -> None:
         self.output = output

@@ -12,7 +12,7 @@ import numpy as np
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.model.objective import LOSS_TERMS
 from cvae_grounding.outputs.plotting.curves import draw_curves, save_figure
-from cvae_grounding.outputs.plotting.tables import Estimate, Format, Row, format_table
+from cvae_grounding.outputs.plotting.tables import Format, format_table
 from cvae_grounding.training.comparing.options import names_by_difference, options_of
 from cvae_grounding.training.comparing.run import Run, find_runs
 
@@ -25,6 +25,7 @@ _HEADLINES = (
     *("accuracy", "accuracy_per_word", "phrase_accuracy", "box_macro", "box_micro"),
     *("f1_all", "f1_loc", "bleu_4", "meteor", "cider", "kl"),
 )
+_CSV_DIGITS = 4
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Group:
 
 @dataclass(frozen=True)
 class Comparison:
-    """What `compare` gives. Printed, it is a table."""
+    """The result of `compare`. It prints as a table."""
 
     groups: tuple[Group, ...]
     split: str
@@ -71,11 +72,13 @@ class Comparison:
                 f"{', '.join(known)}."
             )
         columns = scores or [name for name in _HEADLINES if name in known]
-        rows = [
-            Row(group.name, len(group.runs), [_estimate(group, name) for name in columns])
-            for group in self.groups
-        ]
-        return format_table(columns, rows, format)
+        heads = [f"{name}_{part}" for name in columns for part in ("mean", "std")]
+        rows: list[list[str | float | None]] = [["group", "runs"]]
+        rows[0] += heads if format == "csv" else columns
+        for group in self.groups:
+            cells = (cell for name in columns for cell in _cells(group, name, format))
+            rows.append([group.name, len(group.runs), *cells])
+        return format_table(rows, format)
 
     def plot(self, path: str | Path | None = None) -> "Figure":
         """Learning curves of the loss, KL, β and accuracy, which are also saved if given a path."""
@@ -112,7 +115,7 @@ def compare(runs: str | Path | Iterable[str | Path], split: str | None = None) -
         grouped.setdefault(frozenset(options_of(run).items()), []).append(run)
     names = names_by_difference([options_of(members[0]) for members in grouped.values()])
     groups = (
-        _group(name or _stem(members[0]), members, split)
+        _group(name or _config_name(members[0]), members, split)
         for name, members in zip(names, grouped.values(), strict=True)
     )
     return Comparison(tuple(groups), split)
@@ -120,34 +123,35 @@ def compare(runs: str | Path | Iterable[str | Path], split: str | None = None) -
 
 def _group(name: str, runs: Sequence[Run], split: str) -> Group:
     scores = [run.scores(split) for run in runs]
-    for run, own in zip(runs, scores, strict=True):
-        if not own:
+    for run, found in zip(runs, scores, strict=True):
+        if not found:
             raise InputError(
                 f"{run.folder}: has no {split} scores. Leave it out, or run `cvae-ground test "
                 f"--ckpt_path {run.folder}/checkpoints/last.ckpt --data.test_split {split}`."
             )
-        if own.get("coverage", 1) < 1:
-            log.warning(f"{run.folder}: its scores cover {own['coverage']:.0%} of the split.")
+        if found.get("coverage", 1) < 1:
+            log.warning(f"{run.folder}: its scores cover {found['coverage']:.0%} of the split.")
         if 0 < run.epochs < ((run.config.get("trainer") or {}).get("max_epochs") or 0):
             log.warning(f"{run.folder}: has got only to epoch {run.epochs}. It may be unfinished.")
     folders = ", ".join(str(run.folder) for run in runs)
     if len({run.config.get("seed_everything") for run in runs}) < len(runs):
         log.warning(f"{folders}: some have the same seed, so their spread is too small.")
-    shared = [score for score in scores[0] if all(score in own for own in scores)]
-    values = {score: tuple(own[score] for own in scores) for score in shared}
+    shared = [score for score in scores[0] if all(score in found for found in scores)]
+    values = {score: tuple(found[score] for found in scores) for score in shared}
     return Group(name, tuple(run.folder for run in runs), values)
 
 
-def _stem(run: Run) -> str:
-    """The name of the run's config."""
+def _config_name(run: Run) -> str:
+    """The run's folder name without its number: `demo` for `demo-001`."""
     name = run.folder.resolve().name
     stem, _, number = name.rpartition("-")
     return stem if stem and number.isdigit() else name
 
 
-def _estimate(group: Group, score: str) -> Estimate | None:
-    if score not in group.scores:
-        return None
+def _cells(group: Group, score: str, format: Format) -> list[str | float | None]:
+    """One cell, `mean ± std`. In CSV they are two, so that they are numbers."""
     scale, digits = (1, 3) if score in LOSS_TERMS else (100, 1)
-    std = group.std(score)
-    return Estimate(scale * group.mean(score), std and scale * std, digits)
+    values = (group.mean(score), group.std(score)) if score in group.scores else (None, None)
+    if format == "csv":
+        return [value and round(scale * value, _CSV_DIGITS) for value in values]
+    return [" ± ".join(f"{scale * v:.{digits}f}" for v in values if v is not None) or "-"]

@@ -1,4 +1,4 @@
-"""The options that make a run what it is, and names made of those in which runs differ."""
+"""The options by which runs are grouped, and group names made of those that differ."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,7 +16,7 @@ from cvae_grounding.training.runs import run_of
 Options = dict[str, str]
 """Values as text, by dotted name, as in `model.beta.cap`."""
 
-# What a config means if it is older than the option.
+# The values of options that a config from an earlier release lacks.
 _DEFAULTS = {
     "architecture": asdict(Architecture()),
     "optimisation": asdict(Optimisation()),
@@ -34,10 +34,10 @@ _INCIDENTAL = (
 
 
 def options_of(run: Run, follow_start: bool = True) -> Options:
-    """All but the seed and the incidental ones.
+    """A run's options, without the seed and the incidental ones.
 
-    Fine-tuned runs each start from a checkpoint of their own seed. So in place of its path stand
-    the options of the run that made it.
+    Each seed of a fine-tuned run starts from a different checkpoint, so that path is replaced by
+    the options of the run that made the checkpoint.
     """
     config = {section: run.config.get(section) or {} for section in ("model", "data", "trainer")}
     options = dict(_flatten({"model": _DEFAULTS})) | dict(_flatten(config))
@@ -75,7 +75,7 @@ def names_by_difference(groups: Sequence[Options]) -> list[str]:
 
 
 def _flatten(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
-    """A class stands under its option's own name, and its arguments directly below that."""
+    """Values by dotted name: `beta` for `beta.class_path`, `beta.cap` for `beta.init_args.cap`."""
     if not isinstance(value, Mapping):
         if value is not None:  # so that null equals absent
             yield name, _text(value)
@@ -104,6 +104,7 @@ def _parent(name: str, groups: Sequence[Options]) -> str | None:
 
 
 def _differs(name: str, groups: Sequence[Options]) -> bool:
+    """Whether the option differs between groups that agree on its parent."""
     parent = _parent(name, groups) or ""
     values: dict[str | None, set[str | None]] = {}
     for options in groups:
@@ -112,7 +113,7 @@ def _differs(name: str, groups: Sequence[Options]) -> bool:
 
 
 def _shortest(name: str, names: Sequence[str]) -> str:
-    """Without `model.` and the like, if that leaves it unique."""
+    """The name without its section, such as `model.`, if that leaves it unique."""
     rest = name.partition(".")[2]
     clashes = sum(other.partition(".")[2] == rest for other in names) > 1
     return name if clashes or not rest or name.startswith("init_from") else rest

@@ -1,4 +1,4 @@
-"""What a run's folder says of its options, its scores and its curves."""
+"""Reading a run's folder: its config, scores and learning curves."""
 
 import csv
 import io
@@ -46,11 +46,11 @@ class Run:
 
     @property
     def epochs(self) -> int:
-        """How many it has begun; 0 without a log."""
+        """The number of epochs begun; 0 without a log."""
         return 1 + int(max(self.curves.get("epoch", {}).values(), default=-1))
 
     def scores(self, split: str) -> dict[str, float]:
-        """Those that `test` wrote for the split. For `val`, the last validation's come first."""
+        """The last validation's scores for `val`, or else those that `test` wrote for the split."""
         if split == "val" and (last := max(self.curves.get("val/coverage", ()), default=-1)) >= 0:
             return {
                 name.removeprefix("val/"): curve[last]
@@ -69,7 +69,8 @@ def find_runs(paths: Iterable[str | Path]) -> list[Run]:
     for path in (Path(path).expanduser() for path in paths):
         if path.is_file() and path.name == "elsewhere.txt":  # the shell found it, for `runs/*`
             continue
-        folders = [path] if _is_run(path) else sorted(filter(_is_run, _holding_configs(path)))
+        below = (config.parent for config in path.rglob("config.yaml"))
+        folders = [path] if _is_run(path) else sorted(filter(_is_run, below))
         if not folders:
             cause = "holds no run" if path.exists() else "no such folder"
             raise InputError(
@@ -80,10 +81,6 @@ def find_runs(paths: Iterable[str | Path]) -> list[Run]:
     if not found:
         raise InputError("There are no runs to compare. Name the folders that `fit` made.")
     return list(found.values())
-
-
-def _holding_configs(path: Path) -> Iterable[Path]:
-    return (config.parent for config in path.rglob("config.yaml"))
 
 
 def _is_run(folder: Path) -> bool:
