@@ -87,14 +87,15 @@ class GenerationF1:
         return [w for w in self.words if w.side == side and (mode == "all" or w.hit is not None)]
 
     def _per_sentence(self, mode: str) -> float:
-        precision, recall = defaultdict(list), defaultdict(list)
-        for side, hits in zip(_SIDES, (precision, recall), strict=True):
+        hits = defaultdict(list)
+        for side in _SIDES:
             for word in self._counted(side, mode):
-                hits[word.caption].append(bool(word.hit))
+                hits[word.caption, side].append(bool(word.hit))
+        shares = {key: sum(values) / len(values) for key, values in hits.items()}
         scores = [
-            _f1(ratio(sum(precision[key]), len(precision[key])), sum(hits) / len(hits))
-            for key, hits in recall.items()
-            if key[0] in self.submitted
+            _f1(shares.get((caption, "precision"), 0), share)
+            for (caption, side), share in shares.items()
+            if side == "recall" and caption[0] in self.submitted
         ]
         # Officially, a submitted segment without boxes, or from another split, counts as 0.
         unannotated = self.submitted.keys() - {word.caption[0] for word in self.words}
