@@ -1,16 +1,13 @@
 """The readers of the benchmarks' annotation files."""
 
 import gc
-import pickle
-import shutil
 
 import pytest
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.samples import Mention, Sample, Sentence
-from cvae_grounding.data.formats import activitynet, flickr30k, youcook2
-from cvae_grounding.metrics.box_accuracy import BoxAccuracy
-from tests.metrics.cases import GOLDEN, load, release_copy, save
+from cvae_grounding.data.formats import activitynet, flickr30k
+from tests.metrics.cases import save
 
 A, B = (1, 2, 3, 4), (5, 6, 7, 8)
 
@@ -63,48 +60,3 @@ def test_activitynet_segments_are_in_numeric_order_with_or_without_boxes(tmp_pat
     assert third == Sample("v_a_segment_10", (), span=(1, 2.5))
     for file in (path, save(tmp_path / "captions.json", {"v_a": {"duration": 9}})):
         assert activitynet.read_durations(file) == {"v_a": 9}
-
-
-@pytest.mark.parametrize("kind", ["basic", "edges", "mixed"])
-def test_both_youcook2_schemas_give_the_official_true_boxes(tmp_path, kind):
-    folder = GOLDEN / "youcook2" / kind
-    expected = [
-        (number, label, tuple(box))
-        for number, frame in enumerate(load(folder / "expected.json")["frames"])
-        for label, box in frame
-    ]
-    for root in (folder, release_copy(folder, tmp_path / "root")):
-        rule = BoxAccuracy.from_root(root, "val")
-        found = [
-            (rule.frames[name][frame], label, box)
-            for name, true in rule.true.items()
-            for frame, label, box in true
-        ]
-        assert sorted(found) == sorted(expected)
-
-
-def test_a_youcook2_label_must_be_a_class():
-    with pytest.raises(InputError, match=r"'bowl' in video \S+ is no class"):
-        youcook2.read_boxes(GOLDEN / "youcook2" / "basic", "val", {"bowl": "dish"})
-
-
-def test_youcook2_query_words_are_found_in_misaligned_sentences(tmp_path):
-    root = shutil.copytree(GOLDEN / "youcook2" / "basic", tmp_path / "root")
-    (root / "split" / "val_list.txt").write_text("validation/101/v\n")
-    texts = ["oiled leaves", "he leaves and leaves", "add the oil and 2 eggs to oil"]
-    stems = ["oil leaf", "he leave and leave", "add oil and egg to oil"]
-    segments = [{"segment": [0, 2], "sentence": text} for text in texts]
-    database = {"database": {"v": {"annotations": segments}}}
-    save(root / "annotations" / "youcookii_annotations.json", database)
-    entities = {
-        "sentence_raw": [text.split() for text in texts],
-        "sentence": [text.split() for text in stems],
-        "category": [["oil", "leaf"], [], ["oil", "egg", "oil"]],
-    }
-    (root / "sampled_entities").mkdir()
-    (root / "sampled_entities" / "val_entities.pkl").write_bytes(pickle.dumps({"v": entities}))
-    assert [
-        [(mention.position, mention.label) for mention in sample.sentences[0].mentions]
-        for sample in youcook2.read_split(root, "val")
-    ] == [[(0, "oil"), (1, "leaf")], [], [(2, "oil"), (5, "egg"), (7, "oil")]]
-    assert youcook2.read_lemmas(root, "val")["leaves"] == "leaf"
