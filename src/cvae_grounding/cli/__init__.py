@@ -76,7 +76,7 @@ def main(args: Sequence[str] | None = None) -> int:
     log.addHandler(handler)
     try:
         module = import_module(f"cvae_grounding.cli.{verb}")
-        if hasattr(module, "main"):
+        if verb in _LIGHTNING_VERBS:
             module.main(options)
         else:
             verbs.run(getattr(module, verb), f"cvae-ground {verb}", options)
