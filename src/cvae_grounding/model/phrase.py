@@ -24,16 +24,16 @@ SCALES = {
     # features, appearance, geometry, hidden
     "noun": (0.6, 0.03, 0.03, 0.03),
     "governor": (0.03, 0.03, 1.0, 0.2),
-    "modifier": (0.3, 0.6, 0.03, 0.03),
-    "row": (0.02, 0.02, 0.002, 0.02),
+    "modifier": (0.25, 0.6, 0.03, 0.03),
+    "row": (0.005, 0.02, 0.002, 0.02),
     "any": (0.03, 0.03, 0.03, 0.03),
 }
-TRUST_SCALE = 3.0
+TRUST_SCALE = 2.0
 FEATURE_SCALE = 0.5  # of the many features in the hidden layer's input, beside the geometric few
 EVIDENCE_RATIO = 1.75  # in grounding, how much more the evidence counts than the prior
 _SURROUNDINGS_SCALE = 0.06
 _DETECTOR_WEIGHT = 0.6  # in the contrast, as the detector's logits are overconfident
-_AREA_WEIGHT = 0.3  # in the contrast, the prior starts as this much of a box's log-area
+_AREA_WEIGHT = 0.15  # in the contrast, the prior starts as this much of a box's log-area
 
 
 class _Regions(NamedTuple):
