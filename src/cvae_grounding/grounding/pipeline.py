@@ -207,8 +207,10 @@ class Pipeline:
         flat = [phrase for picture in reading.phrases for caption in picture for phrase in caption]
         nouns = self.lexicon.noun_rows(flat)
         everyday = alignments.detector_logit(_like(rows, self.lexicon.everyday_row))
+        real = reading.visual.mask[queries.owner]
+        usual = (everyday * real).sum(1, keepdim=True) / real.sum(1, keepdim=True)
         phrase, noun = (
-            alignments.detector_logit(of_kind).where(is_read, everyday) + scores.look
+            alignments.detector_logit(of_kind).where(is_read, usual) + scores.look
             for of_kind in (rows, rows if nouns is None else _like(rows, nouns))
         )
         is_known = is_read[:, 0] | (queries.terms[:, 0] != NO_TERM) & scores.look.any(1)
