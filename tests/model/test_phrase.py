@@ -38,7 +38,7 @@ def by_the_equations(q, scene, queries, p, b):
     place = geometry(scene.boxes[b, real])
     hidden = q.hidden(torch.cat([features / 2, place], 1)).relu()
     terms = queries.terms[p].tolist()
-    trust = q.gamma * (1 + 3 * q.trust[terms[0], 0])
+    trust = q.gamma * (1 + 2 * q.trust[terms[0], 0])
     vector = q.scales[3] * trust * (q.rows(row) @ q.of_rows) + q.scales[4] * q.of_any
     for slot, term in enumerate(terms):
         vector = vector + q.scales[min(slot, 2)] * q.terms[term]
@@ -57,12 +57,12 @@ def test_scores_and_contrast_are_those_of_the_equations(fc7):
     assert len(rivals) > 1
     for p, owner in enumerate(queries.owner.tolist()):
         logits, evidence, prior, _ = by_the_equations(q, scene, queries, p, owner)
-        wanted = (logits + 0.3 * (1.75 * evidence + prior)).log_softmax(0)
+        wanted = (logits + 0.3 * (2.5 * evidence + prior)).log_softmax(0)
         assert_close(alignments.q[queries.noun[p], scene.mask[owner]], wanted)
         fits = []
         for b in rivals:
             logits, evidence, prior, guess = by_the_equations(q, scene, queries, p, b)
-            prior = (prior + 0.3 * log_area(scene.boxes[b, scene.mask[b]])).softmax(0)
+            prior = (prior + 0.15 * log_area(scene.boxes[b, scene.mask[b]])).softmax(0)
             fits.append((prior * (0.6 * logits + evidence).exp()).sum().log() + guess)
         loss = loss - torch.stack(fits).log_softmax(0)[rivals.index(owner)]
     assert_close(q.own_loss(scene, captions), loss / len(captions.owner))
@@ -96,7 +96,9 @@ def test_padded_regions_change_nothing():
     assert_close(*losses)
     found = gradients(network, losses[1])
     assert all(value.isfinite().all() for value in found.values())
-    assert not found["posterior.terms"][NO_TERM].any()
+    alignments = aligned(network)
+    contrast = network.posterior.own_loss(alignments.scene, alignments.captions)
+    assert not gradients(network, contrast)["posterior.terms"][NO_TERM].any()
 
 
 def test_the_prior_learns_from_q_and_not_q_from_the_prior():
@@ -111,6 +113,18 @@ def test_the_prior_learns_from_q_and_not_q_from_the_prior():
         "embed",
         "language",
     }
+
+
+def test_the_penalty_falls_as_the_data_grows():
+    network, objective = tiny_network(posterior=PhrasePosterior()), MarginalObjective()
+    captions, found = with_queries(tiny_captions(), network), []
+    for pictures in (10, 1000):
+        objective.prepare([[[END]]] * pictures)
+        loss = objective(network, tiny_visual(), captions, 0, 0.0)
+        assert_close(loss.total, sum(loss.terms.values()))
+        found.append(loss.terms["penalty"])
+    assert found[0] > 0
+    assert_close(found[0], 100 * found[1])
 
 
 def test_a_batch_without_a_noun_has_no_contrast_to_learn_from():

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 
+import torch
+from torch import Tensor
+
 from cvae_grounding.core.batch import Captions, Visual
 from cvae_grounding.model.network import Alignments, Network
 from cvae_grounding.model.objective import Loss, Objective
@@ -10,11 +13,12 @@ from cvae_grounding.model.self_critical import SelfCriticalObjective
 
 
 class MarginalObjective(Objective):
-    """ce + posterior + prior_weight · prior, each a mean over words.
+    """ce + posterior + penalty + prior_weight · prior, each a mean over words.
 
-        ce = −log Σ_i p(z_t = i) · p(y_t | z_t = i)     exact, by the word table
-        posterior                                       q's own loss, if it has one
-        prior = KL(q ‖ p)                               the prior learns from q, and not q from it
+        ce          −log Σ_i p(z_t = i) · p(y_t | z_t = i), which the word table gives exactly
+        posterior   q's own loss, if it has one
+        penalty     q's cost on its weights, divided by the number of training pictures
+        prior       KL(q ‖ p), by which p learns from q, and not q from p
 
     There is no ELBO, no λ and no β. The likelihood does not involve q, so with a posterior that has
     no loss of its own, ground by `p` or `posterior`.
@@ -29,28 +33,37 @@ class MarginalObjective(Objective):
         self.self_critical_from = self_critical_from
         self.prior_weight = prior_weight
         self._self_critical = SelfCriticalObjective(baseline="mean", temperature=0.5)
+        self._pictures = 1
 
     def prepare(self, corpus: Iterable[Sequence[Sequence[int]]]) -> None:
+        pictures = list(corpus)
+        self._pictures = len(pictures)
         if self.self_critical_from is not None:
-            self._self_critical.prepare(corpus)
+            self._self_critical.prepare(pictures)
 
     def __call__(
         self, network: Network, visual: Visual, captions: Captions, epoch: int, beta: float
     ) -> Loss:
         if self.self_critical_from is not None and epoch >= self.self_critical_from:
             return self._self_critical(network, visual, captions, epoch, beta)
-        return self._likelihood_loss(network(network.encoder(visual), captions))
+        terms = self._terms(network(network.encoder(visual), captions))
+        if captions.queries is not None and (penalty := network.posterior.penalty()) is not None:
+            phrases_per_word = len(captions.queries.rows) / len(captions.owner)
+            terms["penalty"] = penalty * phrases_per_word / self._pictures
+        return self._sum(terms, captions)
 
     def validation_loss(self, alignments: Alignments, epoch: int, beta: float) -> Loss:
-        return self._likelihood_loss(alignments)
+        return self._sum(self._terms(alignments), alignments.captions)
 
-    def _likelihood_loss(self, alignments: Alignments) -> Loss:
-        captions, posterior = alignments.captions, alignments.network.posterior
+    def _terms(self, alignments: Alignments) -> dict[str, Tensor]:
         terms = {"ce": -alignments.marginal_log_likelihood.mean()}
-        total = terms["ce"]
-        if (contrast := posterior.own_loss(alignments.scene, captions)) is not None:
-            terms["posterior"], total = contrast, total + contrast
+        contrast = alignments.network.posterior.own_loss(alignments.scene, alignments.captions)
+        if contrast is not None:
+            terms["posterior"] = contrast
         if self.prior_weight:
             terms["prior"] = kl_divergence(alignments.q.detach(), alignments.prior).mean()
-            total = total + self.prior_weight * terms["prior"]
-        return Loss(total, len(captions.owner), terms)
+        return terms
+
+    def _sum(self, terms: dict[str, Tensor], captions: Captions) -> Loss:
+        weighted = [t * self.prior_weight if name == "prior" else t for name, t in terms.items()]
+        return Loss(torch.stack(weighted).sum(), len(captions.owner), terms)

@@ -30,7 +30,7 @@ SCALES = {
 }
 TRUST_SCALE = 2.0
 FEATURE_SCALE = 0.5  # of the many features in the hidden layer's input, beside the geometric few
-EVIDENCE_RATIO = 1.75  # in grounding, how much more the evidence counts than the prior
+EVIDENCE_RATIO = 2.5  # in grounding, how much more the evidence counts than the prior
 _SURROUNDINGS_SCALE = 0.06
 _DETECTOR_WEIGHT = 0.6  # in the contrast, as the detector's logits are overconfident
 _AREA_WEIGHT = 0.15  # in the contrast, the prior starts as this much of a box's log-area
@@ -47,7 +47,7 @@ class _Regions(NamedTuple):
 
 
 class PhrasePosterior(Posterior):
-    """q(z = i | phrase) ∝ exp(trust · logit_i + weight · (1.75 · evidence_i + prior_i)).
+    """q(z = i | phrase) ∝ exp(trust · logit_i + weight · (2.5 · evidence_i + prior_i)).
 
     `logit` is the detector's, for the phrase. The rest is learnt, and starts at no effect:
 
@@ -160,6 +160,10 @@ class PhrasePosterior(Posterior):
             fit = (fit.logsumexp(-1) + guess).masked_fill(~mask.any(1), IMPOSSIBLE)
             loss = functional.cross_entropy(fit, first + queries.owner, reduction="sum")
         return loss / len(captions.owner)
+
+    def penalty(self) -> Tensor:
+        """A Gaussian prior, centred on the detector."""
+        return self.terms.square().sum() + self.trust.square().sum() + self.of_rows.square().sum()
 
     def _vectors(self, queries: Queries) -> tuple[Tensor, Tensor, Tensor]:
         """Each phrase's trust (P, 1), and its [u ; v] in two parts: the noun's, and the rest."""

@@ -72,6 +72,10 @@ class Posterior(nn.Module, ABC):
         """A loss that `MarginalObjective` adds, as its likelihood alone would never train q."""
         return None
 
+    def penalty(self) -> Tensor | None:
+        """With `reads_phrases`: a cost on its weights, for `MarginalObjective`."""
+        return None
+
 
 class LSTMPosterior(Posterior):
     """The paper's: q(z_t = i | Y) ∝ exp(score(h_t, x_i) + γ · o_i[class(y_t)]).

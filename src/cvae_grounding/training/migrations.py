@@ -28,7 +28,8 @@ from cvae_grounding.model.phrase import (
 
 _PHRASE_POSTERIOR = "cvae_grounding.PhrasePosterior"
 _PREFIX = "network.posterior."
-_WEIGHT = 0.4  # of the correction's prior. That of its evidence was `EVIDENCE_RATIO` times this.
+_WEIGHT = 0.4  # of the correction's prior
+_EVIDENCE = 0.7 / _WEIGHT  # and of its evidence, beside that
 _NEW_WEIGHTS = 7  # the parameters of a `PhrasePosterior`
 
 
@@ -66,7 +67,7 @@ def to_version_2(checkpoint: dict[str, Any], entry: dict[str, Any]) -> None:
 
 
 class _Weights:
-    """Those of a `PhrasePosterior`, before any whitening or scale.
+    """Those of a `PhrasePosterior`, before any whitening or scale but its `weight`.
 
     A vector here multiplies [features ; appearance ; geometry ; hidden], of which the first two
     are only centred. The attributes of those names are their slices.
@@ -93,6 +94,7 @@ class _Weights:
         widths, gains = torch.tensor(self.widths), self.gains
         scales = torch.tensor(list(SCALES.values())).repeat_interleave(widths, 1)
         gain = torch.tensor([gains["features"], gains["appearance"], 1, 1])
+        gain[:2] *= EVIDENCE_RATIO
         scale = dict(zip(SCALES, scales * gain.repeat_interleave(widths), strict=True))
         terms = [vector / scale[term.partition(" ")[0]] for term, vector in self.terms.items()]
         of_features = self.of_features / (FEATURE_SCALE * gains["features"])
@@ -125,7 +127,7 @@ def _from_correction(schema: Schema, phrases: dict[str, Any]) -> _Weights:
         seen, of_seen = inputs, axes["features"]
         if "appearance" in axes:
             seen, of_seen = new.appearance, axes["appearance"]
-        new.of_rows[:, seen] = 0.02 * axes["rows"] @ old["row_evidence"] @ of_seen.T
+        new.of_rows[:, seen] = _EVIDENCE * 0.02 * axes["rows"] @ old["row_evidence"] @ of_seen.T
         new.of_rows[:, new.hidden] = 0.02 * axes["rows"] @ old["row_prior"]
         layer, new.bias = old["hidden.weight"], old["hidden.bias"]
         new.of_features[:, inputs] = 0.5 * layer[:, :-GEOMETRY_WIDTH] @ axes["features"].T
@@ -136,13 +138,17 @@ def _from_correction(schema: Schema, phrases: dict[str, Any]) -> _Weights:
                 governor[new.geometry] = old["governor_place"][index]
                 governor[new.hidden] = 0.2 * old["governor_prior"][index]
             if old["modifier"][index].any():
-                new.terms[f"modifier {word}"][seen] = 0.6 * of_seen @ old["modifier"][index]
+                new.terms[f"modifier {word}"][seen] = (
+                    _EVIDENCE * 0.6 * of_seen @ old["modifier"][index]
+                )
             if word in phrases["learnt"]["names"]:
-                new.terms[f"noun {word}"][inputs] = 0.3 * axes["features"] @ old["noun"][index]
+                new.terms[f"noun {word}"][inputs] = (
+                    _EVIDENCE * 0.3 * axes["features"] @ old["noun"][index]
+                )
     for noun, row in zip(phrases["learnt"]["names"], phrases["learnt"]["rows"], strict=True):
         new.distrusted.add(term := f"noun {noun}")
         new.terms[term] += (row - new.means["rows"]) @ new.of_rows
-        new.terms[term][inputs] += row[inputs] / (_WEIGHT * EVIDENCE_RATIO)
+        new.terms[term][inputs] += row[inputs] / _WEIGHT
     return new
 
 
@@ -155,7 +161,7 @@ def _from_word_tables(
     stored = slice(new.features.stop - len(mean), new.features.stop)  # after any fc7's outputs
     prior = slice(new.geometry.start, new.hidden.stop)
     new.means["features"][stored], new.gains["features"] = mean, float(1 / deviation.mean())
-    evidence = (deviation * deviation.mean()).rsqrt() / EVIDENCE_RATIO
+    evidence = (deviation * deviation.mean()).rsqrt()
     layer, new.bias = old["appearance.0.weight"], old["appearance.0.bias"]
     new.of_features[:, stored] = 0.5 * layer[:, :-GEOMETRY_WIDTH] / deviation.mean()
     new.of_geometry = layer[:, -GEOMETRY_WIDTH:]
