@@ -13,14 +13,15 @@ from torch.testing import assert_close
 import cvae_grounding as cg
 from cvae_grounding.cli import main
 from tests.media import write_pictures
-from tests.training.runs import SMALL, finish, last, load, logged, read_json, start
+from tests.training.runs import SMALL, forked, last, load, logged, read_json
 
 CLASSES = ("dog", "ball", "car", "tree", "boat", "horse", "chair", "lamp", "cake", "kite")
 GERMAN = ("Hund", "Ball", "Wagen", "Baum", "Kahn", "Esel", "Stuhl", "Schirm", "Kuchen", "Ballon")
 JARGON = ("dog", "flange", *CLASSES[2:])
 COLOURS = ("red", "blue")
 BOXES = [[25 * place, 0, 25 * place + 20, 20] for place in range(4)]
-FIT = ("fit", "--config=own-data.yaml", "--data.root=.", "--trainer.max_epochs=3", *SMALL)
+QUICK = "--trainer.max_epochs=2", "--data.batch_size=16", "--model.optimisation.learning_rate=0.04"
+FIT = ("fit", "--config=own-data.yaml", "--data.root=.", *QUICK, *SMALL)
 NO_DROPOUT = [f"--model.architecture.{name}=0" for name in ("dropout", "input_dropout")]
 TEST = ("test", "--java=false", "--output_dir=out")
 
@@ -103,16 +104,20 @@ def test_no_box_or_given_phrase_reaches_training(cli, tmp_path, coloured):
 def test_two_processes_learn_what_one_does(cli, tmp_path):
     """The last batch has one picture, so the second process gets none of it."""
     write_world(tmp_path, english(JARGON), pictures=43)
-    flags = *FIT, *NO_DROPOUT, "--data.batch_size=8", "--trainer.max_epochs=2"
-    both = start(*flags, "--trainer.devices=2", "--trainer.default_root_dir=two", cwd=tmp_path)
+    flags = *FIT, *NO_DROPOUT, "--data.batch_size=8", "--trainer.log_every_n_steps=1"
+    forked(*flags, "--trainer.default_root_dir=two", cwd=tmp_path, processes=2)
     cli(*flags, "--trainer.default_root_dir=one")
-    finish(both)
-    assert weights("one")["network.posterior.terms"].abs().max() > 0.01
-    assert_close(weights("two"), weights("one"), rtol=1e-3, atol=1e-4)
+    for term in ("train/ce", "train/posterior", "train/penalty", "train/prior", "val/ce"):
+        assert logged("two", term) == pytest.approx(logged("one", term), rel=1e-3)
+    assert len(logged("one", "train/posterior")) == 10
+    features = cg.FeatureStore("features.h5").read("0")
+    one, two = (cg.load(last(run)).ground(features, "a red flange") for run in ("one", "two"))
+    assert one.distributions["q"][2].std() > 0.01
+    assert_close(two.distributions, one.distributions, rtol=0, atol=1e-3)
 
 
 def test_a_stopped_run_resumes_to_the_same_weights(cli, coloured):
-    cli(*FIT, f"--data.root={coloured[0]}", "--trainer.max_steps=50")
+    cli(*FIT, f"--data.root={coloured[0]}", "--trainer.max_steps=40")
     cli("fit", "--resume", "--trainer.max_steps=-1")
     assert_close(weights(), weights(coloured[0]), rtol=0, atol=0)
 
@@ -148,7 +153,7 @@ def test_a_noun_that_no_caption_had_gets_a_box(coloured):
 def test_a_trades_own_word_is_learnt_as_validation_shows(cli, tmp_path):
     write_world(tmp_path, english(JARGON))
     Path("classes.txt").write_text("\n".join(JARGON))
-    output = cli(*FIT, "--trainer.val_check_interval=15", "--data.classes=classes.txt")
+    output = cli(*FIT, "--trainer.val_check_interval=5", "--data.classes=classes.txt")
     assert "1 of the 10 classes match none" in output.err
     assert "alone: flange. Name a GloVe" in output.err
     curve, contrast = logged("runs", "val/phrase_accuracy"), logged("runs", "val/posterior")
@@ -158,7 +163,7 @@ def test_a_trades_own_word_is_learnt_as_validation_shows(cli, tmp_path):
 
 def test_a_word_that_the_detector_misreads_is_learnt_anew(cli, tmp_path):
     write_world(tmp_path, english(("ball", "dog", *CLASSES[2:])))
-    cli(*FIT, "--trainer.max_epochs=6", "--trainer.limit_val_batches=0")
+    cli(*FIT, "--trainer.max_epochs=3")
     assert accuracy(cli) == 1
 
 
@@ -211,7 +216,7 @@ def test_a_model_of_single_words_is_scored_on_the_phrases_too(cli, tmp_path):
     cli(*FIT, "--model.grounding.by=detector")
     assert accuracy(cli) == 1
 
-    cli("fit", "--resume", "--model.grounding.by=phrase", "--trainer.max_epochs=4")
+    cli("fit", "--resume", "--model.grounding.by=phrase", "--trainer.max_epochs=3")
     assert cg.load(last("runs")).grounds_phrases
 
 
