@@ -1,6 +1,6 @@
 """`make calibration`: refit the constants of confidence on val, and measure those in the code.
 
-It needs the runs of `make photos`. The constants that it prints go into `placing/confidence.py`.
+It needs the runs of `make photos`. The constants that it prints go into `grounding/confidence.py`.
 """
 
 import argparse
@@ -25,7 +25,7 @@ from cvae_grounding.metrics.boxes import HIT_ABOVE, as_array, iou
 from cvae_grounding.metrics.confidence import calibration_error
 from cvae_grounding.outputs.plotting.frames import Frames
 
-TRAINED = ("200-with", "1500-with")  # folders of `make photos`
+TRAINED = (200, 1500)  # the runs of `make photos`
 FOREIGN_CAPTIONS = 2  # each photo is also given so many captions of another
 # The weight of another photo's noun, where a boxed phrase has 1
 ABSENT_IN_PRESENCE, ABSENT_IN_SCALE = 2.0, 0.1
@@ -156,9 +156,8 @@ def systems(root: Path, runs: Path) -> dict[str, tuple[Callable[[], cg.Grounder]
     """By name, how to make each model, and its store."""
     store, ready_made = runs / "features.h5", root / "features.h5"
     found = {"`--untrained`": (lambda: cg.untrained(store, "cpu"), store)}
-    for name in TRAINED:
-        (path,) = (runs / name).glob("*/checkpoints/last.ckpt")
-        photos = int(name.partition("-")[0])
+    for photos in TRAINED:
+        (path,) = (runs / str(photos)).glob("*/checkpoints/last.ckpt")
         found[f"Trained on {photos:,}"] = (lambda path=path: cg.load(path, "cpu"), store)
     found["`--untrained`, ready-made store"] = (lambda: cg.untrained(ready_made, "cpu"), ready_made)
     return found

@@ -26,7 +26,7 @@ from cvae_grounding.outputs.exporting.categories import Categories
 from cvae_grounding.outputs.exporting.merging import FITTED, Agreement, Thing, Vote, merge, votes_in
 from cvae_grounding.outputs.jsonl import PredictionsFile
 
-SYSTEMS = {"`--untrained`": None, "Trained on 1,500": "1500-with"}  # folders of `make photos`
+SYSTEMS = {"`--untrained`": None, "Trained on 1,500": "1500"}  # folders of `make photos`
 THRESHOLDS = (0.0, 0.5, CONFIDENT, 0.9)
 TRIED = [
     Agreement(others / 10, member / 10) for others, member in product(range(11), range(-30, 1))

@@ -15,7 +15,7 @@ from cvae_grounding import Sample
 from cvae_grounding.data.formats.flickr30k_raw import has_letters, read_release
 from cvae_grounding.text.english import DANGLING
 
-RUNS = ((200, True), (1500, False), (1500, True), (6000, True))  # photos, and appearance
+SIZES = (200, 1500)  # training photos
 RANKED_BY = 1500  # all runs share one store, whose classes are the nouns of this file
 COLUMNS = {"cider": "CIDEr", "bleu_4": "BLEU-4", "broken": "Broken"}
 
@@ -53,12 +53,11 @@ def _rows(photo: Sample, split: str) -> Iterator[dict[str, Any]]:
         yield row
 
 
-def scores(folder: Path, size: int, appearance: bool) -> dict[str, dict[str, float]]:
+def scores(folder: Path, size: int) -> dict[str, dict[str, float]]:
     """By split, those of one run, which is trained unless `folder` has it."""
-    place = folder / f"{size}-{'with' if appearance else 'without'}"
+    place = folder / str(size)
     if not (timing := place / "minutes").exists():
-        flags = [] if appearance else ["--model.architecture.use_appearance=false"]
-        flags += [f"--data.root={folder}", f"--data.captions={size}.jsonl"]
+        flags = [f"--data.root={folder}", f"--data.captions={size}.jsonl"]
         started = _cpu_seconds()
         run("fit", "--config=own-data.yaml", f"--trainer.default_root_dir={place}", *flags)
         timing.write_text(str((_cpu_seconds() - started) / 60))
@@ -94,21 +93,21 @@ def main() -> None:
     root, folder = options.root, options.runs
     folder.mkdir(parents=True, exist_ok=True)
     photos = read_release(options.entities or root)[1]
-    for size in {size for size, _ in RUNS}:
+    for size in SIZES:
         write_captions(root, photos, size, folder / f"{size}.jsonl")
     if not (store := folder / "features.h5").exists():
         images, captions = options.images or root / "images", folder / f"{RANKED_BY}.jsonl"
         run("extract", images, "--captions", captions, "--appearance", "--output", store)
     del photos
     phrases, written = [], []
-    for size, appearance in RUNS:
-        found, name = scores(folder, size, appearance), [f"{size:,}", "yes" if appearance else "no"]
-        phrases.append([*name, *_phrase_cells(found)])
+    for size in SIZES:
+        found, name = scores(folder, size), f"{size:,}"
+        phrases.append([name, *_phrase_cells(found)])
         cells = [f"{100 * found['val'][column]:.1f}" for column in COLUMNS]
-        written.append([*name, *cells, f"{found['val']['minutes']:.1f}"])
-    header = ["Training photos", "Appearance"]
+        written.append([name, *cells, f"{found['val']['minutes']:.1f}"])
+    header = ["Training photos"]
     columns = ["Val: phrases", "Val: pairs", "Test: phrases", "Test: pairs"]
-    untrained = ["0, `--untrained`", "", *_phrase_cells(found, "untrained_")]
+    untrained = ["0, `--untrained`", *_phrase_cells(found, "untrained_")]
     rewrite("phrases", markdown([*header, *columns], [untrained, *phrases]))
     rewrite("photos", markdown([*header, *COLUMNS.values(), "`fit`, CPU minutes"], written))
 
