@@ -25,7 +25,7 @@ from cvae_grounding.metrics.boxes import HIT_ABOVE, as_array, iou
 from cvae_grounding.metrics.confidence import calibration_error
 from cvae_grounding.outputs.plotting.frames import Frames
 
-TRAINED = (200, 1500)  # the runs of `make photos`
+TRAINED = (1500,)  # the runs of `make photos`
 FOREIGN_CAPTIONS = 2  # each photo is also given so many captions of another
 # The weight of another photo's noun, where a boxed phrase has 1
 ABSENT_IN_PRESENCE, ABSENT_IN_SCALE = 2.0, 0.1

@@ -63,7 +63,7 @@ def test_scores_and_contrast_are_those_of_the_equations(fc7):
         for b in rivals:
             logits, evidence, prior, guess = by_the_equations(q, scene, queries, p, b)
             prior = (prior + 0.15 * log_area(scene.boxes[b, scene.mask[b]])).softmax(0)
-            fits.append((prior * (0.6 * logits + evidence).exp()).sum().log() + guess)
+            fits.append((prior * (q.detector_weight * logits + evidence).exp()).sum().log() + guess)
         loss = loss - torch.stack(fits).log_softmax(0)[rivals.index(owner)]
     assert_close(q.own_loss(scene, captions), loss / len(captions.owner))
 

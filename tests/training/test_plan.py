@@ -56,6 +56,14 @@ def test_the_schedule_stretches_to_the_epochs_given(epochs):
     assert epochs % config["trainer"]["check_val_every_n_epoch"] == 0
 
 
+@pytest.mark.parametrize(
+    ("val_samples", "every"), [(0, 11), (10, 1), (100, 1), (200, 2), (5000, 11)]
+)
+def test_a_small_val_split_is_scored_often(val_samples, every):
+    trainer = plan(samples(200), Given(44, val_samples=val_samples))["trainer"]
+    assert trainer["check_val_every_n_epoch"] == every
+
+
 @pytest.mark.parametrize(("words", "least"), [(1, 1), (2, 2), (9, 3)])
 def test_captions_may_be_as_short_as_the_users(words, least):
     assert plan(samples(20, words), Given())["model"]["decoding"]["min_length"] == least

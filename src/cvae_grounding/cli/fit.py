@@ -100,7 +100,8 @@ class _FollowingData(Command):
         rank_zero_only(data.prepare_data)()
         objective = config.model.objective
         marginal = objective is not None and objective.class_path.endswith(".MarginalObjective")
-        given = Given(config.trainer.max_epochs, marginal, new_model=self.checkpoint is None)
+        is_new, val_samples = self.checkpoint is None, len(data.usable("val"))
+        given = Given(config.trainer.max_epochs, marginal, is_new, val_samples)
         planned = plan(data.usable("train"), given)
         if planned:  # the parser takes arguments only beside their class
             planned["data"]["class_path"] = config.data.class_path

@@ -99,7 +99,7 @@ class Calibration(NamedTuple):
 
 
 FITTED = Calibration(
-    presence=(0.99, 0.43, 1.18, -2.53, 0.2),
+    presence=(0.99, 0.43, 0.8, -2.53, 0.2),
     place=(-1.03, 1.07, 0.5, 1.09),
     scale=(0.77, 0.44),
     unread=0.31,

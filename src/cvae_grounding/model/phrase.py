@@ -32,7 +32,7 @@ TRUST_SCALE = 2.0
 FEATURE_SCALE = 0.5  # of the many features in the hidden layer's input, beside the geometric few
 EVIDENCE_RATIO = 2.5  # in grounding, how much more the evidence counts than the prior
 _SURROUNDINGS_SCALE = 0.06
-_DETECTOR_WEIGHT = 0.6  # in the contrast, as the detector's logits are overconfident
+DETECTOR_WEIGHT = 0.6  # in the contrast, as the detector's logits are overconfident
 _AREA_WEIGHT = 0.15  # in the contrast, the prior starts as this much of a box's log-area
 
 
@@ -68,6 +68,8 @@ class PhrasePosterior(Posterior):
     """
 
     reads_phrases = True
+    # The learnt weights mean nothing without these two, so a checkpoint keeps them.
+    detector_weight: Tensor
     scales: Tensor  # (len(SCALES), width of [u ; v])
 
     def __init__(self, weight: float = 0.4, gamma: float = 1.0) -> None:
@@ -87,6 +89,7 @@ class PhrasePosterior(Posterior):
         widths = [self.features.width, self.appearance.width, GEOMETRY_WIDTH, HIDDEN_WIDTH]
         scales = torch.tensor(list(SCALES.values())).repeat_interleave(torch.tensor(widths), 1)
         self.register_buffer("scales", scales)
+        self.register_buffer("detector_weight", torch.tensor(DETECTOR_WEIGHT))
         self.terms = nn.Parameter(torch.zeros(sizes.terms, sum(widths)))
         self.trust = nn.Parameter(torch.zeros(sizes.terms, 1))
         self.of_rows = nn.Parameter(torch.zeros(self.rows.width, sum(widths)))
@@ -120,13 +123,16 @@ class PhrasePosterior(Posterior):
                 logits = logits.where(queries.classes[:, None] == NO_CLASS, of_class)
             # Trust scales a logit's distance from its mean over the training regions.
             mean = rows[:, :-1] @ self.features.mean[: rows.shape[1] - 1, None] + rows[:, -1:]
-            seen = self.features.width
+            evidence, prior = self._split(noun + rest)
+            learnt = EVIDENCE_RATIO * queries.match(evidence, regions.whitened)
+            learnt = learnt + queries.match(prior, self._prior_keys(regions))
+            learnt = self.weight * learnt + (trust - 1) * (logits - mean)
+            # As far as the detector is not trusted, the noun's evidence stands in for its logit.
+            seen, doubt = self.features.width, (1 - trust * rows.any(1, keepdim=True)).clamp(0, 1)
             look = queries.match(noun[:, :seen], regions.whitened[..., :seen])
-            look = self.weight * EVIDENCE_RATIO * look + (trust - 1) * (logits - mean)
-            evidence, prior = self._split(rest + functional.pad(noun[:, seen:], (seen, 0)))
-            context = EVIDENCE_RATIO * queries.match(evidence, regions.whitened)
-            context = self.weight * (context + queries.match(prior, self._prior_keys(regions)))
-        return PhraseScores(logits + look + context, look, context)
+            look, replaced = doubt * self.weight * EVIDENCE_RATIO * look, doubt * (logits - mean)
+        on_detectors_scale = look / self.detector_weight - replaced
+        return PhraseScores(logits + learnt, on_detectors_scale, learnt - look + replaced)
 
     def own_loss(self, scene: Scene, captions: Captions) -> Tensor:
         """The cross-entropy of picking each phrase's own picture b in the batch, by its fit:
@@ -149,7 +155,7 @@ class PhrasePosterior(Posterior):
                 of_class = regions.class_logits.permute(2, 0, 1)[queries.classes]
                 logits = logits.where(queries.classes[:, None, None] == NO_CLASS, of_class)
             evidence, prior = self._split(noun + rest)
-            fit = _DETECTOR_WEIGHT * trust[..., None] * logits
+            fit = self.detector_weight * trust[..., None] * logits
             fit = fit + _in_each_picture(evidence, regions.whitened)
             prior = _in_each_picture(prior, self._prior_keys(regions))
             fit = fit + normalise(prior + _AREA_WEIGHT * log_area(regions.boxes), mask)

@@ -18,8 +18,8 @@ class PhraseScores(NamedTuple):
 
     Attributes:
         total: Logits over each phrase's regions.
-        look: The part that was learnt about what its noun looks like.
-        context: The part that was learnt from its other words, and about sizes and places.
+        look: What to add to the detector's logit where it misreads the noun, or cannot read it.
+        context: The rest of what was learnt, such as what the other words say.
     """
 
     total: Tensor

@@ -19,6 +19,7 @@ from cvae_grounding.core.batch import END, NO_CLASS, UNKNOWN
 from cvae_grounding.data.schema import Schema
 from cvae_grounding.model.geometry import GEOMETRY_WIDTH
 from cvae_grounding.model.phrase import (
+    DETECTOR_WEIGHT,
     EVIDENCE_RATIO,
     FEATURE_SCALE,
     HIDDEN_WIDTH,
@@ -101,6 +102,8 @@ class _Weights:
         distrusted = [[term in self.distrusted] for term in ("", *self.terms)]
         state = {
             "scales": scales,
+            # The rows that replaced the detector's were on its own scale.
+            "detector_weight": torch.tensor(1.0 if self.distrusted else DETECTOR_WEIGHT),
             "terms": torch.stack([torch.zeros_like(self.of_any), *terms]),
             "trust": torch.tensor(distrusted) / -TRUST_SCALE,
             "of_rows": self.of_rows / (scale["row"] * gains["rows"]),

@@ -28,7 +28,8 @@ _WIDTH_STEP = 64
 _CAPTIONS_FOR_TWO_LSTMS = 3_000
 _LAST_RATE = 0.08  # of the first learning rate, when the likelihood's epochs are over
 _SELF_CRITICAL_SHARE = 1 / 7  # of the epochs
-_VALIDATIONS = 4
+_VALIDATIONS = 4  # at least
+_VALIDATED_SAMPLES = 2_500  # over a whole run, so a small val split is scored more often
 _MIN_LENGTH, _MAX_LENGTH = 3, 20  # of a generated caption
 _OUTLIERS = 0.05  # if more than this share lie beyond a bound, the user wants such captions
 
@@ -41,11 +42,13 @@ class Given:
         epochs: Their number, if it is given.
         marginal: Whether the objective is `MarginalObjective`, which can end with SCST.
         new_model: False if training starts from a checkpoint, whose sizes and words stay.
+        val_samples: The size of the val split, if it is known.
     """
 
     epochs: int | None = None
     marginal: bool = True
     new_model: bool = True
+    val_samples: int | None = None
 
 
 def plan(samples: Sequence[Sample], given: Given) -> dict[str, Any]:
@@ -91,5 +94,6 @@ def _schedule(epochs: int, given: Given) -> dict[str, Any]:
             "init_args": {"self_critical_from": epochs - self_critical},
         }
     # Only a divisor of the epochs has the last one validated.
-    every = max(n for n in range(1, max(1, epochs // _VALIDATIONS) + 1) if epochs % n == 0)
+    validations = max(_VALIDATIONS, _VALIDATED_SAMPLES // (given.val_samples or _VALIDATED_SAMPLES))
+    every = max(n for n in range(1, max(1, epochs // validations) + 1) if epochs % n == 0)
     return {"model": model, "trainer": {"max_epochs": epochs, "check_val_every_n_epoch": every}}
