@@ -12,7 +12,7 @@ model:
     class_head: true
   posterior:
     class_path: cvae_grounding.PhrasePosterior
-    init_args: {weight: 0.4}
+    init_args: {weight: 0.25}
   objective:
     class_path: cvae_grounding.MarginalObjective
     init_args: {self_critical_from: 5}

@@ -16,6 +16,13 @@ from tests.pages import cards
 from tests.training.runs import SMALL, forked, last, load, logged, read_json
 
 
+@pytest.fixture
+def no_java(monkeypatch):
+    """Its start would take most of the test's time."""
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.delenv("JAVA_HOME", raising=False)
+
+
 def test_bfloat16_on_a_cpu_without_it(case, extract, tmp_path):
     case("bf16-fit-on-avx2-cpu")
     extract("photos", "--captions=captions.csv", "--precision=bf16")
@@ -73,7 +80,7 @@ def test_classes_of_two_words_are_grounded_whole(case, cli, extract, fit, tmp_pa
 
 
 @pytest.mark.parametrize("kind", [int, str])
-def test_coco_ids_come_back(case, cli, extract, fit, kind):
+def test_coco_ids_come_back(case, cli, extract, fit, kind, no_java):
     case("coco-ids-lost-in-results")
     coco = read_json("captions.json")
     for entries, key in ((coco["images"], "id"), (coco["annotations"], "image_id")):
@@ -89,7 +96,7 @@ def test_coco_ids_come_back(case, cli, extract, fit, kind):
     cli("score", "captions", "--reference=captions.json", "--submission=out/captions.json")
 
 
-def test_flagged_references_are_left_out(case, cli):
+def test_flagged_references_are_left_out(case, cli, no_java):
     folder = case("references-flagged-as-canned")
     flagged, clean = (
         cli("score", "captions", f"--reference={name}.json", "--submission=results.json", "--json")
@@ -103,7 +110,7 @@ def test_flagged_references_are_left_out(case, cli):
     assert "flagged as canned or rejected" in flagged.source.reading.notices.lines()[0]
 
 
-def test_cider_of_one_picture_is_pointed_out(case, cli):
+def test_cider_of_one_picture_is_pointed_out(case, cli, no_java):
     case("cider-of-one-picture")
     output = cli("score", "captions", "--reference=reference.json", "--submission=results.json")
     assert "needs several pictures, and is always 0 for one" in output.err

@@ -7,7 +7,6 @@ from torch.testing import assert_close
 from benchmarks.transcription import hybrid_loss, quantities
 from cvae_grounding.core.batch import Batch
 from cvae_grounding.model import attention
-from cvae_grounding.model.grounding import Grounding
 from cvae_grounding.model.objective import HybridObjective
 from cvae_grounding.model.posterior import LSTMPosterior
 from cvae_grounding.model.regions import gumbel_softmax, kl_divergence
@@ -175,16 +174,6 @@ def test_a_frozen_classifier_does_not_learn():
     learning = gradients(case[0], HybridObjective()(*case, 0, 0.5).total)
     assert "encoder.detector.fc7.0.weight" in learning
     assert not any("detector.classes" in name or name.startswith("detector") for name in learning)
-
-
-def test_gvd_grd_is_attention_times_the_exponentiated_class_logit():
-    alignments = read(tiny_network(), tiny_visual(), tiny_captions())
-    word = int((alignments.captions.targets == 5).nonzero()[0])  # of class 2
-    logits = alignments.scene.class_logits[alignments.captions.owner[word], :, 2]
-    expected = alignments.prior[word].exp() * logits.exp()
-    assert_close(
-        Grounding("p", class_weight=1.0)(alignments)[word].exp(), expected / expected.sum()
-    )
 
 
 @pytest.mark.parametrize("weight", [0.0, 0.5])

@@ -31,7 +31,7 @@ def aligned(network, visual=None, captions=None):
 
 
 def by_the_equations(q, scene, queries, p, b):
-    """Phrase p in picture b: trust · logit, evidence, prior, and the guess from surroundings."""
+    """Phrase p in picture b: trust, logit, evidence, prior, and the guess from surroundings."""
     real, row = scene.mask[b], queries.rows[p]
     inputs = q.detector.fc7(stored := scene.features[b, real])
     features = q.features(torch.cat([inputs, stored], 1) if q.detector.has_fc7 else stored)
@@ -45,7 +45,7 @@ def by_the_equations(q, scene, queries, p, b):
     u, v = vector[: features.shape[1]], vector[features.shape[1] :]
     guess = 0.06 * q.rows(row) @ q.surroundings @ features.mean(0)
     logits = inputs @ row[:-1] + row[-1]
-    return trust * logits, features @ u, torch.cat([place, hidden], 1) @ v, guess
+    return trust, logits, features @ u, torch.cat([place, hidden], 1) @ v, guess
 
 
 @pytest.mark.parametrize("fc7", [False, True])
@@ -56,14 +56,16 @@ def test_scores_and_contrast_are_those_of_the_equations(fc7):
     rivals = queries.owner.unique().tolist()
     assert len(rivals) > 1
     for p, owner in enumerate(queries.owner.tolist()):
-        logits, evidence, prior, _ = by_the_equations(q, scene, queries, p, owner)
-        wanted = (logits + 0.3 * (2.5 * evidence + prior)).log_softmax(0)
+        trust, logits, evidence, prior, _ = by_the_equations(q, scene, queries, p, owner)
+        wanted = (min(trust, 0.8) * logits + 0.3 * (1.75 * evidence + prior)).log_softmax(0)
         assert_close(alignments.q[queries.noun[p], scene.mask[owner]], wanted)
         fits = []
         for b in rivals:
-            logits, evidence, prior, guess = by_the_equations(q, scene, queries, p, b)
+            trust, logits, evidence, prior, guess = by_the_equations(q, scene, queries, p, b)
             prior = (prior + 0.15 * log_area(scene.boxes[b, scene.mask[b]])).softmax(0)
-            fits.append((prior * (q.detector_weight * logits + evidence).exp()).sum().log() + guess)
+            fits.append(
+                (prior * (q.detector_weight * trust * logits + evidence).exp()).sum().log() + guess
+            )
         loss = loss - torch.stack(fits).log_softmax(0)[rivals.index(owner)]
     assert_close(q.own_loss(scene, captions), loss / len(captions.owner))
 

@@ -73,6 +73,8 @@ def test_fit_follows_the_plan_and_records_it(cli, data):
     small = [flag for flag in SMALL if "min_count" not in flag]
     cli(*FIT, *small)
     wanted, config = plan(data.usable("train"), Given()), saved()
+    del wanted["trainer"]["check_val_every_n_epoch"]
+    assert config["trainer"]["check_val_every_n_epoch"] == 1
     assert load("runs")["epoch"] + 1 >= config["trainer"]["max_epochs"] > 20
     assert config["trainer"].items() >= wanted["trainer"].items()
     assert config["data"]["init_args"].items() >= wanted["data"]["init_args"].items()
@@ -92,7 +94,8 @@ def test_a_config_beats_the_plan_and_print_config_shows_both(cli, data):
 
 
 def test_another_objective_stays(cli, data):
-    printed = cli("fit", "-c", "demo.yaml", "--follow_data=true", "--print_config").out
+    few = "--data.root=data", "--data.scenes=30"
+    printed = cli("fit", "-c", "demo.yaml", "--follow_data=true", *few, "--print_config").out
     model = yaml.safe_load(printed)["model"]
     assert model["objective"]["class_path"] == "cvae_grounding.HybridObjective"
     assert model["architecture"]["input_dropout"] > 0
@@ -116,6 +119,6 @@ def test_fit_shows_the_captions_that_test_writes_and_says_if_data_is_short(cli, 
     assert len(lines & set(said.out.splitlines())) == min(5, len(lines))
     assert "too little data" in said.err
 
-    cg.DemoDataModule("more", scenes=1000).prepare_data()
+    cg.DemoDataModule("more", scenes=200).prepare_data()
     flags = "--data.root=more", "--trainer.max_steps=1"
     assert "too little data" not in cli(*FIT, *SMALL, *flags).err

@@ -30,7 +30,7 @@ SCALES = {
 }
 TRUST_SCALE = 2.0
 FEATURE_SCALE = 0.5  # of the many features in the hidden layer's input, beside the geometric few
-EVIDENCE_RATIO = 2.5  # in grounding, how much more the evidence counts than the prior
+EVIDENCE_RATIO = 1.75  # in grounding, how much more the evidence counts than the prior
 _SURROUNDINGS_SCALE = 0.06
 DETECTOR_WEIGHT = 0.6  # in the contrast, as the detector's logits are overconfident
 _AREA_WEIGHT = 0.15  # in the contrast, the prior starts as this much of a box's log-area
@@ -47,14 +47,14 @@ class _Regions(NamedTuple):
 
 
 class PhrasePosterior(Posterior):
-    """q(z = i | phrase) ∝ exp(trust · logit_i + weight · (2.5 · evidence_i + prior_i)).
+    """q(z = i | phrase) ∝ exp(trust · logit_i + weight · (1.75 · evidence_i + prior_i)).
 
     `logit` is the detector's, for the phrase. The rest is learnt, and starts at no effect:
 
         evidence_i = u · [features_i ; appearance_i]   whether the region looks as described
         prior_i = v · [geometry_i ; hidden_i]          the sizes and places that the phrase favours
         [u ; v] = noun + governor + Σ modifiers + trust · W row + any
-        trust = γ · (1 + t_noun)
+        trust = γ · (1 + t_noun), and at most γ outside training
 
     Each term of a phrase, such as the noun "ball", has a learnt vector. W reads the phrase's row in
     the detector's class layer, so a phrase that no caption had profits from those that resemble it.
@@ -126,13 +126,13 @@ class PhrasePosterior(Posterior):
             evidence, prior = self._split(noun + rest)
             learnt = EVIDENCE_RATIO * queries.match(evidence, regions.whitened)
             learnt = learnt + queries.match(prior, self._prior_keys(regions))
-            learnt = self.weight * learnt + (trust - 1) * (logits - mean)
+            learnt = self.weight * learnt + (trust.clamp_max(self.gamma) - 1) * (logits - mean)
             # As far as the detector is not trusted, the noun's evidence stands in for its logit.
             seen, doubt = self.features.width, (1 - trust * rows.any(1, keepdim=True)).clamp(0, 1)
-            look = queries.match(noun[:, :seen], regions.whitened[..., :seen])
-            look, replaced = doubt * self.weight * EVIDENCE_RATIO * look, doubt * (logits - mean)
-        on_detectors_scale = look / self.detector_weight - replaced
-        return PhraseScores(logits + learnt, on_detectors_scale, learnt - look + replaced)
+            look = doubt * queries.match(noun[:, :seen], regions.whitened[..., :seen])
+        replaced = doubt * (logits - mean)
+        context = learnt - self.weight * EVIDENCE_RATIO * look + replaced
+        return PhraseScores(logits + learnt, look / self.detector_weight - replaced, context)
 
     def own_loss(self, scene: Scene, captions: Captions) -> Tensor:
         """The cross-entropy of picking each phrase's own picture b in the batch, by its fit:

@@ -99,11 +99,12 @@ class _Weights:
         scale = dict(zip(SCALES, scales * gain.repeat_interleave(widths), strict=True))
         terms = [vector / scale[term.partition(" ")[0]] for term, vector in self.terms.items()]
         of_features = self.of_features / (FEATURE_SCALE * gains["features"])
+        # The rows that replaced the detector's were on its own scale.
+        detector_weight = 1 / (_WEIGHT * EVIDENCE_RATIO) if self.distrusted else DETECTOR_WEIGHT
         distrusted = [[term in self.distrusted] for term in ("", *self.terms)]
         state = {
             "scales": scales,
-            # The rows that replaced the detector's were on its own scale.
-            "detector_weight": torch.tensor(1.0 if self.distrusted else DETECTOR_WEIGHT),
+            "detector_weight": torch.tensor(detector_weight),
             "terms": torch.stack([torch.zeros_like(self.of_any), *terms]),
             "trust": torch.tensor(distrusted) / -TRUST_SCALE,
             "of_rows": self.of_rows / (scale["row"] * gains["rows"]),

@@ -13,6 +13,7 @@ from pytorch_lightning import Trainer
 import cvae_grounding as cg
 from cvae_grounding.training.checkpoint import KEY
 from tests.media import draw_picture, frame_number
+from tests.training.runs import last
 
 SENTENCE = "A star, and two Circles!"
 
@@ -80,6 +81,17 @@ def test_options_replace_the_saved_ones(demo, features):
     found = model.ground(features, SENTENCE).distributions
     np.testing.assert_allclose(found["rule"], found["p"], atol=1e-6)
     assert len(model.caption(features).tokens) <= 2
+
+
+def test_gvd_grd_is_attention_times_the_exponentiated_class_logit(config, trained):
+    model = cg.load(last(trained), "cpu", grounding=cg.Grounding("p", class_weight=1.0))
+    store = model.open_store(config.parent / "data/features.h5")
+    features = store.read(min(store.ids))
+    found = model.ground(features, f"a {model.classes[1]}").distributions
+    with torch.no_grad():
+        _, logits = model.module.network.encoder.detector(torch.tensor(features.regions).float())
+    expected = found["p"][1] * logits[:, 1].exp().numpy()
+    np.testing.assert_allclose(found["rule"][1], expected / expected.sum(), atol=1e-5)
 
 
 def test_the_checkpoints_min_score_applies(demo, features, tmp_path):
