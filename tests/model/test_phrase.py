@@ -57,7 +57,11 @@ def test_scores_and_contrast_are_those_of_the_equations(fc7):
     assert len(rivals) > 1
     for p, owner in enumerate(queries.owner.tolist()):
         trust, logits, evidence, prior, _ = by_the_equations(q, scene, queries, p, owner)
-        wanted = (min(trust, 0.8) * logits + 0.3 * (1.75 * evidence + prior)).log_softmax(0)
+        features = q._regions(scene).whitened[owner, scene.mask[owner]]
+        of_noun = (q.scales[0] * q.terms[queries.terms[p, 0]])[: features.shape[1]]
+        in_full = (1 - trust).clamp(0, 1) * features @ of_noun
+        learnt = in_full + 0.3 * (1.75 * (evidence - in_full) + prior)
+        wanted = (min(trust, 0.8) * logits + learnt).log_softmax(0)
         assert_close(alignments.q[queries.noun[p], scene.mask[owner]], wanted)
         fits = []
         for b in rivals:

@@ -56,6 +56,9 @@ class PhrasePosterior(Posterior):
         [u ; v] = noun + governor + Σ modifiers + trust · W row + any
         trust = γ · (1 + t_noun), and at most γ outside training
 
+    For a noun that the detector cannot read, or is not trusted on, the noun's own evidence on the
+    features has the weight 1.
+
     Each term of a phrase, such as the noun "ball", has a learnt vector. W reads the phrase's row in
     the detector's class layer, so a phrase that no caption had profits from those that resemble it.
 
@@ -123,16 +126,17 @@ class PhrasePosterior(Posterior):
                 logits = logits.where(queries.classes[:, None] == NO_CLASS, of_class)
             # Trust scales a logit's distance from its mean over the training regions.
             mean = rows[:, :-1] @ self.features.mean[: rows.shape[1] - 1, None] + rows[:, -1:]
-            evidence, prior = self._split(noun + rest)
-            learnt = EVIDENCE_RATIO * queries.match(evidence, regions.whitened)
-            learnt = learnt + queries.match(prior, self._prior_keys(regions))
-            learnt = self.weight * learnt + (trust.clamp_max(self.gamma) - 1) * (logits - mean)
-            # As far as the detector is not trusted, the noun's evidence stands in for its logit.
+            distrusted = (1 - trust.clamp_max(self.gamma)) * (logits - mean)
+            # As far as the detector is in doubt, the noun's evidence stands in for it, in full.
             seen, doubt = self.features.width, (1 - trust * rows.any(1, keepdim=True)).clamp(0, 1)
-            look = doubt * queries.match(noun[:, :seen], regions.whitened[..., :seen])
-        replaced = doubt * (logits - mean)
-        context = learnt - self.weight * EVIDENCE_RATIO * look + replaced
-        return PhraseScores(logits + learnt, look / self.detector_weight - replaced, context)
+            stand_in = doubt * noun[:, :seen]
+            look = queries.match(stand_in, regions.whitened[..., :seen])
+            others = noun + rest - functional.pad(stand_in, (0, noun.shape[1] - seen))
+            evidence, prior = self._split(others)
+            context = EVIDENCE_RATIO * queries.match(evidence, regions.whitened)
+            context = self.weight * (context + queries.match(prior, self._prior_keys(regions)))
+        total = logits - distrusted + look + context
+        return PhraseScores(total, look / self.detector_weight - distrusted, context)
 
     def own_loss(self, scene: Scene, captions: Captions) -> Tensor:
         """The cross-entropy of picking each phrase's own picture b in the batch, by its fit:

@@ -60,7 +60,8 @@ def to_version_2(checkpoint: dict[str, Any], entry: dict[str, Any]) -> None:
     entry["schema"] |= {"terms": ("", *weights.terms), "components": weights.components}
     for name in old:
         del state[_PREFIX + name]
-    state |= {_PREFIX + name: value for name, value in weights.state_dict().items()}
+    converted = weights.state_dict(model["posterior"]["init_args"]["weight"])
+    state |= {_PREFIX + name: value for name, value in converted.items()}
     if was_ours:
         _forget_adams_moments(checkpoint, len(old.keys() - {"moments"}))
     else:  # there is no telling which of them are the posterior's
@@ -91,16 +92,19 @@ class _Weights:
         self.of_features = torch.zeros(HIDDEN_WIDTH, features)  # the hidden layer's weights
         self.of_geometry, self.bias = torch.zeros(HIDDEN_WIDTH, GEOMETRY_WIDTH), torch.ones(1)
 
-    def state_dict(self) -> dict[str, Tensor]:
+    def state_dict(self, weight: float) -> dict[str, Tensor]:
         widths, gains = torch.tensor(self.widths), self.gains
         scales = torch.tensor(list(SCALES.values())).repeat_interleave(widths, 1)
         gain = torch.tensor([gains["features"], gains["appearance"], 1, 1])
         gain[:2] *= EVIDENCE_RATIO
         scale = dict(zip(SCALES, scales * gain.repeat_interleave(widths), strict=True))
+        # Only nouns that the detector did not read have evidence on the features, and that now
+        # counts in full.
+        scale["noun"][self.features] /= weight * EVIDENCE_RATIO
         terms = [vector / scale[term.partition(" ")[0]] for term, vector in self.terms.items()]
         of_features = self.of_features / (FEATURE_SCALE * gains["features"])
         # The rows that replaced the detector's were on its own scale.
-        detector_weight = 1 / (_WEIGHT * EVIDENCE_RATIO) if self.distrusted else DETECTOR_WEIGHT
+        detector_weight = 1.0 if self.distrusted else DETECTOR_WEIGHT
         distrusted = [[term in self.distrusted] for term in ("", *self.terms)]
         state = {
             "scales": scales,
