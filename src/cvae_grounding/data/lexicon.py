@@ -11,6 +11,7 @@ from functools import cache, cached_property
 
 import numpy as np
 import torch
+from tqdm import tqdm
 
 from cvae_grounding.core.batch import MOST_MODIFIERS, NO_CLASS, NO_TERM, Captions, Queries
 from cvae_grounding.core.samples import Sentence
@@ -30,6 +31,7 @@ EVERYDAY_LOGIT = -6.0
 
 _FEWEST_EVERYDAY_CLASSES = 50  # the mean logit of fewer is no guide to that
 _SOME_EVERYDAY_NOUNS = EVERYDAY_NOUNS[::8]  # enough for a mean, and quick to encode
+_TEXTS_AT_ONCE = 2048  # between two moves of the progress bar
 _SHORTEST_PART = 4  # letters of a compound's last part
 _FEWEST_PICTURES = 2  # a term of one picture could only learn that picture by heart
 
@@ -110,7 +112,12 @@ class Lexicon:
     def text_rows(self, phrases: Iterable[Phrase]) -> dict[str, np.ndarray]:
         """The text encoder's row for each different phrase."""
         texts = list(dict.fromkeys(map(self._text, phrases))) if self.reads_text else []
-        return dict(zip(texts, read_texts(self.schema.layout.extractor, texts), strict=True))
+        rows: dict[str, np.ndarray] = {}
+        starts = range(0, len(texts), _TEXTS_AT_ONCE)
+        for start in tqdm(starts, "Reading phrases", leave=False, disable=len(starts) < 2 or None):
+            part = texts[start : start + _TEXTS_AT_ONCE]
+            rows.update(zip(part, read_texts(self.schema.layout.extractor, part), strict=True))
+        return rows
 
     def noun_rows(self, phrases: Sequence[Phrase]) -> np.ndarray | None:
         """The rows of the phrases' nouns alone, where those differ from the phrases' own."""

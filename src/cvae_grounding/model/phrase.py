@@ -19,7 +19,7 @@ HIDDEN_WIDTH = 64
 
 # Adam moves every weight by about the same step, so the scale on a weight's output acts as its
 # learning rate. These scale what each source adds to each part of a phrase's vector. All constants
-# here were chosen on the val splits of Flickr8k-Entities and Multi30k.
+# here were chosen on the val splits of Flickr8k-Entities, Multi30k and NWPU VHR-10.
 SCALES = {
     # features, appearance, geometry, hidden
     "noun": (0.6, 0.03, 0.03, 0.03),
