@@ -22,7 +22,7 @@ MODELS = {
     "gumbel": (("flickr8k", "gumbel"), (0, 1, 2)),
     "soft+scst": (("flickr8k-scst",), (0,)),
     "paper+scst": (("flickr8k-scst",), (0,)),
-    "best": (("flickr8k-best",), (0, 1, 2)),
+    "best": (("flickr8k-best",), (0,)),
 }
 COLUMNS = {
     "accuracy": "Class mean",
