@@ -25,18 +25,18 @@ def tune(checkpoint: Path, root: Path, rule: Grounding) -> Grounding:
     )
     data.schema = module.schema
     pipeline, scorer = module.pipeline(), data.scorer("val")
-    readings = []
+    batches = []
     for batch in data.val_dataloader():
         sentences = [scorer.samples[name].sentences for name in batch.ids]
         scene = module.network.encoder(batch.visual)
-        readings.append((batch.ids, pipeline.read(batch.visual, scene, sentences)))
+        batches.append((batch.ids, pipeline.read(batch.visual, scene, sentences)))
 
     @cache
     def merit(rule: Grounding) -> float:
         given = {
             name: [placed.sentence for placed in captions]
-            for ids, reading in readings
-            for name, captions in zip(ids, pipeline.place(reading, rule), strict=True)
+            for ids, aligned in batches
+            for name, captions in zip(ids, pipeline.place(aligned, rule), strict=True)
         }
         return sum(scorer.score_given(given).values())
 

@@ -39,7 +39,7 @@ from cvae_grounding.text.phrases import Phrase
 _DISTRIBUTIONS = {"p": "prior", "q": "q", "posterior": "true_posterior"}  # in `Alignments`
 
 
-class Reading(NamedTuple):
+class AlignedBatch(NamedTuple):
     """A batch's captions and their phrases, by picture, and what the network makes of them."""
 
     visual: Visual
@@ -89,16 +89,16 @@ class Pipeline:
         scene: Scene,
         sentences: Sequence[Sequence[Sentence]],
         max_length: int | None = None,
-    ) -> Reading:
+    ) -> AlignedBatch:
         """Find the phrases of each picture's captions, and hand them to the network."""
         phrases = [[self.lexicon.phrases(s, max_length) for s in picture] for picture in sentences]
         captions = self.lexicon.collate(sentences, phrases, max_length)
         captions = captions.map(lambda tensor: tensor.to(visual.mask.device))
-        return Reading(visual, sentences, phrases, self.network(scene, captions))
+        return AlignedBatch(visual, sentences, phrases, self.network(scene, captions))
 
     def place(
         self,
-        reading: Reading,
+        aligned: AlignedBatch,
         baseline: Grounding | None = None,
         timings: Sequence[Timing | None] | None = None,
         jointly: bool | None = None,
@@ -112,10 +112,10 @@ class Pipeline:
             jointly: Whether a caption's phrases take their regions together. The default is that
                 noun phrases do, and class words do not.
         """
-        visual, layout, rule = reading.visual, self.schema.layout, baseline or self.grounding
+        visual, layout, rule = aligned.visual, self.schema.layout, baseline or self.grounding
         jointly = self.lexicon.by_phrase if jointly is None else jointly
-        scores = self._scores(reading.alignments, rule)
-        totals, logits = iter(_to_numpy(scores.total)), iter(self._logits(reading, scores))
+        scores = self._scores(aligned.alignments, rule)
+        totals, logits = iter(_to_numpy(scores.total)), iter(self._logits(aligned, scores))
         boxes, frames = visual.boxes.cpu().numpy(), visual.frames.cpu().numpy()
         sizes, pictures = visual.sizes.tolist(), []
         for b, count in enumerate(visual.mask.sum(1).tolist()):
@@ -124,7 +124,7 @@ class Pipeline:
             placer = Placer(boxes[b, :count], frames[b, :count], rule, video, timing)
             rate = None if baseline else Rater(placer, sizes[b], is_calibrated(layout))
             linked, captions = bool(timings) and video, []
-            for sentence, phrases in zip(reading.sentences[b], reading.phrases[b], strict=True):
+            for sentence, phrases in zip(aligned.sentences[b], aligned.phrases[b], strict=True):
                 rows = np.array([next(totals)[:count] for _ in phrases], float).reshape(-1, count)
                 known = [found and found.first(count) for found in islice(logits, len(phrases))]
                 words, rows = place_phrases(placer, phrases, rows, known, jointly, linked, rate)
@@ -153,10 +153,10 @@ class Pipeline:
         with evaluating(self.network):
             scene = self.network.encoder(visual)
             captions = self.write(scene) if sentences is None else [[s] for s in sentences]
-            reading = self.read(visual, scene, captions)
+            aligned = self.read(visual, scene, captions)
             timings = [frames.timing for frames in pictures] if linked else None
-            placed = self.place(reading, timings=timings)
-            distributions = self._distributions(reading.alignments)
+            placed = self.place(aligned, timings=timings)
+            distributions = self._distributions(aligned.alignments)
         results = []
         for b, ((sentence,), (found,)) in enumerate(zip(captions, placed, strict=True)):
             real, (width, height) = visual.mask[b], visual.sizes[b].int().tolist()
@@ -197,17 +197,17 @@ class Pipeline:
             return scores._replace(total=scores.total + class_logit)
         return scores
 
-    def _logits(self, reading: Reading, scores: PhraseScores) -> list[Logits | None]:
+    def _logits(self, aligned: AlignedBatch, scores: PhraseScores) -> list[Logits | None]:
         """For each phrase; None if the detector cannot read it, and its noun was not learnt."""
-        alignments, queries = reading.alignments, reading.alignments.captions.queries
+        alignments, queries = aligned.alignments, aligned.alignments.captions.queries
         assert queries is not None
         if not self.lexicon.has_detector or not len(queries.rows):
             return [None] * len(queries.rows)
         rows, is_read = queries.rows, queries.rows.any(1, keepdim=True)
-        flat = [phrase for picture in reading.phrases for caption in picture for phrase in caption]
+        flat = [phrase for picture in aligned.phrases for caption in picture for phrase in caption]
         nouns = self.lexicon.noun_rows(flat)
         everyday = alignments.detector_logit(_like(rows, self.lexicon.everyday_row))
-        real = reading.visual.mask[queries.owner]
+        real = aligned.visual.mask[queries.owner]
         usual = (everyday * real).sum(1, keepdim=True) / real.sum(1, keepdim=True)
         phrase, noun = (
             alignments.detector_logit(of_kind).where(is_read, usual) + scores.look

@@ -87,4 +87,4 @@ class WordHead(nn.Module):
         # Picture by picture, so that the logits stay in a CPU's cache.
         parts = (tensor.split(captions.counts) for tensor in (z, from_states, captions.targets))
         by_picture = zip(per_picture, *parts, strict=True)
-        return torch.cat([likelihood(own_z @ own, *rest) for own, own_z, *rest in by_picture])
+        return torch.cat([likelihood(mix @ regions, *rest) for regions, mix, *rest in by_picture])

@@ -30,7 +30,7 @@ def word_table(from_states: Tensor, from_regions: Tensor, captions: Captions) ->
     with full_precision(states.device):
         if states.is_cpu:  # picture by picture, so that no padding is multiplied
             pictures = zip(exp_states.split(captions.counts), exp_regions, strict=True)
-            sums = torch.cat([own_states @ own_regions.T for own_states, own_regions in pictures])
+            sums = torch.cat([of_words @ of_regions.T for of_words, of_regions in pictures])
         else:
             sums = captions.matmul(exp_states, exp_regions.mT)
 

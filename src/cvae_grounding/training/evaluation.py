@@ -13,7 +13,7 @@ from cvae_grounding.core.predictions import BatchPredictions, GroundedSentence
 from cvae_grounding.core.samples import Sentence
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.phrases import found_extents
-from cvae_grounding.grounding.pipeline import Pipeline, Placed, Reading
+from cvae_grounding.grounding.pipeline import Pipeline, Placed, AlignedBatch
 from cvae_grounding.metrics.phrases import has_boxed_phrases, score_phrases, share_found
 from cvae_grounding.metrics.records import gather
 from cvae_grounding.model.grounding import Grounding
@@ -50,24 +50,24 @@ class Evaluation:
         self._max_length, self._gathered = data.eval_max_length, False
         self._usable, self._split_size = len(data.usable(split)), len(self.scorer.samples)
 
-    def read(self, batch: Batch) -> Reading:
+    def read(self, batch: Batch) -> AlignedBatch:
         """The batch's captions, with the words and phrases that their annotations ask for."""
         sentences = [self.scorer.samples[sample_id].sentences for sample_id in batch.ids]
         scene = self.pipeline.network.encoder(batch.visual)
         return self.pipeline.read(batch.visual, scene, sentences, self._max_length)
 
-    def predict(self, batch: Batch, reading: Reading) -> BatchPredictions:
+    def predict(self, batch: Batch, aligned: AlignedBatch) -> BatchPredictions:
         """One batch's predictions by the model's own rule. They are not kept."""
         if batch.filler:
             return BatchPredictions({}, {})
-        given = self._annotated(self._given(batch, reading))
-        return BatchPredictions(given, self._generated(batch, reading))
+        given = self._annotated(self._given(batch, aligned))
+        return BatchPredictions(given, self._generated(batch, aligned))
 
-    def update(self, batch: Batch, reading: Reading) -> None:
+    def update(self, batch: Batch, aligned: AlignedBatch) -> None:
         """Keep one batch's predictions of every kind."""
         if batch.filler:
             return
-        phrases, generated = self._given(batch, reading), self._generated(batch, reading)
+        phrases, generated = self._given(batch, aligned), self._generated(batch, aligned)
         self.predictions["phrases"] |= phrases
         self.predictions["given"] |= self._annotated(phrases)
         # The official scores know only classes, and would count any other noun as made up.
@@ -78,7 +78,7 @@ class Evaluation:
         if not self._has_boxes:
             return
         for kind in self._baselines:
-            self.predictions[kind] |= self._given(batch, reading, kind)
+            self.predictions[kind] |= self._given(batch, aligned, kind)
         visual = batch.visual
         parts = (tensor.cpu().numpy() for tensor in (visual.boxes, visual.frames, visual.mask))
         for sample_id, boxes, frames, real in zip(batch.ids, *parts, strict=True):
@@ -129,14 +129,14 @@ class Evaluation:
             scores["phrases_found"] = share_found(samples, find)
         return scores
 
-    def _given(self, batch: Batch, reading: Reading, baseline: str = "") -> _ById:
-        if not any(reading.sentences):
+    def _given(self, batch: Batch, aligned: AlignedBatch, baseline: str = "") -> _ById:
+        if not any(aligned.sentences):
             return {}
         jointly = self._by_phrase and baseline in ("", "untrained")
-        placed = self.pipeline.place(reading, self._baselines.get(baseline), jointly=jointly)
+        placed = self.pipeline.place(aligned, self._baselines.get(baseline), jointly=jointly)
         return _by_id(batch, placed)
 
-    def _generated(self, batch: Batch, given: Reading) -> _ById:
+    def _generated(self, batch: Batch, given: AlignedBatch) -> _ById:
         pipeline, scene = self.pipeline, given.alignments.scene
         return _by_id(
             batch, pipeline.place(pipeline.read(batch.visual, scene, pipeline.write(scene)))

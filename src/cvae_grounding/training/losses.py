@@ -73,8 +73,8 @@ class ValidationLoss:
 
     def compute(self, trainer: Trainer) -> dict[str, float]:
         """The means over all processes, each of which must call this."""
-        own = {str(trainer.global_rank): (self._sums, self._count)}
-        parts = gather(own, trainer.strategy.root_device).values()
+        by_rank = {str(trainer.global_rank): (self._sums, self._count)}
+        parts = gather(by_rank, trainer.strategy.root_device).values()
         count = sum(count for _, count in parts)
         names = sorted({name for sums, _ in parts for name in sums})
         return {name: sum(sums[name] for sums, _ in parts) / count for name in names}

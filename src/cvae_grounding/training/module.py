@@ -350,12 +350,12 @@ class GroundingModule(LightningModule):
         self._validation_loss = ValidationLoss()
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        self.evaluation.update(batch, reading := self.evaluation.read(batch))
+        self.evaluation.update(batch, aligned := self.evaluation.read(batch))
         if len(batch.captions.owner) and not batch.filler:
             # Outside `fit` the model counts as fully trained, and so as past any warm-up.
             epoch = self.current_epoch if self.trainer.state.fn == "fit" else sys.maxsize
-            loss = self.objective.validation_loss(reading.alignments, epoch, self.beta.value)
-            self._validation_loss.update(loss, reading.alignments)
+            loss = self.objective.validation_loss(aligned.alignments, epoch, self.beta.value)
+            self._validation_loss.update(loss, aligned.alignments)
 
     def on_validation_epoch_end(self) -> None:
         if not self.trainer.sanity_checking:
