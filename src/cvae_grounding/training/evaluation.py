@@ -13,7 +13,7 @@ from cvae_grounding.core.predictions import BatchPredictions, GroundedSentence
 from cvae_grounding.core.samples import Sentence
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.phrases import found_extents
-from cvae_grounding.grounding.pipeline import Pipeline, Placed, AlignedBatch
+from cvae_grounding.grounding.pipeline import AlignedBatch, Pipeline, Placed
 from cvae_grounding.metrics.phrases import has_boxed_phrases, score_phrases, share_found
 from cvae_grounding.metrics.records import gather
 from cvae_grounding.model.grounding import Grounding
