@@ -144,6 +144,9 @@ def test_scst_continues_from_its_start(cli, tmp_path, name):
     assert f"{name}-001" in cli("test", *VAL).out
 
 
+HALF = "--data.scenes=800", "--trainer.max_epochs=6"
+
+
 def demo_accuracy(cli, *options):
     cli("fit", *configs("demo"), *options, "--trainer.limit_val_batches=0")
     cli("test", *VAL)
@@ -152,14 +155,13 @@ def demo_accuracy(cli, *options):
 
 
 def test_on_the_demo_q_learns_what_attention_cannot(cli):
-    half = "--data.scenes=800", "--trainer.max_epochs=7"
-    hybrid = demo_accuracy(cli, *half)
+    hybrid = demo_accuracy(cli, *HALF)
     assert hybrid >= 0.9
-    assert hybrid - demo_accuracy(cli, *configs("soft-attention"), *half) >= 0.2
+    assert hybrid - demo_accuracy(cli, *configs("soft-attention"), *HALF) >= 0.2
 
 
 def test_it_learns_that_from_videos_too(cli):
-    assert demo_accuracy(cli, *configs("demo-video"), "--trainer.max_epochs=5") >= 0.9
+    assert demo_accuracy(cli, *configs("demo-video"), *HALF) >= 0.9
 
 
 def test_the_demo_overwrites_nobodys_files(cli):

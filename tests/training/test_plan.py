@@ -83,7 +83,7 @@ def test_fit_follows_the_plan_and_records_it(cli, data):
     assert config["model"]["architecture"]["input_dropout"] == 0.5
     assert config["model"]["architecture"]["width"] == 8  # a flag beats the plan
     assert logged("runs", "train/reward")
-    assert len(logged("runs", "val/cider")) == 4
+    assert len(logged("runs", "val/cider")) == config["trainer"]["max_epochs"]
 
 
 def test_a_config_beats_the_plan_and_print_config_shows_both(cli, data):
