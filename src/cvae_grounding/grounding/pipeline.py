@@ -9,7 +9,7 @@ three, a caption at a time. `results` takes them all.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice
+from itertools import islice, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -115,7 +115,9 @@ class Pipeline:
         visual, layout, rule = aligned.visual, self.schema.layout, baseline or self.grounding
         jointly = self.lexicon.by_phrase if jointly is None else jointly
         scores = self._scores(aligned.alignments, rule)
-        totals, logits = iter(_to_numpy(scores.total)), iter(self._logits(aligned, scores))
+        totals = iter(_to_numpy(scores.total))
+        # Only confidence and linking read these.
+        logits = repeat(None) if baseline and not timings else iter(self._logits(aligned, scores))
         boxes, frames = visual.boxes.cpu().numpy(), visual.frames.cpu().numpy()
         sizes, pictures = visual.sizes.tolist(), []
         for b, count in enumerate(visual.mask.sum(1).tolist()):
