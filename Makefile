@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint format bench results boxes photos calibration labels video schedules clean
+.PHONY: install demo test lint format bench results boxes photos fields calibration labels video schedules clean
 
 install: .venv/installed
 
@@ -40,6 +40,9 @@ boxes: install
 
 photos: install
 	$(BIN)/python -m benchmarks.photos --root "$(DATA)"
+
+fields: install
+	$(BIN)/python -m benchmarks.fields --root "$(DATA)"
 
 calibration: install
 	$(BIN)/python -m benchmarks.calibration --root "$(DATA)"

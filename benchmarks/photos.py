@@ -2,21 +2,19 @@
 
 import argparse
 import json
-import os
 import re
 from collections.abc import Iterator, Mapping
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from benchmarks.commands import run
+from benchmarks.commands import fitted, run
 from benchmarks.results import markdown, rewrite
 from cvae_grounding import Sample
 from cvae_grounding.data.formats.flickr30k_raw import has_letters, read_release
 from cvae_grounding.text.english import DANGLING
 
-SIZES = (200, 1500)  # training photos
-RANKED_BY = 1500  # all runs share one store, whose classes are the nouns of this file
+SIZES = (200, 1500, 6000)  # training photos
 COLUMNS = {"cider": "CIDEr", "bleu_4": "BLEU-4", "broken": "Broken"}
 
 
@@ -56,11 +54,7 @@ def _rows(photo: Sample, split: str) -> Iterator[dict[str, Any]]:
 def scores(folder: Path, size: int) -> dict[str, dict[str, float]]:
     """By split, those of one run, which is trained unless `folder` has it."""
     place = folder / str(size)
-    if not (timing := place / "minutes").exists():
-        flags = [f"--data.root={folder}", f"--data.captions={size}.jsonl"]
-        started = _cpu_seconds()
-        run("fit", "--config=own-data.yaml", f"--trainer.default_root_dir={place}", *flags)
-        timing.write_text(str((_cpu_seconds() - started) / 60))
+    _, minutes = fitted(place, f"--data.root={folder}", f"--data.captions={size}.jsonl")
     found = {}
     for split in ("val", "test"):
         if not (metrics := place / split / "metrics.json").exists():
@@ -69,13 +63,8 @@ def scores(folder: Path, size: int) -> dict[str, dict[str, float]]:
         rows = json.loads(metrics.with_name("captions.json").read_bytes())
         own = {"broken": sum(is_broken(row["caption"]) for row in rows) / len(rows)}
         found[split] = json.loads(metrics.read_bytes()) | own
-    found["val"]["minutes"] = float(timing.read_text())
+    found["val"]["minutes"] = minutes
     return found
-
-
-def _cpu_seconds() -> float:
-    """Of all commands so far. Unlike the clock's, they do not depend on what else is running."""
-    return os.times().children_user + os.times().children_system
 
 
 def _phrase_cells(found: Mapping[str, Mapping[str, float]], prefix: str = "") -> list[str]:
@@ -96,8 +85,7 @@ def main() -> None:
     for size in SIZES:
         write_captions(root, photos, size, folder / f"{size}.jsonl")
     if not (store := folder / "features.h5").exists():
-        images, captions = options.images or root / "images", folder / f"{RANKED_BY}.jsonl"
-        run("extract", images, "--captions", captions, "--appearance", "--output", store)
+        run("extract", options.images or root / "images", "--appearance", "--output", store)
     del photos
     phrases, written = [], []
     for size in SIZES:

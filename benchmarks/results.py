@@ -120,7 +120,7 @@ class Study:
             seeds = [self.scores(row, seed, split) for seed in MODELS[row.model][1]]
             shown = list(COLUMNS) if row.prefix is None else list(COLUMNS)[:2]
             cells = [
-                _mean_and_spread([s[(row.prefix or "") + name] for s in seeds]) for name in shown
+                mean_and_spread([s[(row.prefix or "") + name] for s in seeds]) for name in shown
             ]
             lines.append([row.name, self._rules(row), *cells, *[""] * (len(COLUMNS) - len(cells))])
         return "\n".join(f"| {' | '.join(line)} |" for line in lines)
@@ -140,7 +140,7 @@ class Study:
             raise SystemExit(status)
 
 
-def _mean_and_spread(values: list[float]) -> str:
+def mean_and_spread(values: list[float]) -> str:
     spread = f" ± {100 * statistics.stdev(values):.1f}" if len(values) > 1 else ""
     return f"{100 * statistics.mean(values):.1f}{spread}"
 

@@ -18,7 +18,7 @@ model:
     class_path: cvae_grounding.MarginalObjective
     init_args: {prior_weight: 0.5}
   optimisation: {learning_rate: 0.0035, clip_norm: 1.0}
-  grounding: {by: phrase, area_weight: 0.3, vote_overlap: 0.35, group_margin: 1.1}
+  grounding: {by: phrase, vote_overlap: 0.35, group_margin: 0.8}
   decoding:
     beam_size: 3
     length_penalty: 0.7

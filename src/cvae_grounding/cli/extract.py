@@ -73,7 +73,7 @@ def extract(
         detector: An OWL-ViT on the Hugging Face hub, or a folder (google/owlvit-base-patch32).
         size: The side of the detector's input in pixels (768).
         box_bias: corrected, the default, keeps boxes tight at other sizes than 768.
-        regions: Boxes kept of each picture or frame (32).
+        regions: Keep only so many boxes. The default is all of a picture's, and 32 of a frame's.
         appearance: Add what each region looks like, for better captions. It may name a SigLIP.
         cnn: A timm model for grid and global features, such as resnet50.a1_in1k.
         regions_from: Keep this store's regions, and only add --appearance or --cnn, or change the

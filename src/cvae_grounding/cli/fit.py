@@ -20,6 +20,7 @@ from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.training import runs
 from cvae_grounding.training.callbacks.checkpoint import BestCheckpoint, LastCheckpoint
 from cvae_grounding.training.callbacks.examples import ExampleTable
+from cvae_grounding.training.callbacks.nouns import NounReport
 from cvae_grounding.training.callbacks.preview import CaptionPreview
 from cvae_grounding.training.callbacks.record import RunRecord, require_same_data
 from cvae_grounding.training.checkpoint import saved_config
@@ -118,7 +119,7 @@ class _FollowingData(Command):
 def _trainer(command: Command, run: Path, resumed: Path | None) -> Trainer:
     config, chosen = command.config, command.config_init.trainer.logger
     record = RunRecord(run, yaml.safe_load(command.parser.dump(config)), resumed)
-    callbacks: list[Callback] = [record, CaptionPreview()]
+    callbacks: list[Callback] = [record, CaptionPreview(), NounReport(run / runs.NOUNS)]
     if config.trainer.enable_checkpointing is not False:
         callbacks.append(LastCheckpoint(run / runs.LAST.parent, config.checkpoint_minutes))
     if config.keep_best is not None:

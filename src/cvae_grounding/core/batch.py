@@ -30,6 +30,12 @@ NO_TERM = 0
 MOST_MODIFIERS = 4
 """How many of the words before a noun count as its modifiers."""
 
+SEVERAL = 0
+"""The count of a plural that does not say how many things it names."""
+
+NO_PHRASE = -1
+"""In place of a phrase's index."""
+
 
 class Visual(NamedTuple):
     """Padded features, in the type in which they were stored."""
@@ -44,13 +50,23 @@ class Visual(NamedTuple):
     grid: Tensor | None = None  # (B, L, E)
     grid_mask: Tensor | None = None  # (B, L)
     positions: Tensor | None = None  # (B, 4)
-    appearance: Tensor | None = None  # (B, M, A)
+    appearance: Tensor | None = None  # (B, M, A), or of a picture's first regions only
     global_appearance: Tensor | None = None  # (B, A)
 
     @property
     def relative_boxes(self) -> Tensor:
         """(B, M, 4) as fractions of the picture."""
         return self.boxes / self.sizes.repeat(1, 2)[:, None]
+
+    def first(self, count: int | None) -> Self:
+        """Only so many regions of each picture, all with an appearance. Videos stay whole."""
+        if count is not None and (count >= self.mask.shape[1] or self.frames.any()):
+            count = None
+        cut = {n: getattr(self, n)[:, :count] for n in ("regions", "mask", "boxes", "frames")}
+        if self.appearance is not None:  # a negative padding cuts
+            missing = cut["mask"].shape[1] - self.appearance.shape[1]
+            cut["appearance"] = functional.pad(self.appearance, (0, 0, 0, missing))
+        return self._replace(**cut)
 
 
 @dataclass(frozen=True)
@@ -66,6 +82,10 @@ class Queries:
     terms: Tensor  # (P, 2 + MOST_MODIFIERS) the ids of its noun, its governor and its modifiers
     owner: Tensor  # (P,) its picture
     noun: Tensor  # (P,) its noun's place among the K words; K if the caption was cut before that
+    things: Tensor  # (P,) how many things it names, or SEVERAL
+    # (P, 3) in its caption: the phrase that wears or holds it, one that it does, and a neighbour
+    partners: Tensor
+    has_twin: Tensor  # (P,) whether another phrase of its caption has the same noun
     counts: tuple[int, ...]  # phrases of each picture
 
     def match(self, vectors: Tensor, keys: Tensor) -> Tensor:

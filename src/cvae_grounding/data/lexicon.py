@@ -4,8 +4,7 @@ A phrase has a row in the detector's class layer: weights followed by a bias, so
 logit is `[features, 1] · row`. It also has terms, for which q learns vectors.
 """
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
@@ -13,7 +12,15 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from cvae_grounding.core.batch import MOST_MODIFIERS, NO_CLASS, NO_TERM, Captions, Queries
+from cvae_grounding.core.batch import (
+    MOST_MODIFIERS,
+    NO_CLASS,
+    NO_PHRASE,
+    NO_TERM,
+    SEVERAL,
+    Captions,
+    Queries,
+)
 from cvae_grounding.core.samples import Sentence
 from cvae_grounding.data.collate import collate_captions
 from cvae_grounding.data.phrases import noun_phrases, with_class_words, word_phrase
@@ -33,7 +40,6 @@ _FEWEST_EVERYDAY_CLASSES = 50  # the mean logit of fewer is no guide to that
 _SOME_EVERYDAY_NOUNS = EVERYDAY_NOUNS[::8]  # enough for a mean, and quick to encode
 _TEXTS_AT_ONCE = 2048  # between two moves of the progress bar
 _SHORTEST_PART = 4  # letters of a compound's last part
-_FEWEST_PICTURES = 2  # a term of one picture could only learn that picture by heart
 
 PhrasesByCaption = Sequence[Sequence[Phrase]]
 
@@ -86,11 +92,15 @@ class Lexicon:
         captions = collate_captions(tokens, self.schema.vocabulary, max_length)
         flat = [phrase for picture in phrases for caption in picture for phrase in caption]
         lengths, words = captions.lengths.tolist(), len(captions.owner)
-        offset, owners, nouns = 0, [], []
+        offset, owners, nouns, twins = 0, [], [], []
+        partners: list[list[int]] = []
         for b, picture in enumerate(phrases):
             for length, caption in zip(lengths[b], picture, strict=False):
                 owners += [b] * len(caption)
                 nouns += [offset + p.head if p.head < length - 1 else words for p in caption]
+                partners += _partners(caption, first=len(partners))
+                lemmas = [phrase.lemma for phrase in caption]
+                twins += [lemmas.count(lemma) > 1 for lemma in lemmas]
                 offset += length
         noun = torch.tensor(nouns, dtype=torch.long)
         if self.by_phrase:
@@ -105,6 +115,9 @@ class Lexicon:
             terms=terms.view(len(flat), 2 + MOST_MODIFIERS),
             owner=torch.tensor(owners, dtype=torch.long),
             noun=noun,
+            things=torch.tensor([p.count or SEVERAL for p in flat], dtype=torch.long),
+            partners=torch.tensor(partners, dtype=torch.long).view(len(flat), 3),
+            has_twin=torch.tensor(twins, dtype=torch.bool),
             counts=tuple(sum(map(len, picture)) for picture in phrases),
         )
         return replace(captions, queries=queries)
@@ -189,14 +202,21 @@ class Lexicon:
         return {term: index for index, term in enumerate(self.schema.terms)}
 
 
-def frequent_terms(pictures: Iterable[PhrasesByCaption]) -> list[str]:
-    """The terms that enough of these pictures' phrases have to be learnt."""
-    counts = Counter(
-        term
-        for picture in pictures
-        for term in {term for caption in picture for phrase in caption for term in _terms(phrase)}
-    )
-    return sorted(term for term, count in counts.items() if count >= _FEWEST_PICTURES)
+def terms_of(pictures: Iterable[PhrasesByCaption]) -> list[str]:
+    """Every term of these pictures' phrases."""
+    phrases = (phrase for picture in pictures for caption in picture for phrase in caption)
+    return sorted({term for phrase in phrases for term in _terms(phrase)})
+
+
+def _partners(caption: Sequence[Phrase], first: int) -> Iterator[list[int]]:
+    """`Queries.partners` of a caption, whose first phrase has the index `first` in its batch."""
+    owned = {phrase.owner: index for index, phrase in reversed(list(enumerate(caption)))}
+    for index, phrase in enumerate(caption):
+        beside = (n for n in (index - 1, index + 1) if 0 <= n < len(caption))
+        others = (n for n in beside if n not in (phrase.owner, owned.get(index)))
+        neighbour = next((n for n in others if caption[n].lemma != phrase.lemma), None)
+        found = phrase.owner, owned.get(index), neighbour
+        yield [NO_PHRASE if n is None else first + n for n in found]
 
 
 def _terms(phrase: Phrase) -> list[str]:

@@ -11,7 +11,7 @@ from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.core.limits import check_regions
 from cvae_grounding.core.timing import Timing
 
-_BY_REGION = ("boxes", "regions", "scores", "frames", "appearance")
+_BY_REGION = ("boxes", "regions", "scores", "frames")
 # The bit patterns of ±infinity in float16. Those of the NaNs of each sign are larger.
 _FLOAT16_INFINITY, _FLOAT16_MINUS_INFINITY = 0x7C00, 0xFC00
 
@@ -30,7 +30,8 @@ class Features:
         frames: (M,) each region's frame; None in a picture.
         frame_count: The segment's frames, counting those without a region.
         position: (4,) segment index, segments in the video, and start and end as fractions.
-        appearance: (M, A) what each region looks like, from an image-text model.
+        appearance: (M, A) what each region looks like, from an image-text model. A picture may have
+            it for its first regions only.
         global_appearance: (A,) the same of the whole. It comes with `appearance`.
         timing: When each frame is shown, and in which shot, where that is known.
     """
@@ -68,7 +69,11 @@ class Features:
     def select(self, keep: np.ndarray) -> "Features":
         """Only the regions that `keep`, a mask or a list of indices, picks."""
         parts = {name: getattr(self, name) for name in _BY_REGION}
-        return replace(self, **{name: a[keep] for name, a in parts.items() if a is not None})
+        chosen = {name: a[keep] for name, a in parts.items() if a is not None}
+        if self.appearance is not None:
+            rows = np.arange(len(self.boxes))[keep]
+            chosen["appearance"] = self.appearance[rows[rows < len(self.appearance)]]
+        return replace(self, **chosen)
 
     def confident(self, threshold: float | None) -> "Features":
         """Only the regions scoring above `threshold`, or the best one if none does."""
@@ -131,7 +136,10 @@ def require_usable(features: Features, where: str) -> Features:
             raise InputError(f"{where}: its {name} has {values.ndim} axes. Give it {axes}.")
     rows = {"boxes": (4,), "scores": (), "frames": (), "appearance": getattr(whole, "shape", ())}
     for name, row in rows.items():
-        if (values := getattr(features, name)) is not None and values.shape != (count, *row):
+        if (values := getattr(features, name)) is None:
+            continue
+        may_be_fewer = name == "appearance" and features.frames is None and len(values)
+        if values.shape != (min(count, len(values)) if may_be_fewer else count, *row):
             raise InputError(
                 f"{where}: has {count} regions, but {name} of shape {values.shape}. "
                 f"Give them the shape {(count, *row)}."

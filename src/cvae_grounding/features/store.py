@@ -19,7 +19,8 @@ from cvae_grounding.features.sample import Classifier, Features, require_finite
 from cvae_grounding.features.source import Hdf5Source, reading
 
 FORMAT = "cvae-grounding-features"
-VERSION = 1
+VERSIONS = (1, 2)
+"""A store has the second only if it has steps, which the first lacks."""
 
 AXES = {
     "ids": "N",
@@ -27,6 +28,7 @@ AXES = {
     "counts": "N",
     "boxes": "NM4",
     "regions": "NMD",
+    "regions_step": "NM",
     "scores": "NM",
     "global": "NG",
     "grid": "NLE",
@@ -37,7 +39,8 @@ AXES = {
     "seconds": "NF",
     "shots": "NF",
     "frame_rates": "N",
-    "appearance": "NMA",
+    "appearance": "NRA",
+    "appearance_step": "NR",
     "global_appearance": "NA",
     "stamps": "N",
     "files": "N",
@@ -53,7 +56,7 @@ AXES = {
 """Each dataset's axes. A letter stands for the same length wherever it occurs."""
 
 FEATURES = ("regions", "global", "grid", "appearance", "global_appearance")
-"""The datasets that may be float16, or int8 with a scale for each channel."""
+"""Those that may be float16, or int8 with a scale for each channel or a step for each row."""
 
 REQUIRED = ("ids", "sizes", "counts", "boxes", "regions")
 TEXTS = ("ids", "stamps", "files", "classifier/names", "detector/names")
@@ -70,6 +73,9 @@ class FeatureStore(Hdf5Source):
 
     Args:
         path: The file.
+
+    Attributes:
+        has_steps: Whether its regions are int8 with a step for each.
     """
 
     _chunk_cache_bytes = 0  # a chunk holds part of one sample, so a cache would only add a copy
@@ -79,6 +85,7 @@ class FeatureStore(Hdf5Source):
         self.path = self._hdf5_path = require_file(Path(path), remedy)
         with self._reading(), h5py.File(self.path) as file:
             lengths = self._check_structure(file)
+            self.has_steps = "regions_step" in file
             self._rows = {name: row for row, name in enumerate(_strings(file["ids"]))}
             self._small = {name: file[name][()] for name in _IN_MEMORY if name in file}
             self.layout = FeatureLayout(
@@ -177,6 +184,8 @@ class FeatureStore(Hdf5Source):
             runs = np.split(part, np.flatnonzero(np.diff(part) > 1) + 1)
             values = np.concatenate([dataset[row, run[0] : run[-1] + 1] for run in runs])
         if name in FEATURES and values.dtype == np.int8:
+            if (steps := self._floats(f"{name}_step", row, part)) is not None:
+                return values * steps[:, None]
             return values * self._small[f"{name}_scale"].astype(np.float32)
         stays = name in FEATURES and values.dtype == np.float16
         return values if stays else values.astype(np.float32, copy=False)
@@ -193,10 +202,10 @@ class FeatureStore(Hdf5Source):
             raise self._malformed(f"not a feature store (its `format` attribute is not {FORMAT!r})")
         if (version := file.attrs.get("version")) is None:
             raise self._malformed("the attribute `version` is missing")
-        if _text(version) not in (str(VERSION), str(float(VERSION))):
+        if _text(version).removesuffix(".0") not in map(str, VERSIONS):
             raise InputError(
-                f"{self.path}: feature store version {version}, but this release reads version "
-                f"{VERSION}. Upgrade cvae-grounding."
+                f"{self.path}: feature store version {version}, but this release reads up to "
+                f"{VERSIONS[-1]}. Upgrade cvae-grounding."
             )
         needed = {*REQUIRED}.union(*(g for g in _ALL_OR_NONE if any(name in file for name in g)))
         lengths = {"2": 2, "4": 4}
@@ -207,7 +216,7 @@ class FeatureStore(Hdf5Source):
                 raise self._malformed(f"the dataset `{name}` is missing")
             kinds = "OSiu" if name in TEXTS else "f" if name in FEATURES else "fiu"
             if name in FEATURES and dataset.dtype == np.int8:
-                needed.add(f"{name}_scale")
+                needed.add(f"{name}_step" if f"{name}_step" in file else f"{name}_scale")
             elif dataset.dtype.kind not in kinds:
                 raise self._malformed(f"`{name}` cannot be of type {dataset.dtype}")
             shape, expected = dataset.shape, tuple(lengths.get(axis, axis) for axis in axes)
@@ -219,6 +228,10 @@ class FeatureStore(Hdf5Source):
     def _check_values(self, lengths: dict[str, int]) -> None:
         if len(self._rows) != lengths["N"]:
             raise self._malformed("some `ids` occur twice")
+        if (described := lengths.get("R", lengths["M"])) != lengths["M"] and (
+            self.layout.video or not 0 < described < lengths["M"]
+        ):
+            raise self._malformed(f"`appearance` has {described} regions, not {lengths['M']}")
         for name, limit in (("counts", lengths["M"]), ("grid_counts", lengths.get("L", 0))):
             counts = self._small.get(name, np.zeros(1))
             if not ((counts >= 0) & (counts <= limit)).all():

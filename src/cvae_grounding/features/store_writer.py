@@ -16,14 +16,15 @@ from cvae_grounding.core.io.signals import uninterrupted
 from cvae_grounding.features.journal import JournaledFile
 from cvae_grounding.features.origin import SampleOrigin
 from cvae_grounding.features.sample import Classifier, Features, require_usable
-from cvae_grounding.features.store import AXES, FORMAT, REQUIRED, TEXTS, VERSION, read_origins
+from cvae_grounding.features.store import AXES, FORMAT, REQUIRED, TEXTS, VERSIONS, read_origins
 
-Dtype = Literal["float16", "float32"]
+Dtype = Literal["float16", "float32", "int8"]
 
 _COMMIT_EVERY = 32  # samples
 _CHUNK_BYTES = 2**18
 _NARROWED = ("regions", "global_feature", "grid", "appearance", "global_appearance")
-_RAGGED = {name for name, axes in AXES.items() if axes[:2] in ("NM", "NL", "NF")}
+_RAGGED = {name for name, axes in AXES.items() if axes[:2] in ("NM", "NR", "NL", "NF")}
+_MOST_STEPS = 127  # of an int8, either side of 0
 
 
 class StoreWriter:
@@ -35,7 +36,8 @@ class StoreWriter:
     Args:
         path: The store to make.
         provenance: Free text that names the extractor.
-        dtype: The type in which features are kept.
+        dtype: The type in which features are kept. With int8, each region's feature is rounded to
+            255 steps of its own size, and the other features are float16.
         extractor: The settings with which `cvae-ground predict` can extract more such features.
         job: Whatever must be the same for a partial file to be continued. The default is
             `extractor`.
@@ -76,7 +78,8 @@ class StoreWriter:
                     self._disk.clear()
                 file = h5py.File(self._disk, "r+" if continued else "w", rdcc_nbytes=0)
                 self._file = opened.enter_context(file)
-                file.attrs.update(self._identity, format=FORMAT, version=VERSION)
+                version = VERSIONS[self._dtype == "int8"]
+                file.attrs.update(self._identity, format=FORMAT, version=version)
                 file.attrs["extractor"] = self._extractor
                 self._datasets = {n: d for n, d in file.items() if isinstance(d, h5py.Dataset)}
                 self.ids = set(file["ids"].asstr()[()] if continued else ())
@@ -153,8 +156,11 @@ class StoreWriter:
     ) -> dict[str, np.ndarray]:
         """The sample's entry in each dataset."""
         arrays = {name: a for name in _NARROWED if (a := getattr(features, name)) is not None}
+        stepped = arrays.keys() & {"regions", "appearance"} if self._dtype == "int8" else set()
+        dtypes = dict.fromkeys(arrays, "float16" if stepped else self._dtype)
+        dtypes |= dict.fromkeys(stepped, "float32")
         with np.errstate(over="ignore"):  # `require_usable` reports it
-            narrow = {name: array.astype(self._dtype, copy=False) for name, array in arrays.items()}
+            narrow = {name: a.astype(dtypes[name], copy=False) for name, a in arrays.items()}
         sample = require_usable(replace(features, **narrow), f"{self.path}: {sample_id!r}")
         seconds, shots, frame_rate = sample.timing or (None, None, None)
         entries = {
@@ -174,7 +180,10 @@ class StoreWriter:
             "files": (origin and path_text(origin.file), object),
         }
         row = {name: np.asarray(*entry) for name, entry in entries.items() if entry[0] is not None}
-        return row | {name.removesuffix("_feature"): array for name, array in narrow.items()}
+        row |= {name.removesuffix("_feature"): array for name, array in narrow.items()}
+        for name in stepped:
+            row[name], row[f"{name}_step"] = _in_steps(row[name])
+        return row
 
     def _create(self, name: str, first: np.ndarray) -> h5py.Dataset:
         """Ragged rows are cut into chunks, so that their padding is never written."""
@@ -249,6 +258,12 @@ class StoreWriter:
                 self._partial.unlink()
                 raise InputError(f"{self.path}: there was no sample to write. Check the source.")
             self._disk.publish(self.path)
+
+
+def _in_steps(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(M, D) int8 values, and the (M,) steps that multiply them."""
+    steps = np.abs(rows).max(1) / _MOST_STEPS
+    return np.rint(rows / np.where(steps > 0, steps, 1)[:, None]).astype(np.int8), steps
 
 
 def _shared_axes(name: str, row_shape: tuple[int, ...]) -> tuple[int, ...]:

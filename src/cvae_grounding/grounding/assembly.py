@@ -5,6 +5,7 @@ import torch
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.data.schema import Schema
 from cvae_grounding.features.extraction.runtime import Runtime
+from cvae_grounding.features.extraction.settings import attended_regions
 from cvae_grounding.model.architecture import Architecture, DataSizes
 from cvae_grounding.model.detector import Detector
 from cvae_grounding.model.encoder import Encoder
@@ -23,8 +24,9 @@ def assemble(
     word_classes = tuple(map(vocabulary.class_of, vocabulary.words))
     dangling = frozenset(n for n, word in enumerate(vocabulary.words) if word.lower() in DANGLING)
     classes = len(classifier.names) if classifier else 0
+    terms, attended = len(schema.terms), attended_regions(schema.layout.extractor)
     sizes = DataSizes(
-        schema.layout, word_classes, classes, dangling, len(schema.terms), schema.components
+        schema.layout, word_classes, classes, dangling, terms, schema.components, attended
     )
     try:
         return Network(architecture, sizes, posterior, detector, encoder)

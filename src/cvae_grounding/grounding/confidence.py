@@ -6,7 +6,8 @@ Each factor is a logistic function of a few cues. A softmax over regions cannot 
 it sums to 1 whatever the picture shows, so that one comes from the detector's own logits.
 
 The first factor is fitted as if absent things were common, so that they rank low. Captions seldom
-name one, so the product's logit is then rescaled to how often boxes are right.
+name one, so the product's logit is then rescaled to how often boxes are right. `fit` calibrates
+both anew, in `training/callbacks/survey.py`.
 """
 
 from collections.abc import Sequence
@@ -17,13 +18,14 @@ import numpy as np
 
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.core.predictions import GroundedWord, TrackPoint
-from cvae_grounding.grounding.placer import Placer, areas, log_softmax
+from cvae_grounding.grounding.placer import Placer, log_softmax
 from cvae_grounding.metrics.boxes import HIT_ABOVE, as_array, iou
 from cvae_grounding.text.phrases import Phrase
 
 _EPSILON = np.finfo(float).eps
 _ELSEWHERE = 0.3  # a region with less IoU than this with a box shows something else
 _FAINTEST_RIVAL = 0.02  # odds below which it hardly matters how faint a rival is
+_PRIOR_STRENGTH, _FITTING_STEPS = 2.0, 200
 
 
 class Logits(NamedTuple):
@@ -33,51 +35,40 @@ class Logits(NamedTuple):
         phrase: The detector's logit for the phrase, plus the learnt look of its noun.
         noun: The same for its noun alone.
         everyday: The detector's mean logit for everyday nouns.
-        context: What else training adds to `phrase`.
+        evidence: What else has been learnt of whether the thing is there.
+        context: What else training adds to `phrase` in choosing a region.
     """
 
     phrase: np.ndarray
     noun: np.ndarray
     everyday: np.ndarray
+    evidence: np.ndarray
     context: np.ndarray
 
-    def first(self, count: int) -> "Logits":
-        """Without the padding after `count` regions."""
-        return Logits(*(part[:count] for part in self))
+    def at(self, regions: np.ndarray | slice) -> "Logits":
+        return Logits(*(part[regions] for part in self))
+
+    def presence_cues(self, scores: np.ndarray) -> np.ndarray:
+        """The means of contrast with everyday nouns, noun and evidence, by softmax(scores)."""
+        cues = [self.phrase - self.everyday, self.noun, self.evidence]
+        return np.array(cues) @ _softmax(scores)
 
 
 class Cues(NamedTuple):
-    """About one box or, as arrays, about many. Means are over regions, by their probability.
+    """About one box or, as arrays with the boxes along their last axis, about many.
 
     Attributes:
-        contrast: The mean of the phrase's logit, less that of everyday nouns.
-        noun: The mean of its noun's logit.
-        context: The mean of the learnt context.
-        spread: The context's standard deviation, which grows with training.
-        rival: The log-odds of the best region elsewhere against the best at the box.
-        agreement: The mean IoU with the box, by the detector's logits alone.
-        log_area: Of the box, as a share of the picture.
-        is_read: Whether the phrase has `Logits`. If not, the first four are 0.
+        of_presence: `Logits.presence_cues`; 0 unless `is_read`.
+        of_place: The log-odds of the best region elsewhere against the best at the box; and the
+            mean IoU with the box by q, and by the detector's logits alone.
+        is_read: Whether the phrase has `Logits`.
         is_tangible: False for a noun that names nothing to box.
     """
 
-    contrast: Any
-    noun: Any
-    context: Any
-    spread: Any
-    rival: Any
-    agreement: Any
-    log_area: Any
+    of_presence: np.ndarray
+    of_place: np.ndarray
     is_read: Any
     is_tangible: Any
-
-    @property
-    def of_presence(self) -> np.ndarray:
-        return np.array([self.contrast, self.noun, self.context, self.spread])
-
-    @property
-    def of_place(self) -> np.ndarray:
-        return np.array([self.rival, self.agreement, self.log_area])
 
 
 class Calibration(NamedTuple):
@@ -99,8 +90,8 @@ class Calibration(NamedTuple):
 
 
 FITTED = Calibration(
-    presence=(0.99, 0.43, 0.8, -2.53, 0.2),
-    place=(-1.03, 1.07, 0.5, 1.09),
+    presence=(0.99, 0.43, 0.5, 0.2),
+    place=(-1.03, 1.0, 1.0, -0.5),
     scale=(0.77, 0.44),
     unread=0.31,
     intangible=0.09,
@@ -131,15 +122,32 @@ def logistic(weights: Sequence[float], cues: np.ndarray) -> np.ndarray:
     return np.exp(-np.logaddexp(0, -(np.asarray(weights[:-1]) @ cues + weights[-1])))
 
 
+def refitted(
+    weights: Sequence[float], cues: np.ndarray, truth: np.ndarray, counts: np.ndarray | float = 1.0
+) -> tuple[float, ...]:
+    """The weights with which `logistic` best gives `truth`. On few cases they stay near `weights`.
+
+    Each case, a column of `cues`, counts `counts` times.
+    """
+    inputs, start = np.vstack([cues, np.ones(len(truth))]), np.asarray(weights, float)
+    # A logistic loss curves by a quarter at most, so steps by that bound never overshoot.
+    inverse = np.linalg.inv(inputs * counts @ inputs.T / 4 + _PRIOR_STRENGTH * np.eye(len(start)))
+    found = start
+    for _ in range(_FITTING_STEPS):
+        errors = counts * (logistic(found.tolist(), cues) - truth)
+        found = found - inverse @ (inputs @ errors + _PRIOR_STRENGTH * (found - start))
+    return tuple(found.tolist())
+
+
 class Rater:
-    """Gives the confidence of the words that `placer` has placed in a picture of this size.
+    """Gives the confidence of the words that `placer` has placed.
 
     Args:
-        calibrated: Without that, confidence is the probability of the regions that match the box.
+        calibration: With None, confidence is the probability of the regions that match the box.
     """
 
-    def __init__(self, placer: Placer, size: Sequence[float], calibrated: bool) -> None:
-        self._placer, self._area, self._calibrated = placer, size[0] * size[1], calibrated
+    def __init__(self, placer: Placer, calibration: Calibration | None) -> None:
+        self._placer, self._calibration = placer, calibration
 
     def __call__(
         self, word: GroundedWord, scores: np.ndarray, logits: Logits | None, phrase: Phrase
@@ -166,23 +174,14 @@ class Rater:
         overlaps = iou(self._placer.boxes[regions, None], parts).max(1)
         size_prior = 0 if point.members else self._placer.size_prior[regions]
         chances = _softmax(scores[regions] + size_prior)
-        if not self._calibrated:
+        if self._calibration is None:
             matching = min(chances[overlaps > HIT_ABOVE].sum(), 1)
             return float(matching if is_tangible else matching * FITTED.intangible)
-        here = np.zeros((4, len(regions))) if logits is None else np.array(logits)[:, regions]
-        mean = Logits(*here @ _softmax(scores[regions]))
-        cues = Cues(
-            contrast=mean.phrase - mean.everyday,
-            noun=mean.noun,
-            context=mean.context,
-            spread=Logits(*here).context.std(),
-            rival=_rival(chances, overlaps),
-            agreement=_softmax(Logits(*here).phrase + size_prior) @ overlaps,
-            log_area=np.log(areas(np.array(point.box)) / self._area),
-            is_read=logits is not None,
-            is_tangible=is_tangible,
-        )
-        return float(estimate(cues))
+        here = Logits(*np.zeros((5, len(regions)))) if logits is None else logits.at(regions)
+        agreement = _softmax(here.phrase + size_prior) @ overlaps
+        of_place = np.array([_rival(chances, overlaps), chances @ overlaps, agreement])
+        cues = Cues(here.presence_cues(scores[regions]), of_place, logits is not None, is_tangible)
+        return float(estimate(cues, self._calibration))
 
 
 def _rival(chances: np.ndarray, overlaps: np.ndarray) -> float:

@@ -7,8 +7,9 @@ import numpy as np
 
 from cvae_grounding.core.samples import Box
 from cvae_grounding.grounding.confidence import Logits
-from cvae_grounding.grounding.placer import SAME_MEMBER, Placer, areas
+from cvae_grounding.grounding.placer import Placer, areas
 from cvae_grounding.metrics.boxes import as_box, iou, shared_area
+from cvae_grounding.model.grounding import SAME_MEMBER
 
 # All were chosen on the val split of Flickr8k-Entities, without training.
 _NOUN_SHARE = 0.5  # of a member's score that comes from the singular noun, not the phrase
@@ -30,7 +31,7 @@ def member_scores(placer: Placer, scores: np.ndarray, logits: Logits) -> np.ndar
         parts &= (overlaps < _PART_IOUS[1]) & (
             scores[regions] >= scores[regions, None] - _PART_MARGIN
         )
-        is_around_several = ((parts @ _are_apart(boxes)) & parts).any(1)
+        is_around_several = ((parts.astype(float) @ _are_apart(boxes) > 0) & parts).any(1)
         scores[regions] -= _RULED_OUT * is_around_several
     return scores
 

@@ -9,7 +9,7 @@ three, a caption at a time. `results` takes them all.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import islice, repeat
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -22,15 +22,15 @@ from cvae_grounding.core.samples import Sentence
 from cvae_grounding.core.timing import Timing
 from cvae_grounding.data.lexicon import Lexicon, PhrasesByCaption
 from cvae_grounding.data.schema import Schema
-from cvae_grounding.grounding.confidence import Logits, Rater, is_calibrated
+from cvae_grounding.grounding.confidence import FITTED, Calibration, Logits, Rater, is_calibrated
 from cvae_grounding.grounding.placer import Placer
-from cvae_grounding.grounding.sentence import place_phrases
+from cvae_grounding.grounding.sentence import place_phrases, shortlist
 from cvae_grounding.model.decoding import Decoding
 from cvae_grounding.model.encoder import Scene
 from cvae_grounding.model.grounding import Grounding
 from cvae_grounding.model.network import Alignments, Network, evaluating
 from cvae_grounding.model.posterior import PhraseScores
-from cvae_grounding.model.regions import normalise
+from cvae_grounding.model.regions import IMPOSSIBLE, normalise, padded
 from cvae_grounding.outputs.plotting.frames import Frames
 from cvae_grounding.outputs.result import Result
 from cvae_grounding.outputs.spelling import as_written, spelt
@@ -61,6 +61,7 @@ class Pipeline:
 
     Attributes:
         min_score: Regions whose detector score is this or less are to be dropped beforehand.
+        calibration: Of confidence.
     """
 
     network: Network
@@ -68,6 +69,7 @@ class Pipeline:
     grounding: Grounding
     decoding: Decoding = Decoding()
     min_score: float | None = None
+    calibration: Calibration = FITTED
 
     @cached_property
     def lexicon(self) -> Lexicon:
@@ -89,9 +91,11 @@ class Pipeline:
         scene: Scene,
         sentences: Sequence[Sequence[Sentence]],
         max_length: int | None = None,
+        phrases: Sequence[PhrasesByCaption] | None = None,
     ) -> AlignedBatch:
-        """Find the phrases of each picture's captions, and hand them to the network."""
-        phrases = [[self.lexicon.phrases(s, max_length) for s in picture] for picture in sentences]
+        """Find the captions' phrases, unless they are given, and hand them to the network."""
+        if phrases is None:
+            phrases = [[self.lexicon.phrases(s, max_length) for s in each] for each in sentences]
         captions = self.lexicon.collate(sentences, phrases, max_length)
         captions = captions.map(lambda tensor: tensor.to(visual.mask.device))
         return AlignedBatch(visual, sentences, phrases, self.network(scene, captions))
@@ -115,26 +119,53 @@ class Pipeline:
         visual, layout, rule = aligned.visual, self.schema.layout, baseline or self.grounding
         jointly = self.lexicon.by_phrase if jointly is None else jointly
         scores = self._scores(aligned.alignments, rule)
-        totals = iter(_to_numpy(scores.total))
+        totals, shifts = _to_numpy(scores.total), None
+        if scores.shifts is not None and scores.shifts.any():
+            shifts = _to_numpy(scores.shifts)
         # Only confidence and linking read these.
-        logits = repeat(None) if baseline and not timings else iter(self._logits(aligned, scores))
+        logits = [None] * len(totals) if baseline and not timings else self._logits(aligned, scores)
+        calibration = self.calibration if is_calibrated(layout) else None
         boxes, frames = visual.boxes.cpu().numpy(), visual.frames.cpu().numpy()
-        sizes, pictures = visual.sizes.tolist(), []
+        sizes, indices, pictures = visual.sizes.tolist(), iter(range(len(totals))), []
         for b, count in enumerate(visual.mask.sum(1).tolist()):
             timing = timings[b] if timings else None
             video = layout.video or timing is not None or bool(frames[b].any())
-            placer = Placer(boxes[b, :count], frames[b, :count], rule, video, timing)
-            rate = None if baseline else Rater(placer, sizes[b], is_calibrated(layout))
             linked, captions = bool(timings) and video, []
             for sentence, phrases in zip(aligned.sentences[b], aligned.phrases[b], strict=True):
-                rows = np.array([next(totals)[:count] for _ in phrases], float).reshape(-1, count)
-                known = [found and found.first(count) for found in islice(logits, len(phrases))]
-                words, rows = place_phrases(placer, phrases, rows, known, jointly, linked, rate)
+                own = list(islice(indices, len(phrases)))
+                rows, kept = totals[own, :count].astype(float), np.arange(count)
+                words: list[GroundedWord] = []
+                if phrases:
+                    if self.lexicon.by_phrase:  # what follows takes a time quadratic in the regions
+                        kept = shortlist(rows, frames[b, :count])
+                    placer = Placer(boxes[b, kept], frames[b, kept], rule, video, timing)
+                    adjusted = [
+                        placer if shifts is None else placer.moved(shifts[n, kept], sizes[b])
+                        for n in own
+                    ]
+                    known = [(found := logits[n]) and found.at(kept) for n in own]
+                    rate = None if baseline else Rater(placer, calibration)
+                    words, chosen = place_phrases(
+                        placer, adjusted, phrases, rows[:, kept], known, jointly, linked, rate
+                    )
+                    rows[:], rows[:, kept] = IMPOSSIBLE, chosen
                 if self.lexicon.by_phrase:
                     words = self._labelled(sentence, phrases, words)
                 captions.append(Placed(GroundedSentence(sentence.tokens, tuple(words)), rows))
             pictures.append(captions)
         return pictures
+
+    def presence_cues(self, aligned: AlignedBatch, rule: Grounding) -> np.ndarray:
+        """(P, ·) those of each phrase, without placing it; 0 if nothing is known of its noun."""
+        queries, scores = (
+            aligned.alignments.captions.queries,
+            self._scores(aligned.alignments, rule),
+        )
+        assert queries is not None
+        totals = _to_numpy(normalise(scores.total, aligned.visual.mask[queries.owner]))
+        nothing = Logits(*np.zeros((len(Logits._fields), totals.shape[1])))
+        pairs = zip(self._logits(aligned, scores), totals, strict=True)
+        return np.array([(logits or nothing).presence_cues(total) for logits, total in pairs])
 
     def results(
         self,
@@ -193,9 +224,10 @@ class Pipeline:
         elif source == "detector":
             scores = PhraseScores.of(alignments.detector_logit(captions.queries.rows))
         else:
-            scores = PhraseScores.of(captions.at_nouns(getattr(alignments, _DISTRIBUTIONS[source])))
+            of_words = getattr(alignments, _DISTRIBUTIONS[source])
+            scores = PhraseScores.of(alignments.of_phrases(of_words))
         if rule.class_weight:
-            class_logit = rule.class_weight * captions.at_nouns(alignments.class_logit)
+            class_logit = rule.class_weight * alignments.of_phrases(alignments.class_logit, 0)
             return scores._replace(total=scores.total + class_logit)
         return scores
 
@@ -216,7 +248,9 @@ class Pipeline:
             for of_kind in (rows, rows if nouns is None else _like(rows, nouns))
         )
         is_known = is_read[:, 0] | (queries.terms[:, 0] != NO_TERM) & scores.look.any(1)
-        stacked = _to_numpy(torch.stack([phrase, noun, everyday, scores.context], 1))
+        stacked = _to_numpy(
+            torch.stack([phrase, noun, everyday, scores.evidence, scores.context], 1)
+        )
         pairs = zip(stacked, is_known.tolist(), strict=True)
         return [Logits(*logits) if known else None for logits, known in pairs]
 
@@ -243,8 +277,8 @@ class Pipeline:
         found = {name: getattr(alignments, attribute) for name, attribute in names.items()}
         uniform = normalise(torch.zeros_like(alignments.mask, dtype=torch.float), alignments.mask)
         found["rule"] = found.get(self._source(self.grounding), uniform)
-        by_picture = alignments.captions.by_picture
-        return {name: _to_numpy(by_picture(rows.exp())) for name, rows in found.items()}
+        by_picture, regions = alignments.captions.by_picture, alignments.scene.visual.mask.shape[1]
+        return {n: _to_numpy(by_picture(padded(r, regions).exp())) for n, r in found.items()}
 
 
 def _like(rows: Tensor, values: np.ndarray) -> Tensor:

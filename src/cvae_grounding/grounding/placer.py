@@ -1,6 +1,8 @@
 """From a phrase's scores over regions to its box."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
+from typing import Self
 
 import numpy as np
 
@@ -8,10 +10,9 @@ from cvae_grounding.core.predictions import GroundedWord
 from cvae_grounding.core.samples import Box
 from cvae_grounding.core.timing import Timing
 from cvae_grounding.metrics.boxes import as_array, as_box, iou
-from cvae_grounding.model.grounding import Grounding
+from cvae_grounding.model.grounding import SAME_MEMBER, Grounding
 from cvae_grounding.text.phrases import Phrase
 
-SAME_MEMBER = 0.3  # regions with a greater IoU than this show the same member of a group
 MOST_MEMBERS = 12
 
 
@@ -35,8 +36,15 @@ class Placer:
         self.boxes, self.frames, self.rule = boxes, frames, rule
         self.video, self.timing = video, timing
         self.by_frame = {int(frame): np.flatnonzero(frames == frame) for frame in np.unique(frames)}
-        self.log_areas = np.log(areas(boxes))
-        self.size_prior = rule.area_weight * self.log_areas
+        self.size_prior = rule.area_weight * np.log(areas(boxes))
+
+    def moved(self, shifts: np.ndarray, size: Sequence[float]) -> Self:
+        """With (M, 4) shifts added, in each box's own sides. No box leaves a picture of `size`."""
+        boxes, other = self.boxes, copy(self)
+        moved = boxes + shifts * np.tile(boxes[:, 2:] - boxes[:, :2] + 1, 2)
+        moved = moved.clip(boxes.clip(max=0), boxes.clip(min=np.tile(size, 2) - 1))
+        other.boxes = np.sort(moved.reshape(-1, 2, 2), 1).reshape(-1, 4).astype(boxes.dtype)
+        return other
 
     def count_of(self, phrase: Phrase) -> int | None:
         """How many things it is given; None for an unstated several."""

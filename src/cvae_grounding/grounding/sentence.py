@@ -13,11 +13,21 @@ from cvae_grounding.grounding.placer import Placer, log_softmax
 from cvae_grounding.grounding.tracks import track_phrases
 from cvae_grounding.text.phrases import Phrase
 
-_OPENING_AREA_WEIGHT = 0.15  # a caption tends to open with something large
+_SHORTLIST = 32  # regions of each frame, for each phrase
+
+
+def shortlist(scores: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """The regions that are among the best of their frame for any phrase, by (P, M) scores."""
+    kept = np.bincount(frames)[frames] <= _SHORTLIST
+    for frame in np.unique(frames[~kept]):
+        regions = np.flatnonzero(frames == frame)
+        kept[regions[np.argpartition(-scores[:, regions], _SHORTLIST)[:, :_SHORTLIST]]] = True
+    return np.flatnonzero(kept)
 
 
 def place_phrases(
     placer: Placer,
+    adjusted: Sequence[Placer],
     phrases: Sequence[Phrase],
     scores: np.ndarray,
     logits: Sequence[Logits | None],
@@ -28,16 +38,12 @@ def place_phrases(
     """Each phrase's box, and the (P, M) log-probabilities behind those.
 
     Args:
+        adjusted: For each phrase, the regions with the boxes that q gives them.
         scores: (P, M) each phrase's by itself. They are changed.
         jointly: Let the phrases' regions depend on one another.
         linked: Let each phrase follow one thing from frame to frame.
         rate: Gives each word its confidence. Without it, only the boxes are worked out.
     """
-    if not phrases:
-        return [], scores
-    opening = min(range(len(phrases)), key=lambda index: phrases[index].start)
-    if jointly and phrases[opening].count == 1 and placer.rule.area_weight:
-        scores[opening] += _OPENING_AREA_WEIGHT * placer.log_areas
     groups = {
         n: found
         for n, (phrase, found) in enumerate(zip(phrases, logits, strict=True))
@@ -47,20 +53,20 @@ def place_phrases(
         for n, found in groups.items():  # a group's track is made of its members'
             scores[n] = member_scores(placer, scores[n], found)
         context = np.array([found.context if found else 0 * scores[0] for found in logits])
-        words, scores = track_phrases(placer, phrases, log_softmax(scores), context)
+        words, scores = track_phrases(placer, adjusted, phrases, log_softmax(scores), context)
     else:
         for regions in placer.by_frame.values() if jointly else ():
             bonds = bonds_of(phrases, placer.boxes[regions])
             chosen = assign((scores + placer.size_prior)[:, regions], bonds)
             scores[:, regions] = given_the_others(scores[:, regions], bonds, chosen)
         scores = log_softmax(scores)
-        words = list(map(placer.place, phrases, scores))
+        words = list(map(Placer.place, adjusted, phrases, scores))
     if rate is None:
         return words, scores
     words = list(map(rate, words, scores, logits, phrases))
     # A group keeps its box, and gets single things in place of the regions that made it.
     for n, found in () if placer.video else groups.items():
         as_member = member_scores(placer, scores[n], found)
-        members = members_in(placer, words[n].box, as_member, phrases[n].count)
+        members = members_in(adjusted[n], words[n].box, as_member, phrases[n].count)
         words[n] = replace(words[n], members=members or words[n].members)
     return words, scores

@@ -10,23 +10,28 @@ from cvae_grounding.grounding.assignment import Bonds, assign, bonds_of
 from cvae_grounding.grounding.linking import Linker, Path
 from cvae_grounding.grounding.placer import (
     MOST_MEMBERS,
-    SAME_MEMBER,
     Placer,
     enclosing,
     log_softmax,
 )
 from cvae_grounding.metrics.boxes import as_box
+from cvae_grounding.model.grounding import SAME_MEMBER
 from cvae_grounding.text.phrases import Phrase
 
 _CHOICES = 5  # things among which a phrase chooses
 
 
 def track_phrases(
-    placer: Placer, phrases: Sequence[Phrase], scores: np.ndarray, context: np.ndarray
+    placer: Placer,
+    adjusted: Sequence[Placer],
+    phrases: Sequence[Phrase],
+    scores: np.ndarray,
+    context: np.ndarray,
 ) -> tuple[list[GroundedWord], np.ndarray]:
     """Assign whole paths to the phrases together, as regions are assigned in a picture.
 
     Args:
+        adjusted: For each phrase, the regions with the boxes that q gives them.
         scores: (P, M) each phrase's log-probabilities by itself.
         context: (P, M) the part of those that helps to choose among things of a kind, but does not
             tell whether one is still in view.
@@ -51,7 +56,7 @@ def track_phrases(
         members = []
         if count != 1:
             members = _members(placer, linkers[n], choices[n], masses[n], chosen[n], count)
-        words.append(_tracked(placer, phrase, best[n], members, rankings[n], scores[n]))
+        words.append(_tracked(adjusted[n], phrase, best[n], members, rankings[n], scores[n]))
     return words, scores
 
 

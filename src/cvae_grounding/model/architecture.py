@@ -72,6 +72,7 @@ class DataSizes:
         dangling: The ids of words such as "a", "in" and "and", which no sentence ends on.
         terms: How many nouns, governors and modifiers have an id, padding included.
         components: How many principal components of the features a posterior may keep.
+        attended: How many of a picture's first regions the encoder reads; None for all.
     """
 
     layout: FeatureLayout
@@ -80,6 +81,7 @@ class DataSizes:
     dangling: frozenset[int] = frozenset()
     terms: int = 1
     components: int = 128
+    attended: int | None = None
 
     @property
     def words(self) -> int:

@@ -1,7 +1,7 @@
 """From stored features to the regions x, the global feature v and the context F."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from torch import Tensor, nn
@@ -14,7 +14,10 @@ from cvae_grounding.model.regions import widen
 
 @dataclass(frozen=True)
 class Scene:
-    """Encoded pictures, each shared by all of its captions."""
+    """Encoded pictures, each shared by all of its captions.
+
+    M counts the regions that the captioner attends to. A picture may have more, in `visual`.
+    """
 
     regions: Tensor  # (B, M, H), x
     mask: Tensor  # (B, M), true for a real region
@@ -25,6 +28,7 @@ class Scene:
     grid_mask: Tensor | None  # (B, L)
     class_logits: Tensor | None  # (B, M, C), o
     appearance: Tensor | None  # (B, M, A), as stored
+    visual: Visual  # all that was stored
 
 
 class Encoder(nn.Module, ABC):
@@ -44,7 +48,7 @@ class Encoder(nn.Module, ABC):
         self, architecture: Architecture, sizes: DataSizes, detector: Detector | None
     ) -> None:
         """Take the detector's classifier, and build. The network calls this."""
-        self.layout = sizes.layout
+        self.layout, self._attended = sizes.layout, sizes.attended
         self.register_module("detector", detector)
         if detector is not None:
             detector.classes.requires_grad_(architecture.train_classifier)
@@ -57,6 +61,10 @@ class Encoder(nn.Module, ABC):
 
     def measure(self, visual: Visual) -> None:
         """Take statistics of the features from a sample of the training data, in a new model."""
+
+    def __call__(self, visual: Visual) -> Scene:
+        """`forward` gets only the regions that the captioner attends to."""
+        return replace(super().__call__(visual.first(self._attended)), visual=visual)
 
     @abstractmethod
     def forward(self, visual: Visual) -> Scene:
@@ -101,6 +109,7 @@ class Encoder(nn.Module, ABC):
             grid_mask=visual.grid_mask,
             class_logits=class_logits,
             appearance=visual.appearance,
+            visual=visual,
         )
 
 

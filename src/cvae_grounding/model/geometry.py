@@ -14,6 +14,7 @@ _SIDE = (0.27, 0.25)
 # Floors that keep the logarithms of a degenerate box finite.
 _LEAST_SIDE_IN_AREA = 0.005
 _LEAST_SIDE = 0.01
+_LEAST_AREA = 1e-8
 
 _NEAR_EDGE = 0.02  # a box this close to an edge of the picture touches it
 
@@ -41,6 +42,23 @@ def geometry(boxes: Tensor) -> Tensor:
         bottom_right > 1 - _NEAR_EDGE,
     ]
     return torch.cat(features, -1)
+
+
+def overlaps(a: Tensor, b: Tensor) -> Tensor:
+    """For (..., I, 4) and (..., J, 4) boxes: (..., I, J, 3) IoU, a's share in b, and b's in a."""
+    a, b = a[..., :, None, :], b[..., None, :, :]
+    sides = a[..., 2:].minimum(b[..., 2:]) - a[..., :2].maximum(b[..., :2])
+    shared, of_a, of_b = (
+        _area(sides),
+        _area(a[..., 2:] - a[..., :2]),
+        _area(b[..., 2:] - b[..., :2]),
+    )
+    wholes = torch.broadcast_tensors(of_a + of_b - shared, of_a, of_b)
+    return shared[..., None] / torch.stack(wholes, -1).clamp_min(_LEAST_AREA)
+
+
+def _area(sides: Tensor) -> Tensor:
+    return sides[..., 0].relu() * sides[..., 1].relu()
 
 
 def _standardise(values: Tensor, moments: tuple[float, float]) -> Tensor:

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+SAME_MEMBER = 0.3  # regions with a greater IoU than this show the same member of a group
+VOTE_OVERLAP, GROUP_MARGIN = 0.35, 0.8
+
 
 @dataclass(frozen=True)
 class Grounding:
@@ -35,5 +38,5 @@ class Grounding:
             )
 
 
-BY_PHRASE = Grounding("phrase", area_weight=0.3, vote_overlap=0.35, group_margin=1.1)
-"""That of `own-data.yaml`. It was chosen without training, on Flickr8k-Entities' val split."""
+BY_PHRASE = Grounding("phrase", vote_overlap=VOTE_OVERLAP, group_margin=GROUP_MARGIN)
+"""That of `own-data.yaml`. It favours no size: q learns which sizes a phrase takes."""

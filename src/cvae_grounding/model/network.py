@@ -18,7 +18,7 @@ from cvae_grounding.model.language import LanguageModel
 from cvae_grounding.model.posterior import PhraseScores, Posterior
 from cvae_grounding.model.precision import without_autocast
 from cvae_grounding.model.projection import ProjectionEncoder
-from cvae_grounding.model.regions import gumbel_softmax, normalise
+from cvae_grounding.model.regions import IMPOSSIBLE, gumbel_softmax, normalise, padded
 from cvae_grounding.model.table import word_table
 
 
@@ -119,7 +119,11 @@ class Alignments:
     def q_of_phrases(self) -> PhraseScores:
         """q's scores for the captions' phrases."""
         scores = self.network.posterior.score_phrases(self.scene, self.captions)
-        return scores or PhraseScores.of(self.captions.at_nouns(self.q))
+        return scores or PhraseScores.of(self.of_phrases(self.q))
+
+    def of_phrases(self, of_words: Tensor, value: float = IMPOSSIBLE) -> Tensor:
+        """Each noun's row, with `value` for the regions that the captioner does not attend to."""
+        return padded(self.captions.at_nouns(of_words), self.scene.visual.mask.shape[1], value)
 
     @cached_property
     def table(self) -> Tensor:
@@ -164,7 +168,7 @@ class Alignments:
         return own_class_logit(self.scene.class_logits, self.captions)
 
     def detector_logit(self, rows: Tensor) -> Tensor:
-        """The untrained detector's logit for one row of its class layer a phrase: (P, M)."""
+        """The untrained detector's logit on all regions, for each phrase's row."""
         queries = self.captions.queries
         assert queries is not None
         with without_autocast(rows.device):
@@ -173,8 +177,9 @@ class Alignments:
 
     @cached_property
     def _class_inputs(self) -> Tensor:
-        detector = self.network.detector
-        return detector.fc7(self.scene.features) if detector else self.scene.features
+        detector, features = self.network.detector, self.scene.visual.regions
+        features = features.to(self.scene.features.dtype)
+        return detector.fc7(features) if detector else features
 
     @cached_property
     def _states_and_prior(self) -> tuple[Tensor, Tensor]:

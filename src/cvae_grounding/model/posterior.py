@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar, Literal, NamedTuple, Self
 
+import torch
 from torch import Tensor, nn
 
 from cvae_grounding.core.batch import Captions, Queries
@@ -14,22 +15,29 @@ from cvae_grounding.model.recurrent import BidirectionalRNN, advance
 
 
 class PhraseScores(NamedTuple):
-    """The (P, M) scores of a batch's phrases, and what training has added to the detector's.
+    """The (P, M) scores of a batch's phrases over all regions, and what training has added.
 
     Attributes:
         total: Logits over each phrase's regions.
         look: What to add to the detector's logit where it misreads the noun, or cannot read it.
         context: The rest of what was learnt, such as what the other words say.
+        evidence: What has been learnt of whether a region shows the thing. Unlike `context`, it
+            can be compared between pictures.
+        shifts: (P, M, 4) what to add to each region's box for this phrase, in its own widths and
+            heights. None leaves the boxes as they are.
     """
 
     total: Tensor
     look: Tensor
     context: Tensor
+    evidence: Tensor
+    shifts: Tensor | None = None
 
     @classmethod
     def of(cls, total: Tensor) -> Self:
         """Scores that have no such parts."""
-        return cls(total, *[total.new_zeros(total.shape)] * 2)
+        zeros = torch.zeros_like(total)
+        return cls(total, zeros, zeros, zeros)
 
 
 class Posterior(nn.Module, ABC):
@@ -65,7 +73,7 @@ class Posterior(nn.Module, ABC):
         """(K, M) scores from (B, N, T, E) word embeddings. The caller masks and normalises them."""
 
     def score_phrases(self, scene: Scene, captions: Captions) -> PhraseScores | None:
-        """Scores for `captions.queries`. With None, a phrase takes those of its noun."""
+        """Scores of `captions.queries` over `scene.visual`. With None, a phrase has its noun's."""
         return None
 
     def own_loss(self, scene: Scene, captions: Captions) -> Tensor | None:

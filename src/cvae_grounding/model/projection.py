@@ -71,7 +71,8 @@ class ProjectionEncoder(Encoder):
 
     def measure(self, visual: Visual) -> None:
         if visual.appearance is not None:
-            self.mean_appearance = visual.appearance[visual.mask].to(self._dtype).mean(0)
+            described = visual.mask[:, : visual.appearance.shape[1]]
+            self.mean_appearance = visual.appearance[described].to(self._dtype).mean(0)
 
     def forward(self, visual: Visual) -> Scene:
         features = visual.regions.to(self._dtype)

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 IMPOSSIBLE = -1e9
 """The log-probability of padding. Being finite, it keeps 0 · log 0 and its gradient at 0."""
@@ -15,6 +16,11 @@ def widen(values: Tensor) -> Tensor:
 def normalise(scores: Tensor, mask: Tensor) -> Tensor:
     """log softmax over the regions where `mask` is true."""
     return widen(scores).masked_fill(~mask, IMPOSSIBLE).log_softmax(-1)
+
+
+def padded(scores: Tensor, regions: int, value: float = IMPOSSIBLE) -> Tensor:
+    """Scores of the attended regions, followed by `value` for the rest of so many."""
+    return functional.pad(scores, (0, regions - scores.shape[-1]), value=value)
 
 
 def kl_divergence(q: Tensor, p: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 _LEAST_VARIANCE = 1e-4  # as a share of the largest, so that an idle direction is not blown up
+_MOST_SAMPLES = 50_000
 
 
 class Whitening(nn.Module):
@@ -25,7 +26,7 @@ class Whitening(nn.Module):
         """Find the axes of these (N, inputs) samples, unless they are all alike."""
         if not len(samples):
             return
-        samples = samples.double()
+        samples = samples[:: len(samples) // _MOST_SAMPLES + 1].double()
         centred = samples - self.mean.copy_(samples.mean(0))
         variances, axes = torch.linalg.eigh(centred.T @ centred / len(samples))
         variances, axes = variances[-self.width :], axes[:, -self.width :]

@@ -4,6 +4,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import count
 from typing import Literal
 
 LanguageCode = Literal["en", "de", "other"]
@@ -68,7 +69,9 @@ def _roles(**tags: str) -> dict[str, str]:
     return {tag: role for role, names in tags.items() for tag in names.split()}
 
 
-_DIGITS = {str(number): number for number in range(2, 6)}
+_DIGITS = {str(number): number for number in range(2, 13)}
+_ENGLISH_NUMERALS = "two three four five six seven eight nine ten eleven twelve"
+_GERMAN_NUMERALS = "zwei drei vier fünf sechs sieben acht neun zehn elf zwölf"
 
 ENGLISH = Language(
     name="English",
@@ -92,7 +95,7 @@ ENGLISH = Language(
     of="of",
     stand_ins=_words("one another other others"),
     singulars=_words("a an one another each this"),
-    numerals=_DIGITS | {"both": 2, "two": 2, "three": 3, "four": 4, "five": 5},
+    numerals=_DIGITS | {"both": 2} | dict(zip(_ENGLISH_NUMERALS.split(), count(2))),
     collectives=_words("audience band class couple crew crowd family group people team"),
     pairs=_words(
         "clothes glasses goggles headphones jeans overalls pajamas pants scissors shorts "
@@ -135,7 +138,8 @@ GERMAN = Language(
     stand_ins=_words("andere anderer anderen anderem anderes"),
     singulars=_words("ein eine einem einen einer eines das dem des am beim im vom zum zur"),
     numerals=_DIGITS
-    | {"beide": 2, "beiden": 2, "zwei": 2, "drei": 3, "vier": 4, "fünf": 5}
+    | {"beide": 2, "beiden": 2}
+    | dict(zip(_GERMAN_NUMERALS.split(), count(2)))
     | dict.fromkeys("einige einigen mehrere mehreren viele vielen".split()),
     collectives=_words("familie gruppe leute mannschaft menge menschenmenge paar publikum team"),
     pairs=_words("hosen jeans shorts"),

@@ -35,6 +35,7 @@ _PHRASE = regex.compile(
 _COLOURS = regex.compile(r"A{1,2}(?:JA{1,2}){0,2}")  # as in "a man in black and white"
 _PARTICIPLE = regex.compile(r"\w*[aeiouy]\w*ing")
 _PUNCTUATION = regex.compile(r"[,;:.!?()]")
+_TAG_ENDS, _LONGEST_TAG = (",", ";", "."), 3
 _CACHED_CAPTIONS = 50_000  # training reads each more than once, and validation again and again
 _MOST_WORDS_AFTER_HEAD = 6  # a text encoder keeps the end of a long phrase, and must keep the head
 
@@ -92,6 +93,8 @@ class Parse:
         self._tags = [tags[place] for place in self._places]
         # Unlike the tokens, these have a letter for each punctuation mark too.
         self._letters = _letters([word.lower() for word in written], tags, language)
+        if _is_tag_list(written, self._letters):
+            self._letters = _letters_of_tags(written, self._letters)
         self._roles = "".join(self._letters[place] for place in self._places)
 
     @cached_property
@@ -235,6 +238,24 @@ def _letters(words: Sequence[str], tags: Sequence[str], language: Language) -> s
             if is_verb and word not in language.pairs and words[at - 1] not in language.collectives:
                 letters[at] = "."
     return "".join(letters)
+
+
+def _is_tag_list(words: Sequence[str], letters: str) -> bool:
+    """Whether a caption is a few words between commas, such as "hook, specimen bag", or one tag."""
+    items = "".join("," if word in _TAG_ENDS else "w" for word in words).split(",")
+    marks = "".join(c for word, c in zip(words, letters, strict=True) if word not in _TAG_ENDS)
+    is_list = sum(map(bool, items)) > 1
+    return max(map(len, items)) <= _LONGEST_TAG and bool(
+        regex.fullmatch("[NAGTC.]+" if is_list else "[NAGT]*[NA]", marks)
+    )
+
+
+def _letters_of_tags(words: Sequence[str], letters: str) -> str:
+    """Each tag ends in a noun, whatever the tagger made of it without a sentence around it."""
+    return "".join(
+        "." if word in _TAG_ENDS else "N" if after in _TAG_ENDS else letter
+        for word, after, letter in zip(words, [*words[1:], "."], letters, strict=True)
+    )
 
 
 def _is_verb(word: str, after: str) -> bool:

@@ -37,7 +37,16 @@ def tag(words: Sequence[str], language: Language) -> list[str]:
     """Each word's tag. Capitals count only where some words have one and most do not."""
     capitals = sum(word[:1].isupper() for word in words[1:])
     cased = 0 < capitals < _MOSTLY_CAPITALS * len(words)
-    return _tagger(language).tag_sent([w[-_LONGEST_WORD:] or "-" for w in words], 0, cased)
+    tags = _tagger(language).tag_sent([w[-_LONGEST_WORD:] or "-" for w in words], 0, cased)
+    return [
+        language.noun_tag if found in language.plural_tags and _is_no_plural(word) else found
+        for word, found in zip(words, tags, strict=True)
+    ]
+
+
+def _is_no_plural(word: str) -> bool:
+    """The tagger guesses at words that it lacks, and takes "grasper" for the plural of "grasp"."""
+    return (word := word.lower()) not in _tagger(ENGLISH).cache and singular(word) == word
 
 
 @lru_cache(_CACHED_WORDS)

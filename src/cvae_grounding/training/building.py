@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.data.base import GroundingDataModule
-from cvae_grounding.data.lexicon import Lexicon, frequent_terms
+from cvae_grounding.data.lexicon import Lexicon, terms_of
 from cvae_grounding.data.schema import Schema
 from cvae_grounding.model.architecture import Architecture
 from cvae_grounding.model.encoder import Encoder
@@ -37,13 +37,13 @@ def with_phrases_of(
     """The schema for training on this data's noun phrases, or else on its class words.
 
     Args:
-        add_terms: Give an id to each frequent term of the training captions that has none yet.
+        add_terms: Give an id to each term of the training captions that has none yet.
     """
     data.schema = schema  # which refuses features that do not fit
     schema = replace(schema, language=data.language, by_phrase=by_phrase)
     if by_phrase and not schema.layout.extractor:
         schema = replace(schema, all_classes=data.read_classifier(schema.vocabulary.classes))
     if add_terms:
-        found = frequent_terms(data.phrases("train", Lexicon(schema, by_phrase)))
+        found = terms_of(data.phrases("train", Lexicon(schema, by_phrase)))
         schema = replace(schema, terms=tuple(dict.fromkeys(["", *schema.terms, *found])))
     return schema

@@ -1,10 +1,11 @@
 """The checkpoint format: Lightning's, with one entry of ours, all tensors and primitives.
 
-    checkpoint["cvae_grounding"] = {"version": 2, "schema": ..., "config": ..., "seed": ...}
+    checkpoint["cvae_grounding"] = {"version": 3, "schema": ..., "config": ..., "seed": ...}
 
 `config` has the form of a config file: always `model`, and `data` and `trainer` where known. The
 command line adds a `fingerprint` of the training captions. `warming_up` says that q has not been
-trained yet. A checkpoint of an earlier version is converted as it is read.
+trained yet. `calibration` is that of confidence, if `fit` made one. A checkpoint of an earlier
+version is converted as it is read.
 """
 
 import logging
@@ -17,10 +18,10 @@ import torch
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.io.files import require_file
-from cvae_grounding.training.migrations import to_version_2
+from cvae_grounding.training.migrations import to_version_2, to_version_3
 
 KEY = "cvae_grounding"
-VERSION = 2
+VERSION = 3
 
 # Options that decide what the saved weights mean, or how Adam's saved state is grouped.
 _FIXED = {
@@ -83,6 +84,8 @@ def own_entry(checkpoint: object, path: object) -> dict[str, Any]:
         raise InputError(f"{path}: not a cvae-grounding checkpoint. Use one that `fit` wrote.")
     if checkpoint[KEY].get("version") == 1:
         to_version_2(checkpoint, checkpoint[KEY])
+    if checkpoint[KEY].get("version") == 2:
+        to_version_3(checkpoint, checkpoint[KEY])
     if (version := checkpoint[KEY].get("version")) != VERSION:
         raise InputError(
             f"{path}: checkpoint version {version}, but this release reads up to {VERSION}. "

@@ -6,6 +6,8 @@ layer. So the weights of either become those of a `PhrasePosterior` that gives t
 - A model that grounded class words had its own `PhrasePosterior`, with tables by word id.
 - A model that grounded phrases had the entry `phrases`: a correction to the detector's logit, and a
   row that replaced the detector's for some nouns.
+
+Version 3 gave that posterior a refiner and biases, which start at no effect.
 """
 
 from collections import defaultdict
@@ -19,19 +21,19 @@ from cvae_grounding.core.batch import END, NO_CLASS, UNKNOWN
 from cvae_grounding.data.schema import Schema
 from cvae_grounding.model.geometry import GEOMETRY_WIDTH
 from cvae_grounding.model.phrase import (
-    DETECTOR_WEIGHT,
     EVIDENCE_RATIO,
     FEATURE_SCALE,
     HIDDEN_WIDTH,
     SCALES,
     TRUST_SCALE,
 )
+from cvae_grounding.model.refiner import Refiner
 
 _PHRASE_POSTERIOR = "cvae_grounding.PhrasePosterior"
 _PREFIX = "network.posterior."
 _WEIGHT = 0.4  # of the correction's prior
 _EVIDENCE = 0.7 / _WEIGHT  # and of its evidence, beside that
-_NEW_WEIGHTS = 7  # the parameters of a `PhrasePosterior`
+_VERSION_2_WEIGHTS, _VERSION_3_WEIGHTS = 7, 13  # the parameters of a `PhrasePosterior`
 
 
 def to_version_2(checkpoint: dict[str, Any], entry: dict[str, Any]) -> None:
@@ -63,8 +65,25 @@ def to_version_2(checkpoint: dict[str, Any], entry: dict[str, Any]) -> None:
     converted = weights.state_dict(model["posterior"]["init_args"]["weight"])
     state |= {_PREFIX + name: value for name, value in converted.items()}
     if was_ours:
-        _forget_adams_moments(checkpoint, len(old.keys() - {"moments"}))
+        _forget_adams_moments(checkpoint, len(old.keys() - {"moments"}), _VERSION_2_WEIGHTS)
     else:  # there is no telling which of them are the posterior's
+        checkpoint["optimizer_states"] = []
+
+
+def to_version_3(checkpoint: dict[str, Any], entry: dict[str, Any]) -> None:
+    """Convert a checkpoint of version 2 and its entry of ours, in place."""
+    entry["version"], state = 3, checkpoint["state_dict"]
+    if _PREFIX + "of_any" not in state:
+        return
+    for name in ("surroundings", "detector_weight"):  # only the loss read these
+        state.pop(_PREFIX + name, None)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        refiner = Refiner(GEOMETRY_WIDTH + HIDDEN_WIDTH).state_dict(prefix=f"{_PREFIX}refiner.")
+    state |= refiner | {_PREFIX + "bias": torch.zeros_like(state[_PREFIX + "trust"])}
+    if entry["config"]["model"]["posterior"]["class_path"].startswith("cvae_grounding."):
+        _forget_adams_moments(checkpoint, _VERSION_2_WEIGHTS, _VERSION_3_WEIGHTS)
+    else:
         checkpoint["optimizer_states"] = []
 
 
@@ -103,17 +122,13 @@ class _Weights:
         scale["noun"][self.features] /= weight * EVIDENCE_RATIO
         terms = [vector / scale[term.partition(" ")[0]] for term, vector in self.terms.items()]
         of_features = self.of_features / (FEATURE_SCALE * gains["features"])
-        # The rows that replaced the detector's were on its own scale.
-        detector_weight = 1.0 if self.distrusted else DETECTOR_WEIGHT
         distrusted = [[term in self.distrusted] for term in ("", *self.terms)]
         state = {
             "scales": scales,
-            "detector_weight": torch.tensor(detector_weight),
             "terms": torch.stack([torch.zeros_like(self.of_any), *terms]),
             "trust": torch.tensor(distrusted) / -TRUST_SCALE,
             "of_rows": self.of_rows / (scale["row"] * gains["rows"]),
             "of_any": self.of_any / scale["any"],
-            "surroundings": torch.zeros(len(self.of_rows), sum(self.widths[:2])),
             "hidden.weight": torch.cat([of_features, self.of_geometry], 1),
             "hidden.bias": self.bias.expand(HIDDEN_WIDTH).clone(),
         }
@@ -198,11 +213,11 @@ def _from_word_tables(
     return new
 
 
-def _forget_adams_moments(checkpoint: dict[str, Any], count: int) -> None:
+def _forget_adams_moments(checkpoint: dict[str, Any], count: int, new_count: int) -> None:
     """Those of the old posterior, whose `count` weights were the last of the first group."""
     for optimiser in checkpoint.get("optimizer_states", ()):
         groups = optimiser["param_groups"]
         for index in groups[0]["params"][-count:]:
             optimiser["state"].pop(index, None)
         unused = 1 + max(index for group in groups for index in group["params"])
-        groups[0]["params"][-count:] = range(unused, unused + _NEW_WEIGHTS)
+        groups[0]["params"][-count:] = range(unused, unused + new_count)

@@ -19,6 +19,7 @@ from cvae_grounding.core.predictions import BatchPredictions
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.schema import Schema
 from cvae_grounding.grounding.assembly import assemble
+from cvae_grounding.grounding.confidence import FITTED, Calibration
 from cvae_grounding.grounding.pipeline import Pipeline
 from cvae_grounding.model.architecture import Architecture
 from cvae_grounding.model.decoding import Decoding
@@ -32,6 +33,7 @@ from cvae_grounding.training import checkpoint as checkpoints
 from cvae_grounding.training import internals
 from cvae_grounding.training.building import new_schema, reads_grid, with_phrases_of
 from cvae_grounding.training.callbacks.beta import BetaSchedule, PIBeta
+from cvae_grounding.training.callbacks.survey import Survey
 from cvae_grounding.training.evaluation import Evaluation
 from cvae_grounding.training.losses import (
     LossWatch,
@@ -112,7 +114,7 @@ class GroundingModule(LightningModule):
         self.decoding = decoding
         self.init_from = init_from
         self.schema: Schema | None = None
-        self.seed = 0
+        self.seed, self.calibration, self.survey = 0, FITTED, Survey()
         self._min_score: float | None = None  # of the data that it was last run with
         self._saved_in_warm_up: object = None  # the checkpoint loaded, if its q is untrained
         self._watch = LossWatch()
@@ -172,8 +174,8 @@ class GroundingModule(LightningModule):
 
     def pipeline(self) -> Pipeline:
         """The road from captions to boxes, with this network and the present settings."""
-        schema = self._require_schema()
-        return Pipeline(self.network, schema, self.grounding, self.decoding, self._min_score)
+        schema, settings = self._require_schema(), (self._min_score, self.calibration)
+        return Pipeline(self.network, schema, self.grounding, self.decoding, *settings)
 
     @property
     def warming_up(self) -> bool:
@@ -219,6 +221,7 @@ class GroundingModule(LightningModule):
             "config": config,
             "seed": self.seed,
             "warming_up": self.warming_up,
+            "calibration": None if self.calibration == FITTED else self.calibration._asdict(),
         }
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -268,6 +271,7 @@ class GroundingModule(LightningModule):
         self.architecture = checkpoints.as_trained(self.architecture, "architecture", entry, path)
         self._build(Schema.from_state(entry["schema"]))
         self._saved_in_warm_up = path if entry.get("warming_up") else None
+        self.calibration = Calibration(**entry.get("calibration") or FITTED._asdict())
         try:
             self.load_state_dict(checkpoint["state_dict"])
         except RuntimeError as error:
@@ -279,9 +283,9 @@ class GroundingModule(LightningModule):
 
     # Training
 
-    def configure_callbacks(self) -> Callback:
+    def configure_callbacks(self) -> list[Callback]:
         internals.agree_on_tf32()  # this is the only hook before Lightning looks at the GPU
-        return self.beta
+        return [self.beta, self.survey]
 
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         # With float16, a fused optimiser would unscale the gradients only after our clipping.

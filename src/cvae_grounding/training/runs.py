@@ -19,6 +19,7 @@ DEFAULT_ROOT = Path("runs")
 CONFIG = "config.yaml"
 LAST = Path("checkpoints/last.ckpt")
 BEST = Path("checkpoints/best.ckpt")
+NOUNS = "nouns.html"
 
 _ELSEWHERE = DEFAULT_ROOT / "elsewhere.txt"  # names the latest run made under another root
 _LOCK_SECONDS = 2  # the time for a killed run's workers to end

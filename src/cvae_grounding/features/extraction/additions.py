@@ -24,14 +24,21 @@ _MIN_COVER = 1e-9  # keeps the logarithm finite, even for a box outside the pict
 class Additions:
     """The networks that the settings name: both, one or neither.
 
+    Args:
+        described: How many of a picture's first regions get an appearance. The default is all.
+
     Attributes:
         sizes: The input size of each.
     """
 
-    def __init__(self, settings: ExtractorSettings, runtime: Runtime) -> None:
+    def __init__(
+        self, settings: ExtractorSettings, runtime: Runtime, described: int | None = None
+    ) -> None:
         cnn, siglip, revisions = settings.cnn, settings.appearance, settings.revisions
         self.cnn = Cnn(cnn, runtime) if cnn else None
-        self.appearance = Appearance(siglip, runtime, revisions.get(siglip)) if siglip else None
+        self.appearance = None
+        if siglip:
+            self.appearance = Appearance(siglip, runtime, revisions.get(siglip), described)
         self._networks = [network for network in (self.cnn, self.appearance) if network]
         self.sizes = [network.size for network in self._networks]
 
@@ -109,7 +116,10 @@ class Appearance:
     that the box covers.
     """
 
-    def __init__(self, name: str, runtime: Runtime, revision: str | None = None) -> None:
+    def __init__(
+        self, name: str, runtime: Runtime, revision: str | None = None, described: int | None = None
+    ) -> None:
+        self._described = described
         with loading(name, "a SigLIP model"):
             from transformers import SiglipVisionModel
 
@@ -132,7 +142,9 @@ class Appearance:
         hidden = self._layers(self._trunk.embeddings(pixels).contiguous())
         described = []
         for sample, patches in zip(features, hidden, strict=True):
-            edges = (sample.boxes + np.array([0, 0, 1, 1])) / np.tile(sample.size, 2)
+            edges = (sample.boxes[: self._described] + np.array([0, 0, 1, 1])) / np.tile(
+                sample.size, 2
+            )
             boxes = torch.tensor(np.concatenate([[[0, 0, 1, 1]], edges]), dtype=torch.float32)
             pooled = self._pool(patches.float(), boxes.to(patches.device)).cpu().numpy()
             described.append(replace(sample, appearance=pooled[1:], global_appearance=pooled[0]))

@@ -15,7 +15,11 @@ from cvae_grounding.features.extraction.decoding import each_picture, each_segme
 from cvae_grounding.features.extraction.detector import OwlVit
 from cvae_grounding.features.extraction.job import Job, Outcomes, lossless_dtype
 from cvae_grounding.features.extraction.runtime import Runtime
-from cvae_grounding.features.extraction.settings import ExtractorSettings, with_cnn
+from cvae_grounding.features.extraction.settings import (
+    ExtractorSettings,
+    attended_regions,
+    with_cnn,
+)
 from cvae_grounding.features.sample import Features
 from cvae_grounding.features.store import FeatureStore
 
@@ -60,7 +64,8 @@ def amend(
             "other classes. Leave out --classes and --captions."
         )
     runtime = Runtime(device, added.precision)
-    additions, batch = Additions(added, runtime), batch_size or runtime.batch_size
+    additions = Additions(added, runtime, attended_regions(layout.extractor))
+    batch = batch_size or runtime.batch_size
 
     def decode(video: Video, name: str) -> Iterator[Squashed]:
         features = store.read(name)

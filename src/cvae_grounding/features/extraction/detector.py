@@ -61,12 +61,13 @@ class OwlVit:
         self.width: int = config.text_config.hidden_size + 1
 
     @torch.inference_mode()
-    def detect(self, images: Sequence[Squashed]) -> list[Features]:
-        """The best boxes of each picture, best first."""
+    def detect(self, images: Sequence[Squashed], keep_all: bool) -> list[Features]:
+        """The best distinct boxes of each picture, best first; with `keep_all`, then the others."""
         regions, corners = self._all_regions(images)
         scores = (regions @ self._ranking.T).amax(-1).sigmoid()  # (B, P)
         arrays = (tensor.cpu() for tensor in (regions, corners, scores))
-        return [self._best(image.size, *rest) for image, *rest in zip(images, *arrays, strict=True)]
+        found = zip(images, *arrays, strict=True)
+        return [self._ranked(keep_all, image.size, *rest) for image, *rest in found]
 
     def classifier(self, names: Sequence[str]) -> Classifier:
         weight = self._class_weights(names).cpu().numpy()
@@ -90,10 +91,18 @@ class OwlVit:
         trunk = self._model.owlvit.vision_model
         return trunk.pre_layernorm(trunk.embeddings(pixels, interpolate_pos_encoding=True))
 
-    def _best(
-        self, size: tuple[int, int], regions: Tensor, corners: Tensor, scores: Tensor
+    def _ranked(
+        self,
+        keep_all: bool,
+        size: tuple[int, int],
+        regions: Tensor,
+        corners: Tensor,
+        scores: Tensor,
     ) -> Features:
-        keep = self._nms(corners, scores, _NMS_OVERLAP)[: self._settings.regions]
+        keep = self._nms(corners, scores, _NMS_OVERLAP)[: self._settings.best_regions]
+        if keep_all:
+            order = scores.argsort(descending=True, stable=True)
+            keep = torch.cat([keep, order[~torch.isin(order, keep)]])
         sides = np.array(size, np.float32)
         edges = corners[keep].numpy() * np.tile(sides, 2)
         first = np.minimum(edges[:, :2], sides - 1)

@@ -19,6 +19,7 @@ from cvae_grounding.features.extraction.settings import ExtractorSettings
 from cvae_grounding.features.extraction.shards import Shard
 from cvae_grounding.features.origin import SampleOrigin
 from cvae_grounding.features.store import FeatureStore
+from cvae_grounding.features.store_writer import Dtype
 
 log = logging.getLogger(__name__)
 
@@ -80,9 +81,9 @@ def extract(
 
     inputs = settings if same_ranking else replace(settings, names=ExtractorSettings.names)
     classifier = extractor.classifier(classes)
-    return job.write(
-        kept | samples, produce, extractor.layout, classifier, inputs, shard=shard_name
-    )
+    dtype: Dtype = "int8" if settings.keeps_all else "float16"
+    layout = extractor.layout
+    return job.write(kept | samples, produce, layout, classifier, inputs, dtype, shard_name)
 
 
 def _plan(files: Mapping[str, Path], segments: Segments | None) -> dict[str, SampleOrigin]:

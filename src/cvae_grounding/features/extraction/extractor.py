@@ -66,7 +66,7 @@ class Extractor:
         runtime = Runtime(device, settings.precision)
         self.batch_size = batch_size or runtime.batch_size
         self._detector = OwlVit(settings, runtime)
-        self._additions = Additions(settings, runtime)
+        self._additions = Additions(settings, runtime, settings.best_regions)
         self.input_sizes = [(settings.size, settings.size), *self._additions.sizes]
         self.runs_in = str(runtime)
         cnn, appearance = self._additions.cnn, self._additions.appearance
@@ -120,7 +120,7 @@ class Extractor:
             )
         check_fps(fps)
         times = frame_times(span, video.duration, self.settings.frames, fps or self.settings.fps)
-        check_regions(len(times) * self.settings.regions, video.path)
+        check_regions(len(times) * self.settings.best_regions, video.path)
         return times
 
     def decode(
@@ -143,14 +143,15 @@ class Extractor:
         """The features of the frames that `decode` gives, of which one batch is held at a time."""
         found, times = [], []
         for batch in batches(frames, self.batch_size):
-            found += self.detect([frame.picture for frame in batch])
+            found += self.detect([frame.picture for frame in batch], as_frames=True)
             times += [(frame.seconds, frame.shot) for frame in batch]
         (seconds, shots), last = zip(*times, strict=True), batch[-1]
         return replace(_join(found, last.position), timing=Timing(seconds, shots, last.frame_rate))
 
-    def detect(self, pictures: Sequence[Squashed]) -> list[Features]:
-        """Pass one batch through all the networks."""
-        return self._additions.to_pictures(self._detector.detect(pictures), pictures)
+    def detect(self, pictures: Sequence[Squashed], as_frames: bool = False) -> list[Features]:
+        """Pass one batch through all the networks. Frames keep only their best regions."""
+        found = self._detector.detect(pictures, self.settings.keeps_all and not as_frames)
+        return self._additions.to_pictures(found, pictures)
 
 
 def _join(frames: Sequence[Features], position: Sequence[float]) -> Features:

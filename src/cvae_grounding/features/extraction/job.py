@@ -98,6 +98,8 @@ class Job:
 
 def lossless_dtype(*stores: FeatureStore) -> Dtype:
     """The type in which a copy keeps the stores' features exactly."""
+    if all(store.has_steps for store in stores if store.ids):
+        return "int8"
     firsts = [store.read(next(iter(store.ids))) for store in stores if store.ids]
     return "float16" if all(first.regions.dtype == np.float16 for first in firsts) else "float32"
 

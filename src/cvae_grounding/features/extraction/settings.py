@@ -21,6 +21,9 @@ BoxBias = Literal["corrected", "plain"]
 
 DEFAULT_DETECTOR = "google/owlvit-base-patch32"
 DEFAULT_APPEARANCE = "google/siglip-base-patch16-224"
+FEW_REGIONS = 32
+"""Unless `regions` is set: those of a picture that the captioner attends to, and of a frame."""
+
 _TRAINED_SIZE = 768  # of the default detector
 _PINNED = {
     DEFAULT_DETECTOR: "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
@@ -35,7 +38,8 @@ class ExtractorSettings:
     Attributes:
         detector: An OWL-ViT model: its name on the Hugging Face hub, or a folder.
         size: The side in pixels of the square to which the detector squashes a picture.
-        regions: The most boxes kept of a picture or frame.
+        regions: The most boxes kept of a picture or frame. The default is all of a picture's, and
+            32 of a frame's.
         names: Boxes are ranked by their best score over these.
         cnn: A timm model, by name or folder, that gives the grid and global features.
         video: Make the features of segments. A picture is then a segment of one frame.
@@ -52,7 +56,7 @@ class ExtractorSettings:
 
     detector: str = DEFAULT_DETECTOR
     size: int = _TRAINED_SIZE
-    regions: int = 32
+    regions: int | None = None
     names: tuple[str, ...] = EVERYDAY_NOUNS
     cnn: str | None = None
     video: bool = False
@@ -69,9 +73,9 @@ class ExtractorSettings:
         object.__setattr__(self, "names", tuple(self.names))
         if not 1 <= self.size <= _LARGEST_SIZE:
             raise InputError(f"size: {self.size} pixels. Choose between 1 and {_LARGEST_SIZE}.")
-        if self.regions < 1 or not self.names:
+        if self.best_regions < 1 or not self.names:
             raise InputError("regions, names: at least one of each is needed.")
-        check_regions(self.regions, "regions")
+        check_regions(self.best_regions, "regions")
         check_fps(self.fps)
         for name, kind in (("frames", FrameRule), ("precision", Precision), ("box_bias", BoxBias)):
             choices = get_args(kind)
@@ -79,6 +83,15 @@ class ExtractorSettings:
                 raise InputError(f"{name}: {getattr(self, name)!r} is not one of {choices}.")
         known, used = _PINNED | dict(self.revisions), (self.detector, self.appearance)
         object.__setattr__(self, "revisions", {n: known[n] for n in known if n in used})
+
+    @property
+    def best_regions(self) -> int:
+        """How many regions of a picture lead its others, and how many a frame keeps."""
+        return FEW_REGIONS if self.regions is None else self.regions
+
+    @property
+    def keeps_all(self) -> bool:
+        return self.regions is None and not self.video
 
     @property
     def provenance(self) -> str:
@@ -116,6 +129,7 @@ class ExtractorSettings:
     def _must_match(self) -> dict[str, Any]:
         values = asdict(self._with_models(_short_name))
         values["box_bias"] = "corrected" if self._corrects_boxes else "plain"
+        values["regions"] = "all" if self.keeps_all else self.best_regions
         if not self.video or self.fps:  # the rule is then unused
             values["frames"] = None
         for name in ("names", "precision"):
@@ -165,6 +179,14 @@ def appearance_model(extractor: str) -> str | None:
     except InputError:
         return None
     return model and _short_name(model)
+
+
+def attended_regions(extractor: str) -> int | None:
+    """How many of a picture's first regions a captioner reads, by an extractor's JSON; or all."""
+    try:
+        return ExtractorSettings.from_json(extractor).best_regions
+    except InputError:
+        return None
 
 
 def with_cnn(provenance: str, cnn: str) -> str:

@@ -58,4 +58,8 @@ class Report:
         page = render(
             "report.html", title=self._title, notes=notes, by_confidence=by_confidence, cards=cards
         )
-        write_text(path, page.encode(errors="backslashreplace").decode())  # names need not be UTF-8
+        write_page(path, page)
+
+
+def write_page(path: Path, page: str) -> None:
+    write_text(path, page.encode(errors="backslashreplace").decode())  # names need not be UTF-8

@@ -51,7 +51,7 @@ class LastCheckpoint(Checkpoint):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._saved_step, self._saved_time = trainer.global_step, time.monotonic()
-        self._signal = 0
+        self._signal, self._saved_calibration = 0, getattr(pl_module, "calibration", None)
         internals.start_next_epoch_afresh(trainer)
         # Our signal handler only sets a flag, and the processes compare theirs after each step.
         # Lightning's handler talks to the other processes, which can deadlock.
@@ -81,9 +81,10 @@ class LastCheckpoint(Checkpoint):
             self._exit_on(stop, trainer)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        """Save again if a callback has just taken note of the validation's scores."""
+        """Save again if validation has calibrated the model, or a callback has noted its scores."""
         monitors = any(isinstance(c, ModelCheckpoint | EarlyStopping) for c in trainer.callbacks)  # type: ignore[attr-defined]
-        if monitors and trainer.is_last_batch:
+        calibrated = getattr(pl_module, "calibration", None) != self._saved_calibration
+        if (monitors and trainer.is_last_batch) or calibrated:
             self._save(trainer)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -98,6 +99,7 @@ class LastCheckpoint(Checkpoint):
 
     def _save(self, trainer: Trainer) -> None:
         trainer.save_checkpoint(self.path, weights_only=False)
+        self._saved_calibration = getattr(trainer.lightning_module, "calibration", None)
         self._saved_step, self._saved_time = trainer.global_step, time.monotonic()
 
     def _exit_on(self, number: int, trainer: Trainer) -> None:

@@ -111,11 +111,11 @@ def _generated(module: GroundingModule, sample: Sample) -> tuple[Sentence, Groun
 
 def _result(module: GroundingModule, sample: Sample, sentence: Sentence) -> Result:
     """Run the network again on one caption, because evaluation keeps no distributions."""
-    visual, frames = module.data.visual_of(sample), _frames(module, sample.id)
+    visual, frames = module.data.visual_of(sample), frames_of(module, sample.id)
     return module.evaluation.pipeline.results(visual, [sentence], [frames], linked=False)[0]
 
 
-def _frames(module: GroundingModule, sample_id: str) -> Frames:
+def frames_of(module: GroundingModule, sample_id: str) -> Frames:
     data = module.data
     if video := data.video(sample_id):
         try:

@@ -25,7 +25,7 @@ class CaptionPreview(Callback):
         if captions := _val_captions(pl_module):
             print("Captions of some val samples, which the model has not trained on:")
             for sample_id, caption in captions.items():
-                print(f"  {_printable(sample_id)}: {_printable(caption)}")
+                print(f"  {printable(sample_id)}: {printable(caption)}")
         count = sum(len(sample.sentences) for sample in pl_module.data.usable("train"))
         if count < _FEW_CAPTIONS and pl_module.init_from is None:
             log.info(
@@ -45,6 +45,6 @@ def _val_captions(module: GroundingModule) -> dict[str, str]:
     return captions
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """A terminal would obey the control characters in a file's name."""
     return text if text.isprintable() else ascii(text)

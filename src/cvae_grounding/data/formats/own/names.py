@@ -22,7 +22,7 @@ _FILES = (
 )
 _CAPTIONS = (
     "caption sentence text description comment captionstr captiontext raw narration encap script "
-    "token"
+    "token tag keyword label"
 )
 _MILLISECONDS, _MINUTES = "ms|msecs?|millis|milliseconds?", "mins?|minutes?"
 _UNITS = f"s|secs?|seconds?|(hh)?mmss|{_MILLISECONDS}|{_MINUTES}"

@@ -1,0 +1,130 @@
+"""`make fields`: what captions teach of pictures that the detector does not know."""
+
+import argparse
+import json
+import random
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import cvae_grounding as cg
+from benchmarks.commands import fitted, read_lines, run
+from benchmarks.results import markdown, mean_and_spread, rewrite
+from cvae_grounding.core.samples import Box
+from cvae_grounding.metrics.boxes import HIT_ABOVE, as_array, iou
+
+FIELDS = ("aerial", "surgery")
+SEEDS = (0, 1, 2)
+FEW = (5, 20, 100)  # training pictures
+DROPPED = 1 / 3
+CONFIDENT = 0.7
+
+Rows = list[dict[str, Any]]
+Instances = dict[str, dict[str, list[Box]]]  # by picture, then by class
+
+
+class Probe(NamedTuple):
+    """The box of "a ship" in a picture that has one."""
+
+    name: str
+    is_right: bool
+    confidence: float
+
+
+def read_instances(path: Path) -> Instances:
+    coco, found = json.loads(path.read_bytes()), defaultdict(lambda: defaultdict(list))
+    pictures = {image["id"]: Path(image["file_name"]).stem for image in coco["images"]}
+    names = {category["id"]: category["name"] for category in coco["categories"]}
+    for box in coco["annotations"]:
+        x, y, width, height = box["bbox"]
+        corners = x, y, x + width - 1, y + height - 1
+        found[pictures[box["image_id"]]][names[box["category_id"]]].append(corners)
+    return found
+
+
+def probes(
+    model: cg.Grounder, store: cg.FeatureStore, instances: Instances, ids: Sequence[str]
+) -> Iterator[Probe]:
+    for picture in ids:
+        texts = [f"{'an' if name[0] in 'aeiou' else 'a'} {name}" for name in instances[picture]]
+        results = model.ground(store.read(picture), texts, spans=[[(0, len(t))] for t in texts])
+        for (name, boxes), result in zip(instances[picture].items(), results, strict=True):
+            (word,) = result.words
+            overlap = iou(as_array(boxes), np.array(word.box)).max()
+            yield Probe(name, bool(overlap >= HIT_ABOVE), word.confidence)
+
+
+def corloc(found: Sequence[Probe]) -> float:
+    names = {probe.name for probe in found}
+    return float(np.mean([np.mean([p.is_right for p in found if p.name == n]) for n in names]))
+
+
+def confident(found: Sequence[Probe]) -> str:
+    sure = [probe.is_right for probe in found if probe.confidence >= CONFIDENT]
+    return f"{sum(sure)} of {len(sure)}"
+
+
+def with_few(rows: Rows, count: int) -> Rows:
+    kept = random.Random(0).sample([row["id"] for row in rows if row["split"] == "train"], count)
+    return [row for row in rows if row["split"] != "train" or row["id"] in kept]
+
+
+def with_mentions_dropped(rows: Rows) -> Rows:
+    """A picture that loses all its mentions stays, with a caption that names none of its things."""
+    rng, changed = random.Random(0), []
+    for row in rows:
+        kept = [part for part in re.split(", | and ", row["caption"]) if rng.random() >= DROPPED]
+        changed.append(row | {"caption": " and ".join(kept) or "a picture"})
+    return changed
+
+
+def variants(rows: Rows) -> dict[str, tuple[Rows, Sequence[int]]]:
+    """By name, the captions of each trained row of the table, and its seeds."""
+    few = {f"{count} pictures": (with_few(rows, count), SEEDS[:1]) for count in FEW}
+    dropped = {"All, a third of the mentions dropped": (with_mentions_dropped(rows), SEEDS[:1])}
+    return few | dropped | {"All": (rows, SEEDS)}
+
+
+def measure(root: Path, folder: Path) -> Iterator[list[str]]:
+    """The table's rows for one field. Only what `folder` lacks is extracted and trained."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not (path := folder / "features.h5").exists():
+        run("extract", root / "photos", "--output", path)
+    store, rows = cg.FeatureStore(path), read_lines(root / "captions.jsonl")
+    instances = read_instances(root / "boxes.json")
+    splits = [[row["id"] for row in rows if row["split"] == split] for split in ("val", "test")]
+
+    def cells(models: Sequence[cg.Grounder]) -> list[str]:
+        found = [[list(probes(m, store, instances, ids)) for m in models] for ids in splits]
+        scores = [mean_and_spread(list(map(corloc, by_seed))) for by_seed in found]
+        return [*scores, *(confident(by_seed[0]) for by_seed in found)]
+
+    yield ["None, `--untrained`", *cells([cg.untrained(path, "cpu")]), ""]
+    for name, (captions, seeds) in variants(rows).items():
+        stem = re.sub(r"\W+", "-", name.lower())
+        (folder / f"{stem}.jsonl").write_text("\n".join(map(json.dumps, captions)), "utf-8")
+        flags = f"--data.root={folder}", f"--data.captions={stem}.jsonl"
+        runs = [fitted(folder / f"{stem}-{n}", *flags, f"--seed_everything={n}") for n in seeds]
+        yield [name, *cells([cg.load(found, "cpu") for found, _ in runs]), f"{runs[0][1]:.1f}"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--root", type=Path, required=True, help="has a folder for each field")
+    parser.add_argument("--runs", type=Path, default=Path("runs/fields"))
+    options = parser.parse_args()
+    rows = [
+        [field.capitalize(), *row]
+        for field in FIELDS
+        for row in measure(options.root / field, options.runs / field)
+    ]
+    columns = ["Val", "Test", "Val: right from 0.7", "Test: right from 0.7", "`fit`, CPU minutes"]
+    rewrite("fields", markdown(["Field", "Trained on", *columns], rows))
+
+
+if __name__ == "__main__":
+    main()
