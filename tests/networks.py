@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import torch
 
-from cvae_grounding.core.batch import END, NO_CLASS, Batch, Captions, Queries, Visual
+from cvae_grounding.core.batch import END, NO_CLASS, NO_PHRASE, Batch, Captions, Queries, Visual
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.model.architecture import Architecture, DataSizes
 from cvae_grounding.model.detector import Detector
@@ -86,10 +86,12 @@ def with_queries(captions, network):
     rows = torch.cat([layer.weight, layer.bias[:, None]], 1)[classes]
     owner = captions.owner[noun]
     counts = tuple(owner.bincount(minlength=len(captions.words)).tolist())
-    terms = captions.pack(before)[noun]
-    return replace(
-        captions, queries=Queries(rows, torch.full_like(noun, NO_CLASS), terms, owner, noun, counts)
-    )
+    terms, index = captions.pack(before)[noun], torch.arange(len(noun))
+    earlier = (index - 1).where(owner == owner.roll(1), NO_PHRASE)
+    partners = torch.stack([earlier, torch.full_like(noun, NO_PHRASE), earlier], 1)
+    classes, things, twins = torch.full_like(noun, NO_CLASS), (index + 1) % 3, index == 1
+    queries = Queries(rows, classes, terms, owner, noun, things, partners, twins, counts)
+    return replace(captions, queries=queries)
 
 
 def read(network, visual, captions):

@@ -1,14 +1,17 @@
+import math
 from dataclasses import replace
 
 import pytest
 import torch
 from torch.testing import assert_close
 
-from cvae_grounding.core.batch import END, NO_CLASS, NO_TERM
+from cvae_grounding.core.batch import END, NO_CLASS, NO_TERM, SEVERAL
 from cvae_grounding.model.architecture import Architecture, DataSizes
-from cvae_grounding.model.geometry import geometry, log_area
+from cvae_grounding.model.contrast import UNMENTIONED, presence_loss
+from cvae_grounding.model.geometry import geometry
 from cvae_grounding.model.marginal import MarginalObjective
 from cvae_grounding.model.phrase import PhrasePosterior
+from cvae_grounding.model.refiner import Candidates, members
 from cvae_grounding.model.whitening import Whitening
 from tests.networks import (
     ARTICLE,
@@ -31,47 +34,97 @@ def aligned(network, visual=None, captions=None):
 
 
 def by_the_equations(q, scene, queries, p, b):
-    """Phrase p in picture b: trust, logit, evidence, prior, and the guess from surroundings."""
+    """Phrase p in picture b: trust, logit, evidence, the noun's own evidence, and prior."""
     real, row = scene.mask[b], queries.rows[p]
     inputs = q.detector.fc7(stored := scene.features[b, real])
     features = q.features(torch.cat([inputs, stored], 1) if q.detector.has_fc7 else stored)
     place = geometry(scene.boxes[b, real])
     hidden = q.hidden(torch.cat([features / 2, place], 1)).relu()
-    terms = queries.terms[p].tolist()
+    terms, width = queries.terms[p].tolist(), features.shape[1]
     trust = q.gamma * (1 + 2 * q.trust[terms[0], 0])
     vector = q.scales[3] * trust * (q.rows(row) @ q.of_rows) + q.scales[4] * q.of_any
     for slot, term in enumerate(terms):
         vector = vector + q.scales[min(slot, 2)] * q.terms[term]
-    u, v = vector[: features.shape[1]], vector[features.shape[1] :]
-    guess = 0.06 * q.rows(row) @ q.surroundings @ features.mean(0)
-    logits = inputs @ row[:-1] + row[-1]
-    return trust, logits, features @ u, torch.cat([place, hidden], 1) @ v, guess
+    logits = (inputs - q.features.mean[: inputs.shape[1]]) @ row[:-1]
+    of_noun = features @ (q.scales[0] * q.terms[terms[0]])[:width]
+    prior = torch.cat([place, hidden], 1) @ vector[width:]
+    return trust, logits, features @ vector[:width], of_noun, prior
 
 
 @pytest.mark.parametrize("fc7", [False, True])
 def test_scores_and_contrast_are_those_of_the_equations(fc7):
     alignments = aligned(tiny_network(posterior=PhrasePosterior(0.3, 0.8), fc7=fc7))
     q, scene, captions = alignments.network.posterior, alignments.scene, alignments.captions
-    queries, loss = captions.queries, 0
-    rivals = queries.owner.unique().tolist()
-    assert len(rivals) > 1
-    for p, owner in enumerate(queries.owner.tolist()):
-        trust, logits, evidence, prior, _ = by_the_equations(q, scene, queries, p, owner)
-        features = q._regions(scene).whitened[owner, scene.mask[owner]]
-        of_noun = (q.scales[0] * q.terms[queries.terms[p, 0]])[: features.shape[1]]
-        in_full = (1 - trust).clamp(0, 1) * features @ of_noun
+    queries, loss, silences = captions.queries, 0, 0
+    said = [(terms[0], set(terms[2:]) - {NO_TERM}) for terms in queries.terms.tolist()]
+    owners = queries.owner.tolist()
+    for p, (owner, (noun, modifiers)) in enumerate(zip(owners, said, strict=True)):
+        trust, logits, evidence, of_noun, prior = by_the_equations(q, scene, queries, p, owner)
+        in_full = (1 - trust).clamp(0, 1) * of_noun
         learnt = in_full + 0.3 * (1.75 * (evidence - in_full) + prior)
         wanted = (min(trust, 0.8) * logits + learnt).log_softmax(0)
         assert_close(alignments.q[queries.noun[p], scene.mask[owner]], wanted)
-        fits = []
-        for b in rivals:
-            trust, logits, evidence, prior, guess = by_the_equations(q, scene, queries, p, b)
-            prior = (prior + 0.15 * log_area(scene.boxes[b, scene.mask[b]])).softmax(0)
-            fits.append(
-                (prior * (q.detector_weight * trust * logits + evidence).exp()).sum().log() + guess
-            )
-        loss = loss - torch.stack(fits).log_softmax(0)[rivals.index(owner)]
-    assert_close(q.own_loss(scene, captions), loss / len(captions.owner))
+
+        naming = {b for b, (n, m) in zip(owners, said, strict=True) if n == noun and modifiers <= m}
+        silent, bias = set(owners) - naming, 3 * q.bias[noun, 0] + 10 * q.bias[NO_TERM, 0]
+        for b in (owner, *silent) if silent else ():
+            trust, logits, evidence, *_ = by_the_equations(q, scene, queries, p, b)
+            odds = (trust * logits + evidence + bias).exp().mean() / len(silent)
+            loss = loss - (odds / (1 + odds) if b == owner else 0.3 + 0.7 / (1 + odds)).log()
+        silences += len(silent)
+    assert silences > 2
+    twins = replace(queries, has_twin=torch.ones_like(queries.has_twin))  # these teach no box
+    assert_close(q.own_loss(scene, replace(captions, queries=twins)), loss / len(captions.owner))
+
+
+def test_one_unmentioned_thing_costs_little_however_plain_it_is():
+    owner, silent = torch.tensor([0]), torch.tensor([[False, True]])
+    plain = presence_loss(torch.tensor([[50.0, 50.0]]), owner, silent)
+    assert plain.item() == pytest.approx(-math.log(UNMENTIONED))
+    assert presence_loss(torch.tensor([[-50.0, -50.0]]), owner, silent).item() == pytest.approx(50)
+
+
+def members_of(scores, boxes, things):
+    everywhere = torch.ones(1, len(scores), dtype=torch.bool)
+    boxes, owner = torch.tensor([boxes]).float(), torch.tensor([0])
+    found = Candidates.best(torch.tensor([scores]).float(), everywhere, boxes, owner)
+    taught, are_real = members(found, torch.tensor([things]))
+    return sorted(taught[are_real].round().int().tolist())
+
+
+@pytest.mark.parametrize(("things", "wanted"), [(1, [0]), (3, [1, 2, 3]), (SEVERAL, [1, 2, 3])])
+def test_a_count_teaches_the_members_and_not_the_box_around_them(things, wanted):
+    boxes = [[0, 0, 40, 10], [0, 0, 10, 10], [15, 0, 25, 10], [30, 0, 40, 10], [80, 80, 90, 90]]
+    assert members_of([0, -0.5, -0.6, -0.7, -6], boxes, things) == [boxes[n] for n in wanted]
+
+
+def test_no_member_is_made_up_where_there_are_too_few():
+    assert members_of([0, -1], [[0, 0, 9, 9], [20, 0, 29, 9]], 5) == [[0, 0, 9, 9], [20, 0, 29, 9]]
+
+
+def test_the_refiner_learns_from_noise_to_prefer_the_usual_size():
+    """The detector likes the large box a little better in training, and the small one later."""
+    network = tiny_network(BARE, PhrasePosterior(), fc7=False, train_classifier=False)
+    network.detector.classes.weight.data = torch.eye(3, 7, dtype=torch.float64)
+    network.posterior = q = PhrasePosterior()
+    q.prepare(Architecture(), DataSizes(BARE, WORD_CLASSES, 3, terms=9), network.detector)
+    q.double().bias.data[NO_TERM] = 0.5  # every picture is sure to have the thing
+    captions = captions_of(torch.tensor([[[1, END]]] * 16), torch.full((16, 1), 2))
+    boxes = torch.tensor([[0.0, 0, 60, 60], [80, 80, 90, 90]]).expand(16, -1, -1)
+
+    def with_logits(*logits):
+        regions = torch.tensor(logits)[:, None] * torch.eye(1, 7).expand(16, 2, 7)
+        visual = tiny_visual(BARE, (2,) * 16)._replace(boxes=boxes, regions=regions)
+        return aligned(network, visual, captions)
+
+    assert with_logits(0.0, 0.3).q_of_phrases.total[0].argmax() == 1
+    optimiser = torch.optim.Adam(q.refiner.parameters(), 0.01)
+    for _ in range(40):
+        alignments = with_logits(1.0, 0.0)
+        optimiser.zero_grad()
+        q.own_loss(alignments.scene, alignments.captions).backward()
+        optimiser.step()
+    assert with_logits(0.0, 0.3).q_of_phrases.total[0].argmax() == 0
 
 
 def test_before_its_first_step_it_is_the_detector():
@@ -95,7 +148,7 @@ def test_a_class_word_takes_the_networks_logit():
 
 
 def test_padded_regions_change_nothing():
-    network, visual = tiny_network(posterior=PhrasePosterior()), tiny_visual()
+    network, visual = tiny_network(posterior=PhrasePosterior(noise=0)), tiny_visual()
     noisy = visual._replace(regions=visual.regions + 9 * ~visual.mask[..., None])
     captions, objective = with_queries(tiny_captions(), network), MarginalObjective(prior_weight=1)
     losses = [objective(network, v, captions, 0, 0.0).total for v in (visual, noisy)]

@@ -22,7 +22,8 @@ COLOURS = ("red", "blue")
 BOXES = [[25 * place, 0, 25 * place + 20, 20] for place in range(4)]
 QUICK = "--trainer.max_epochs=2", "--data.batch_size=16", "--model.optimisation.learning_rate=0.04"
 FIT = ("fit", "--config=own-data.yaml", "--data.root=.", *QUICK, *SMALL)
-NO_DROPOUT = [f"--model.architecture.{name}=0" for name in ("dropout", "input_dropout")]
+NO_NOISE = [f"--model.architecture.{name}=0" for name in ("dropout", "input_dropout")]
+NO_NOISE += ["--model.posterior.noise=0"]
 TEST = ("test", "--java=false", "--output_dir=out")
 
 
@@ -104,7 +105,7 @@ def test_no_box_or_given_phrase_reaches_training(cli, tmp_path, coloured):
 def test_two_processes_learn_what_one_does(cli, tmp_path):
     """The last batch has one picture, so the second process gets none of it."""
     write_world(tmp_path, english(JARGON), pictures=43)
-    flags = *FIT, *NO_DROPOUT, "--data.batch_size=8", "--trainer.log_every_n_steps=1"
+    flags = *FIT, *NO_NOISE, "--data.batch_size=8", "--trainer.log_every_n_steps=1"
     forked(*flags, "--trainer.default_root_dir=two", cwd=tmp_path, processes=2)
     cli(*flags, "--trainer.default_root_dir=one")
     for term in ("train/ce", "train/posterior", "train/penalty", "train/prior", "val/ce"):

@@ -9,11 +9,10 @@ from cvae_grounding.core.samples import Box
 from cvae_grounding.grounding.confidence import Logits
 from cvae_grounding.grounding.placer import Placer, areas
 from cvae_grounding.metrics.boxes import as_box, iou, shared_area
-from cvae_grounding.model.grounding import SAME_MEMBER
+from cvae_grounding.model.grounding import NESTED, SAME_MEMBER
 
 # All were chosen on the val split of Flickr8k-Entities, without training.
 _NOUN_SHARE = 0.5  # of a member's score that comes from the singular noun, not the phrase
-_NESTED = 0.8  # the share of a box that lies within another, if it is part of that
 _PART_IOUS = (0.1, 0.7)  # between a member and a box around several
 _PART_MARGIN = 1.0  # a member scores at most this much less than that box
 _IN_GROUP = 0.5  # the least share of a member that lies within its group's box
@@ -27,7 +26,7 @@ def member_scores(placer: Placer, scores: np.ndarray, logits: Logits) -> np.ndar
     for regions in placer.by_frame.values():
         boxes = placer.boxes[regions]
         overlaps = iou(boxes[:, None], boxes)
-        parts = (_share_within(boxes, boxes) > _NESTED) & (overlaps > _PART_IOUS[0])
+        parts = (_share_within(boxes, boxes) > NESTED) & (overlaps > _PART_IOUS[0])
         parts &= (overlaps < _PART_IOUS[1]) & (
             scores[regions] >= scores[regions, None] - _PART_MARGIN
         )
@@ -49,7 +48,7 @@ def members_in(
 
 def _are_apart(boxes: np.ndarray) -> np.ndarray:
     """(M, M) whether two boxes show different things, and not a thing and a part of it."""
-    is_nested = _share_within(boxes, boxes) > _NESTED
+    is_nested = _share_within(boxes, boxes) > NESTED
     return (iou(boxes[:, None], boxes) <= SAME_MEMBER) & ~is_nested & ~is_nested.T
 
 

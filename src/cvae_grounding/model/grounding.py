@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 SAME_MEMBER = 0.3  # regions with a greater IoU than this show the same member of a group
+NESTED = 0.8  # a box of which more than this share lies within another is a part of that
 VOTE_OVERLAP, GROUP_MARGIN = 0.35, 0.8
 
 

@@ -76,7 +76,8 @@ class PhrasePosterior(Posterior):
     the detector's class layer, so a phrase that no caption had profits from those that resemble it.
 
     It learns under `MarginalObjective`, without a box. Trust and evidence learn which pictures name
-    a phrase. Prior and refiner learn to recover those two's boxes from noisy scores.
+    a phrase, and that a plural has as many members as it says. Prior and refiner learn to recover
+    those two's boxes from noisy scores.
 
     Args:
         weight: How far what is learnt counts beside the detector.
@@ -204,8 +205,10 @@ class PhrasePosterior(Posterior):
         self, regions: _Regions, vectors: _Vectors, visual: Visual, queries: Queries
     ) -> Tensor:
         """In a video, within the frame on which the phrase scores best."""
+        clean = self._by_looks(regions, vectors, queries).total
+        # A count is news to the looks, so they learn from it. One thing's box is their own opinion.
+        clean = clean.where(queries.things[:, None] != 1, clean.detach())
         with torch.no_grad():
-            clean = self._by_looks(regions, vectors, queries).total
             best = clean.masked_fill(~visual.mask[queries.owner], IMPOSSIBLE).argmax(1)
             frame = visual.frames[queries.owner, best][:, None]
             targets = members(self._candidates(clean, visual, queries, frame), queries.things)

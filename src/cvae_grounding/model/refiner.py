@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from cvae_grounding.core.batch import NO_PHRASE, SEVERAL, Queries
 from cvae_grounding.model.geometry import log_area, overlaps
-from cvae_grounding.model.grounding import GROUP_MARGIN, SAME_MEMBER, VOTE_OVERLAP
+from cvae_grounding.model.grounding import GROUP_MARGIN, NESTED, SAME_MEMBER, VOTE_OVERLAP
 from cvae_grounding.model.regions import IMPOSSIBLE
 
 CANDIDATES = 16
@@ -25,6 +25,7 @@ _SHIFT_SCALE = 0.1
 
 _HIT, _HIT_SHARPNESS = 0.5, 10.0  # of the smooth step that says whether two boxes match
 _MOST_TAUGHT = 6  # members of one phrase
+_MISSING = 1.0  # a member that no candidate shows is this much less likely than the last, in logits
 _LEAST_TARGET_IOU = 0.3
 _BOX_LOSS_WEIGHT = 3.0
 _TINY = 1e-9
@@ -86,23 +87,34 @@ class Refiner(nn.Module):
 def members(found: Candidates, things: Tensor) -> tuple[Tensor, Tensor]:
     """The (P, N, 4) boxes of as many distinct things as each phrase names, and which are real.
 
-    Each is the mean of the boxes around the candidate that is likeliest to hit a thing. A plural
-    without a number has at least two, and all that score within a margin of the best.
+    Each candidate in turn is taken as the first, and others join it greedily. The set that is
+    likeliest in all wins. So a box around four courts loses to the four, as it leaves no room for
+    three more. A plural without a number has at least two, and all within a margin of the best.
     """
     chances, pairs = found.scores.softmax(-1), _with_hits(overlaps(found.boxes, found.boxes))
-    is_close = found.scores >= found.scores[:, :1] - GROUP_MARGIN
-    free, rows = found.are_real, torch.arange(len(things), device=things.device)
-    boxes, are_real = [], []
-    for number in range(_MOST_TAUGHT):
-        if number == 2:
-            free = free & (is_close | (things[:, None] != SEVERAL))
-        hits = (pairs[..., -1] @ (chances * free)[..., None])[..., 0]
-        with_best = pairs[rows, hits.masked_fill(~free, -1).argmax(1), :, 0]
-        votes = chances * (with_best > VOTE_OVERLAP)
-        boxes.append((votes[:, None] @ found.boxes)[:, 0] / (votes.sum(1, keepdim=True) + _TINY))
-        are_real.append(free.any(1) & ((things > number) | (things == SEVERAL)))
-        free = free & (with_best <= SAME_MEMBER)
-    return torch.stack(boxes, 1), torch.stack(are_real, 1)
+    hits = (pairs[..., -1] @ chances[..., None])[..., 0].clamp_min(_TINY).log()  # (P, K)
+    of_missing = hits.masked_fill(~found.are_real, 0).amin(1, keepdim=True) - _MISSING
+    rows, starts = (torch.arange(length, device=hits.device) for length in hits.shape)
+    apart = (pairs[..., 0] <= SAME_MEMBER) & (pairs[..., 1:3].amax(-1) < NESTED)
+    apart = apart & found.are_real[:, None] & (starts[:, None] != starts)
+    is_several = things[:, None] == SEVERAL
+    wanted = things[:, None].masked_fill(is_several, 2)
+    is_welcome = is_several & (found.scores >= found.scores[:, :1] - GROUP_MARGIN)
+
+    free, totals = apart, hits.masked_fill(~found.are_real, IMPOSSIBLE)  # by first member
+    chosen, are_real = [starts.expand_as(hits)], [found.are_real]
+    for number in range(1, _MOST_TAUGHT):
+        free = free & ((wanted > number) | is_welcome)[:, None]
+        hit, best = hits[:, None].masked_fill(~free, IMPOSSIBLE).max(-1)
+        totals = totals + (wanted > number) * hit.maximum(of_missing)
+        chosen.append(best)
+        are_real.append(free.any(-1))
+        free = free & apart[rows[:, None], best]
+    winner = rows, totals.argmax(1)
+    with_members = pairs[rows[:, None], torch.stack(chosen, -1)[winner], :, 0]
+    votes = chances[:, None] * (with_members > VOTE_OVERLAP)
+    boxes = votes @ found.boxes / (votes.sum(-1, keepdim=True) + _TINY)
+    return boxes, torch.stack(are_real, -1)[winner]
 
 
 def box_loss(found: Candidates, shifts: Tensor, targets: Tensor, are_real: Tensor) -> Tensor:
