@@ -51,7 +51,8 @@ def run(model: cg.Grounder, store: cg.FeatureStore, photos: Sequence[cg.Sample])
             asked = [*photo.sentences, *(cg.Sentence(s.tokens, text=s.text) for s in others)]
             results = ground_prepared(model, [(features, sentence) for sentence in asked])
             kinds += _kinds(photo, results)
-    cues = Cues(*map(np.array, zip(*(call.args[0] for call in spy.call_args_list), strict=True)))
+    parts = zip(*(call.args[0] for call in spy.call_args_list), strict=True)
+    cues = Cues(*(np.array(part).T for part in parts))
     return Trial(cues, *np.array(kinds).T)
 
 
@@ -69,7 +70,8 @@ def _kinds(photo: cg.Sample, results: Sequence[cg.Result]) -> Iterator[tuple[boo
 
 def fit(trials: Sequence[Trial]) -> Calibration:
     """Each part by maximum likelihood, given those before it."""
-    cues = Cues(*map(np.concatenate, zip(*(trial.cues for trial in trials), strict=True)))
+    parts = zip(*(trial.cues for trial in trials), strict=True)
+    cues = Cues(*(np.concatenate(part, -1) for part in parts))
     own, boxed, right, absent = (np.concatenate([t[n] for t in trials]) for n in range(1, 5))
     usual = cues.is_read & cues.is_tangible
     presence = _fit_logistic(cues.of_presence, boxed, usual * (boxed + ABSENT_IN_PRESENCE * absent))

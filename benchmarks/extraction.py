@@ -55,7 +55,7 @@ def plain(appearance: bool) -> Extract:
         logits, embeddings = model.class_predictor(patches, queries[None])
         boxes = center_to_corners_format(model.box_predictor(patches, grid, True))
         found = [
-            regions[nms(corners, scores, _NMS_OVERLAP)[: settings.regions]].cpu()
+            regions[nms(corners, scores, _NMS_OVERLAP)[: settings.best_regions]].cpu()
             for regions, corners, scores in zip(embeddings, boxes, logits.amax(-1), strict=True)
         ]
         if appearance:

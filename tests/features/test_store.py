@@ -114,7 +114,7 @@ def test_a_malformed_store_is_refused_with_its_cause(write, changes, message):
     [
         ({"format": None}, "not a feature store"),
         ({"version": None}, "`version` is missing"),
-        ({"version": 2}, "version 2.*Upgrade"),
+        ({"version": 3}, "version 3.*Upgrade"),
     ],
 )
 def test_another_format_or_version_is_refused(write, attributes, message):

@@ -213,3 +213,16 @@ def test_a_full_disk_is_reported_and_the_work_is_kept(path):
         kept.append(run(path))
         assert_complete(path)
     assert kept[0] == 0 < kept[1] <= kept[2]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_int8_rounds_each_region_by_its_own_size(path, seed):
+    rng = np.random.default_rng(seed)
+    regions = rng.normal(size=(6, 40)) * np.array([[0], [1e-4], [0.1], [1], [300], [1e6]])
+    looks = {"appearance": rng.normal(size=(2, 9)), "global_appearance": np.ones(9)}
+    with StoreWriter(path, "made up", "int8") as writer:
+        writer.add("a", Features((9, 9), np.ones((6, 4)), regions, **looks))
+    found = FeatureStore(path).read("a")
+    for read, written in ((found.regions, regions), (found.appearance, looks["appearance"])):
+        half_a_step = np.abs(written).max(1, keepdims=True) / 254
+        assert (np.abs(read - written) <= 1.001 * half_a_step).all()

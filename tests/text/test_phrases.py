@@ -31,6 +31,9 @@ def phrases(text, language=ENGLISH, extents=None):
         ("Tighten the flange with a torque wrench", "the flange | a torque wrench"),
         ("A quokka sleeps near a water sports event", "a quokka | a water sports event"),
         ("It is raining", ""),
+        ("hook, specimen bag, scissors", "hook | specimen bag | scissors"),
+        ("swing; slide", "swing | slide"),
+        ("storage tank", "storage tank"),
         ("woman climbing stairs", "woman | stairs"),
         ("man running", "man"),
         ("woman swing golf ball", "woman | golf ball"),
@@ -54,6 +57,8 @@ def test_english_phrases(text, expected):
         ("her glasses", "glasses", 1),
         ("a crowd", "crowd", None),
         ("a bus", "bus", 1),
+        ("a grasper", "grasper", 1),
+        ("eleven ships", "ship", 11),
     ],
 )
 def test_lemmas_and_numbers(noun, lemma, count):

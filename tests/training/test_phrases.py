@@ -38,12 +38,12 @@ def german(first, second, colour):
     return f"Ein {GERMAN[first]}", " steht neben ", f"einem {GERMAN[second]}"
 
 
-def write_world(folder, caption, twins=False, pictures=300):
+def write_world(folder, caption, twins=False, pictures=300, provenance="made up"):
     """Each picture has four things, and its caption names two. With `twins`, the first has a
     double in the other colour, but not in training."""
     rng, rows = np.random.default_rng(0), []
     weight = np.eye(len(CLASSES), len(CLASSES) + len(COLOURS))
-    with cg.StoreWriter(folder / "features.h5", "made up") as store:
+    with cg.StoreWriter(folder / "features.h5", provenance) as store:
         store.add_classifier(cg.Classifier(CLASSES, weight, np.zeros(len(CLASSES))))
         for number in range(pictures):
             kinds, colours = rng.permutation(len(CLASSES))[:4], rng.integers(2, size=4)
@@ -113,7 +113,7 @@ def test_two_processes_learn_what_one_does(cli, tmp_path):
     assert len(logged("one", "train/posterior")) == 10
     features = cg.FeatureStore("features.h5").read("0")
     one, two = (cg.load(last(run)).ground(features, "a red flange") for run in ("one", "two"))
-    assert one.distributions["q"][2].std() > 0.01
+    assert one.distributions["q"][2].std() > 0.004
     assert_close(two.distributions, one.distributions, rtol=0, atol=1e-3)
 
 

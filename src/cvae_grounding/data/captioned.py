@@ -128,7 +128,10 @@ class CaptionsDataModule(GroundingDataModule):
         if len(found) == 1:
             return found[0]
         cause = f"both {found[0].name} and {found[1].name}" if found else f"no {listed(_CAPTIONS)}"
-        raise InputError(f"{self.root}: has {cause}. Name the captions with --data.captions.")
+        raise InputError(
+            f"{self.root}: has {cause}. Name the captions with --data.captions: a file, "
+            "or a folder with a folder of pictures for each class."
+        )
 
     def _sidecars(self) -> list[Path]:
         """The first place that has a file of captions for each picture or video."""

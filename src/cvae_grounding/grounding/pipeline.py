@@ -157,10 +157,8 @@ class Pipeline:
 
     def presence_cues(self, aligned: AlignedBatch, rule: Grounding) -> np.ndarray:
         """(P, ·) those of each phrase, without placing it; 0 if nothing is known of its noun."""
-        queries, scores = (
-            aligned.alignments.captions.queries,
-            self._scores(aligned.alignments, rule),
-        )
+        queries = aligned.alignments.captions.queries
+        scores = self._scores(aligned.alignments, rule)
         assert queries is not None
         totals = _to_numpy(normalise(scores.total, aligned.visual.mask[queries.owner]))
         nothing = Logits(*np.zeros((len(Logits._fields), totals.shape[1])))

@@ -39,9 +39,8 @@ def is_named(terms: Tensor, all_terms: Tensor, owners: Tensor, pictures: int) ->
     wanted, present = terms[:, None, -MOST_MODIFIERS:, None], all_terms[:, None, -MOST_MODIFIERS:]
     has_modifiers = ((wanted == present).any(-1) | (wanted[..., 0] == NO_TERM)).all(-1)
     same = has_modifiers & (terms[:, None, 0] == all_terms[:, 0])
-    return (
-        same.float() @ (owners[:, None] == torch.arange(pictures, device=owners.device)).float() > 0
-    )
+    in_picture = owners[:, None] == torch.arange(pictures, device=owners.device)
+    return same.float() @ in_picture.float() > 0
 
 
 def of_all_processes(

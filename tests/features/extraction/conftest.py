@@ -35,9 +35,9 @@ def seen(monkeypatch):
     """Gains an entry for each picture or frame that passes through the detector."""
     sizes, detect = [], OwlVit.detect
 
-    def counting(self, images):
+    def counting(self, images, *more):
         sizes.extend(image.size for image in images)
-        return detect(self, images)
+        return detect(self, images, *more)
 
     monkeypatch.setattr(OwlVit, "detect", counting)
     return sizes

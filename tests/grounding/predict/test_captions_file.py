@@ -34,9 +34,9 @@ def extracted(monkeypatch):
     """How many pictures each call of the detector had."""
     calls, detect = [], OwlVit.detect
 
-    def counting(self, images):
+    def counting(self, images, *more):
         calls.append(len(images))
-        return detect(self, images)
+        return detect(self, images, *more)
 
     monkeypatch.setattr(OwlVit, "detect", counting)
     return calls

@@ -142,9 +142,8 @@ class Appearance:
         hidden = self._layers(self._trunk.embeddings(pixels).contiguous())
         described = []
         for sample, patches in zip(features, hidden, strict=True):
-            edges = (sample.boxes[: self._described] + np.array([0, 0, 1, 1])) / np.tile(
-                sample.size, 2
-            )
+            corners = sample.boxes[: self._described] + np.array([0, 0, 1, 1])
+            edges = corners / np.tile(sample.size, 2)
             boxes = torch.tensor(np.concatenate([[[0, 0, 1, 1]], edges]), dtype=torch.float32)
             pooled = self._pool(patches.float(), boxes.to(patches.device)).cpu().numpy()
             described.append(replace(sample, appearance=pooled[1:], global_appearance=pooled[0]))
