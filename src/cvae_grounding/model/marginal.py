@@ -17,7 +17,7 @@ class MarginalObjective(Objective):
 
         ce          −log Σ_i p(z_t = i) · p(y_t | z_t = i), which the word table gives exactly
         posterior   q's own loss, if it has one
-        penalty     q's cost on its weights, divided by the number of training pictures
+        penalty     q's cost on its weights, divided by the number of training captions
         prior       KL(q ‖ p), by which p learns from q, and not q from p
 
     There is no ELBO, no λ and no β. The likelihood does not involve q, so with a posterior that has
@@ -33,11 +33,11 @@ class MarginalObjective(Objective):
         self.self_critical_from = self_critical_from
         self.prior_weight = prior_weight
         self._self_critical = SelfCriticalObjective(baseline="mean", temperature=0.5)
-        self._pictures = 1
+        self._captions = 1
 
     def prepare(self, corpus: Iterable[Sequence[Sequence[int]]]) -> None:
         pictures = list(corpus)
-        self._pictures = len(pictures)
+        self._captions = sum(map(len, pictures))
         if self.self_critical_from is not None:
             self._self_critical.prepare(pictures)
 
@@ -49,7 +49,7 @@ class MarginalObjective(Objective):
         terms = self._terms(network(network.encoder(visual), captions))
         if captions.queries is not None and (penalty := network.posterior.penalty()) is not None:
             phrases_per_word = len(captions.queries.rows) / len(captions.owner)
-            terms["penalty"] = penalty * phrases_per_word / self._pictures
+            terms["penalty"] = penalty * phrases_per_word / self._captions
         return self._sum(terms, captions)
 
     def validation_loss(self, alignments: Alignments, epoch: int, beta: float) -> Loss:

@@ -1,5 +1,6 @@
 """By default a store keeps every region of a picture, and the best distinct ones come first."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -42,15 +43,14 @@ def test_growing_and_joining_round_nothing_twice(cli, extract_all, photos):
     before = cg.FeatureStore("features.h5").read("a")
     extract_all(write_pictures(Path("more"), ["z.png"]), "--output=features.h5")
     cli("join", "features.h5", "--output=joined.h5")
-    assert (store := cg.FeatureStore("joined.h5")).has_steps
+    store = cg.FeatureStore("joined.h5")
+    assert store.has_steps
     assert_allclose(store.read("a").regions, before.regions, rtol=1e-6)
 
 
 def test_q_grounds_among_all_and_the_captioner_attends_to_the_first(cli, extract_all, siglip):
     write_pictures(Path("photos"), [f"{name}.png" for name in "abcdef"])
-    rows = [
-        f"{name},{text}" for name, text in zip("abcdef", ["a dog", "two balls"] * 3, strict=True)
-    ]
+    rows = map(",".join, zip("abcdef", ["a dog", "two balls"] * 3, strict=True))
     Path("captions.csv").write_text("\n".join(["id,caption", *rows]))
     extract_all("photos", "--output=features.h5", "--appearance", siglip)
     cli("fit", "--config=own-data.yaml", "--data.root=.", "--trainer.max_epochs=1", *SMALL)
@@ -61,4 +61,5 @@ def test_q_grounds_among_all_and_the_captioner_attends_to_the_first(cli, extract
         found = model.ground(source, "a dog").distributions
         assert found["p"].shape == found["rule"].shape == (2, len(features.boxes))
         assert not found["p"][:, FEW_REGIONS:].any()
-        assert found["rule"][1, FEW_REGIONS:].any()
+    backwards = replace(features, regions=features.regions[::-1].copy())
+    assert model.ground(backwards, "a dog").distributions["rule"][1].argmax() >= FEW_REGIONS
