@@ -27,8 +27,7 @@ from cvae_grounding.outputs.plotting.frames import Frames
 
 TRAINED = (1500,)  # the runs of `make photos`
 FOREIGN_CAPTIONS = 2  # each photo is also given so many captions of another
-# The weight of another photo's noun, where a boxed phrase has 1
-ABSENT_IN_PRESENCE, ABSENT_IN_SCALE = 2.0, 0.1
+ABSENT_WEIGHT = 2.0  # of another photo's noun, where a boxed phrase has 1
 CONFIDENT = 0.7
 
 
@@ -74,12 +73,10 @@ def fit(trials: Sequence[Trial]) -> Calibration:
     cues = Cues(*(np.concatenate(part, -1) for part in parts))
     own, boxed, right, absent = (np.concatenate([t[n] for t in trials]) for n in range(1, 5))
     usual = cues.is_read & cues.is_tangible
-    presence = _fit_logistic(cues.of_presence, boxed, usual * (boxed + ABSENT_IN_PRESENCE * absent))
+    presence = _fit_logistic(cues.of_presence, boxed, usual * (boxed + ABSENT_WEIGHT * absent))
     present = confidence.logistic(presence, cues.of_presence)
     place = _fit_logistic(cues.of_place, right, usual & boxed, ceiling=present)
-    both = confidence.logit(present * confidence.logistic(place, cues.of_place))
-    scale = _fit_logistic(both[None], right, usual * (boxed + ABSENT_IN_SCALE * absent))
-    fitted = Calibration(presence, place, scale, unread=1, intangible=1)
+    fitted = Calibration(presence, place, unread=1, intangible=1)
     for name, chosen in (
         ("unread", boxed & cues.is_tangible & ~cues.is_read),
         ("intangible", own & ~cues.is_tangible),

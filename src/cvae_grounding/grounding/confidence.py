@@ -5,9 +5,9 @@
 Each factor is a logistic function of a few cues. A softmax over regions cannot give the first, as
 it sums to 1 whatever the picture shows, so that one comes from the detector's own logits.
 
-The first factor is fitted as if absent things were common, so that they rank low. Captions seldom
-name one, so the product's logit is then rescaled to how often boxes are right. `fit` calibrates
-both anew, in `training/callbacks/survey.py`.
+The first factor is fitted as if absent things were common. Captions seldom name one, but a thing
+that the model cannot see looks the same, and its box is as wrong. `fit` calibrates that factor
+anew and, if val has true boxes, rescales the product: see `training/callbacks/survey.py`.
 """
 
 from collections.abc import Sequence
@@ -60,7 +60,7 @@ class Cues(NamedTuple):
     Attributes:
         of_presence: `Logits.presence_cues`; 0 unless `is_read`.
         of_place: The log-odds of the best region elsewhere against the best at the box; and the
-            mean IoU with the box by q, and by the detector's logits alone.
+            mean IoU with the box by `Logits.phrase` alone.
         is_read: Whether the phrase has `Logits`.
         is_tangible: False for a noun that names nothing to box.
     """
@@ -77,22 +77,21 @@ class Calibration(NamedTuple):
     Attributes:
         presence: The weights of `Cues.of_presence`, and a bias.
         place: Likewise for `Cues.of_place`.
-        scale: The weight and bias for the logit of their product.
         unread: Stands in for the first factor where the detector has no logits.
         intangible: Multiplies the confidence of a noun that names nothing to box.
+        scale: The weight and bias for the logit of the two factors' product.
     """
 
     presence: Sequence[float]
     place: Sequence[float]
-    scale: Sequence[float]
     unread: float
     intangible: float
+    scale: Sequence[float] = (1.0, 0.0)
 
 
 FITTED = Calibration(
-    presence=(0.99, 0.43, 0.5, 0.2),
-    place=(-1.03, 1.0, 1.0, -0.5),
-    scale=(0.77, 0.44),
+    presence=(1.27, 0.4, 0.81, -0.38),
+    place=(-0.82, 5.66, -0.82),
     unread=0.31,
     intangible=0.09,
 )
@@ -179,7 +178,7 @@ class Rater:
             return float(matching if is_tangible else matching * FITTED.intangible)
         here = Logits(*np.zeros((5, len(regions)))) if logits is None else logits.at(regions)
         agreement = _softmax(here.phrase + size_prior) @ overlaps
-        of_place = np.array([_rival(chances, overlaps), chances @ overlaps, agreement])
+        of_place = np.array([_rival(chances, overlaps), agreement])
         cues = Cues(here.presence_cues(scores[regions]), of_place, logits is not None, is_tangible)
         return float(estimate(cues, self._calibration))
 

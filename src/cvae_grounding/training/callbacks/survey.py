@@ -99,10 +99,8 @@ class Survey(Callback):
         judged = [(p.predicted.confidence, is_hit(p)) for c in captions for p in c if p.predicted]
         if judged:
             confidences, right = np.array(judged).T
-            gain, shift = refitted((1, 0), logit(confidences)[None], right)
-            weight, bias = FITTED.scale
-            scale = max(gain, 0) * weight, max(gain, 0) * bias + shift
-            pl_module.calibration = pl_module.calibration._replace(scale=scale)
+            gain, shift = refitted(FITTED.scale, logit(confidences)[None], right)
+            pl_module.calibration = pl_module.calibration._replace(scale=(max(gain, 0), shift))
 
 
 def names(noun: Phrase, phrase: Phrase) -> bool:
