@@ -5,11 +5,13 @@ import json
 import random
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib.figure import Figure
 
 import cvae_grounding as cg
 from benchmarks.commands import fitted, read_lines, run
@@ -22,6 +24,8 @@ SEEDS = (0, 1, 2)
 FEW = (5, 20, 100)  # training pictures
 DROPPED = 1 / 3
 CONFIDENT = 0.7
+UNTRAINED, ALL = "None, `--untrained`", "All"
+CHART = Path(__file__).parent.parent / "docs" / "fields.png"
 
 Rows = list[dict[str, Any]]
 Instances = dict[str, dict[str, list[Box]]]  # by picture, then by class
@@ -33,6 +37,19 @@ class Probe(NamedTuple):
     name: str
     is_right: bool
     confidence: float
+
+
+class Outcome(NamedTuple):
+    """Of one way to train: each seed's probes, and the first seed's CPU minutes."""
+
+    val: Sequence[Sequence[Probe]]
+    test: Sequence[Sequence[Probe]]
+    minutes: float | None
+
+    def cells(self) -> list[str]:
+        scores = [mean_and_spread(list(map(corloc, seeds))) for seeds in (self.val, self.test)]
+        minutes = "" if self.minutes is None else f"{self.minutes:.1f}"
+        return [*scores, confident(self.val[0]), confident(self.test[0]), minutes]
 
 
 def read_instances(path: Path) -> Instances:
@@ -58,9 +75,13 @@ def probes(
             yield Probe(name, bool(overlap >= HIT_ABOVE), word.confidence)
 
 
+def by_class(found: Sequence[Probe]) -> dict[str, float]:
+    names = sorted({probe.name for probe in found})
+    return {n: float(np.mean([p.is_right for p in found if p.name == n])) for n in names}
+
+
 def corloc(found: Sequence[Probe]) -> float:
-    names = {probe.name for probe in found}
-    return float(np.mean([np.mean([p.is_right for p in found if p.name == n]) for n in names]))
+    return float(np.mean(list(by_class(found).values())))
 
 
 def confident(found: Sequence[Probe]) -> str:
@@ -86,11 +107,11 @@ def variants(rows: Rows) -> dict[str, tuple[Rows, Sequence[int]]]:
     """By name, the captions of each trained row of the table, and its seeds."""
     few = {f"{count} pictures": (with_few(rows, count), SEEDS[:1]) for count in FEW}
     dropped = {"All, a third of the mentions dropped": (with_mentions_dropped(rows), SEEDS[:1])}
-    return few | dropped | {"All": (rows, SEEDS)}
+    return few | dropped | {ALL: (rows, SEEDS)}
 
 
-def measure(root: Path, folder: Path) -> Iterator[list[str]]:
-    """The table's rows for one field. Only what `folder` lacks is extracted and trained."""
+def measure(root: Path, folder: Path) -> dict[str, Outcome]:
+    """By what was trained on. Only what `folder` lacks is extracted and trained."""
     folder.mkdir(parents=True, exist_ok=True)
     if not (path := folder / "features.h5").exists():
         run("extract", root / "photos", "--output", path)
@@ -98,18 +119,45 @@ def measure(root: Path, folder: Path) -> Iterator[list[str]]:
     instances = read_instances(root / "boxes.json")
     splits = [[row["id"] for row in rows if row["split"] == split] for split in ("val", "test")]
 
-    def cells(models: Sequence[cg.Grounder]) -> list[str]:
-        found = [[list(probes(m, store, instances, ids)) for m in models] for ids in splits]
-        scores = [mean_and_spread(list(map(corloc, by_seed))) for by_seed in found]
-        return [*scores, *(confident(by_seed[0]) for by_seed in found)]
+    def outcome(models: Sequence[cg.Grounder], minutes: float | None) -> Outcome:
+        val, test = ([list(probes(m, store, instances, ids)) for m in models] for ids in splits)
+        return Outcome(val, test, minutes)
 
-    yield ["None, `--untrained`", *cells([cg.untrained(path, "cpu")]), ""]
+    found = {UNTRAINED: outcome([cg.untrained(path, "cpu")], None)}
     for name, (captions, seeds) in variants(rows).items():
         stem = re.sub(r"\W+", "-", name.lower())
         (folder / f"{stem}.jsonl").write_text("\n".join(map(json.dumps, captions)), "utf-8")
         flags = f"--data.root={folder}", f"--data.captions={stem}.jsonl"
         runs = [fitted(folder / f"{stem}-{n}", *flags, f"--seed_everything={n}") for n in seeds]
-        yield [name, *cells([cg.load(found, "cpu") for found, _ in runs]), f"{runs[0][1]:.1f}"]
+        found[name] = outcome([cg.load(checkpoint, "cpu") for checkpoint, _ in runs], runs[0][1])
+    return found
+
+
+def draw(fields: Mapping[str, Mapping[str, Outcome]]) -> None:
+    """Each class on test: a line from the untrained share of right boxes to the trained."""
+    figure = Figure(figsize=(9, 3), layout="constrained")
+    for axes, (field, found) in zip(figure.subplots(1, len(fields)), fields.items(), strict=True):
+        before, after = (by_class([*chain(*found[name].test)]) for name in (UNTRAINED, ALL))
+        names = sorted(after, key=after.get)
+        starts, ends = ([100 * shares[name] for name in names] for shares in (before, after))
+        axes.hlines(names, starts, ends, color="lightgrey", linewidth=3)
+        axes.plot(starts, names, "o", color="grey", label="The detector")
+        axes.plot(ends, names, "o", color="tab:blue", label="After learning from captions")
+        axes.set(title=field.capitalize(), xlim=(-3, 103), xlabel="Boxes that are right, %")
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    figure.savefig(CHART, dpi=100)
+
+
+def report(fields: Mapping[str, Mapping[str, Outcome]]) -> None:
+    rows = [
+        [field.capitalize(), name, *outcome.cells()]
+        for field, found in fields.items()
+        for name, outcome in found.items()
+    ]
+    columns = ["Val", "Test", "Val: right from 0.7", "Test: right from 0.7", "`fit`, CPU minutes"]
+    rewrite("fields", markdown(["Field", "Trained on", *columns], rows))
+    draw(fields)
 
 
 def main() -> None:
@@ -117,13 +165,7 @@ def main() -> None:
     parser.add_argument("--root", type=Path, required=True, help="has a folder for each field")
     parser.add_argument("--runs", type=Path, default=Path("runs/fields"))
     options = parser.parse_args()
-    rows = [
-        [field.capitalize(), *row]
-        for field in FIELDS
-        for row in measure(options.root / field, options.runs / field)
-    ]
-    columns = ["Val", "Test", "Val: right from 0.7", "Test: right from 0.7", "`fit`, CPU minutes"]
-    rewrite("fields", markdown(["Field", "Trained on", *columns], rows))
+    report({field: measure(options.root / field, options.runs / field) for field in FIELDS})
 
 
 if __name__ == "__main__":
