@@ -13,6 +13,7 @@ from cvae_grounding.data.formats.own.classes import frequent_nouns
 from cvae_grounding.data.vocabulary import Vocabulary
 from cvae_grounding.features.sample import BACKGROUND, Classifier
 from cvae_grounding.text.english import singular
+from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 
 VECTORS_REMEDY = "Name a GloVe text file, such as glove.6B.300d.txt, with --data.word_vectors."
 
@@ -20,9 +21,11 @@ VECTORS_REMEDY = "Name a GloVe text file, such as glove.6B.300d.txt, with --data
 def choose_classes(
     samples: Sequence[Sample], detector: Classifier | None, where: object, language: str = "en"
 ) -> tuple[str, ...]:
-    """The detector's classes that occur in the captions; failing those, their frequent nouns."""
+    """The store's own classes that occur in the captions; failing those, their frequent nouns."""
     # A detector's names are English, and occur in German captions only by chance.
     names = detector.names if detector and language in ("en", "other") else ()
+    if language == "en" and tuple(names) == EVERYDAY_NOUNS:  # `extract` was given no classes
+        names = ()
     return mentioned(names, samples) or frequent_nouns(samples, where, language)
 
 

@@ -63,3 +63,11 @@ def test_q_grounds_among_all_and_the_captioner_attends_to_the_first(cli, extract
         assert not found["p"][:, FEW_REGIONS:].any()
     backwards = replace(features, regions=features.regions[::-1].copy())
     assert model.ground(backwards, "a dog").distributions["rule"][1].argmax() >= FEW_REGIONS
+
+
+def test_a_store_without_classes_takes_those_of_later_captions(extract, photos):
+    extract(photos)
+    Path("captions.csv").write_text("id,caption,split\na,A dog near a flange,train\n")
+    schema = cg.CaptionsDataModule(".", min_count=1).schema
+    assert schema.vocabulary.classes == ("dog", "flange")
+    assert schema.classifier.weight.any(1).all()
