@@ -99,10 +99,10 @@ class _FollowingData(Command):
             return {}
         data = self._measured = self.parser.instantiate(Namespace(data=config.data)).data
         rank_zero_only(data.prepare_data)()
-        objective = config.model.objective
-        marginal = objective is not None and objective.class_path.endswith(".MarginalObjective")
+        marginal = _is(config.model.objective, "MarginalObjective")
+        by_phrase = _is(config.model.posterior, "PhrasePosterior")
         is_new, val_samples = self.checkpoint is None, len(data.usable("val"))
-        given = Given(config.trainer.max_epochs, marginal, is_new, val_samples)
+        given = Given(config.trainer.max_epochs, marginal, is_new, val_samples, by_phrase)
         planned = plan(data.usable("train"), given)
         if planned:  # the parser takes arguments only beside their class
             planned["data"]["class_path"] = config.data.class_path
@@ -114,6 +114,10 @@ class _FollowingData(Command):
             for name in DATA_OPTIONS:
                 setattr(self._measured, name, getattr(self.datamodule, name))
             self.datamodule = self._measured
+
+
+def _is(part: Namespace | None, name: str) -> bool:
+    return part is not None and part.class_path.endswith(f".{name}")
 
 
 def _trainer(command: Command, run: Path, resumed: Path | None) -> Trainer:

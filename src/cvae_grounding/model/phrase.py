@@ -32,7 +32,7 @@ SCALES = {
 }
 TRUST_SCALE = 2.0
 FEATURE_SCALE = 0.5  # of the many features in the hidden layer's input, beside the geometric few
-EVIDENCE_RATIO = 1.75  # in grounding, how much more the evidence counts than the prior
+EVIDENCE_RATIO = 1.75
 _NOUN_BIAS_SCALE, _SHARED_BIAS_SCALE = 3.0, 10.0
 _PENALTY = 6.0
 _SURE_ABOVE = 2.0  # the log-odds of presence at which a phrase's boxes teach at half weight
@@ -59,7 +59,7 @@ class _Vectors(NamedTuple):
 
 
 class PhrasePosterior(Posterior):
-    """q(z = i | phrase) ∝ exp(trust · logit_i + weight · (1.75 · evidence_i + prior_i + joint_i)).
+    """q(z = i | phrase) ∝ exp(trust · logit_i + weight · (ratio · evidence_i + prior_i + joint_i)).
 
     `logit` is the detector's, for the phrase. The rest is learnt, and starts at no effect:
 
@@ -83,17 +83,25 @@ class PhrasePosterior(Posterior):
         weight: How far what is learnt counts beside the detector.
         gamma: The weight of the detector's logit. With 0, all is learnt from scratch.
         noise: The standard deviation of that noise, in logits.
+        ratio: In choosing a region, how much more the evidence counts than the prior.
     """
 
     reads_phrases = True
     # (len(SCALES), width of [u ; v]). The weights mean nothing without it, so checkpoints keep it.
     scales: Tensor
 
-    def __init__(self, weight: float = 0.4, gamma: float = 1.0, noise: float = 1.3) -> None:
+    def __init__(
+        self,
+        weight: float = 0.4,
+        gamma: float = 1.0,
+        noise: float = 1.3,
+        ratio: float = EVIDENCE_RATIO,
+    ) -> None:
         super().__init__()
         self.weight = weight
         self.gamma = gamma
         self.noise = noise
+        self.ratio = ratio
 
     def build(self, architecture: Architecture, sizes: DataSizes) -> None:
         detector, layout = self.detector, sizes.layout
@@ -238,7 +246,7 @@ class PhrasePosterior(Posterior):
         distrusted = (1 - vectors.trust.clamp_max(self.gamma)) * (logits - self._mean_logit(rows))
         stand_in = queries.match(vectors.stand_in, regions.whitened)
         evidence = queries.match(vectors.evidence, regions.whitened) - stand_in
-        look, context = stand_in - distrusted, self.weight * EVIDENCE_RATIO * evidence
+        look, context = stand_in - distrusted, self.weight * self.ratio * evidence
         return PhraseScores(logits + look + context, look, context, evidence + vectors.bias)
 
     def _candidates(

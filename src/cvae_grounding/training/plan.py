@@ -22,6 +22,8 @@ _VALUES = {
     "width": (256, 256, 256, 256, 512),
     "dropout": (0.4, 0.4, 0.3, 0.3, 0.2),
     "input_dropout": (0.5, 0.5, 0.3, 0.15, 0.0),
+    # With more captions the evidence grows, and also learns what usually surrounds a thing.
+    "ratio": (1.75, 1.75, 0.8, 0.7, 0.7),
 }
 _WIDTH_STEP = 64
 # On fewer captions, the second LSTM raises CIDEr but writes such things as "a man in a white dog".
@@ -43,12 +45,14 @@ class Given:
         marginal: Whether the objective is `MarginalObjective`, which can end with SCST.
         new_model: False if training starts from a checkpoint, whose sizes and words stay.
         val_samples: The size of the val split, if it is known.
+        phrase_posterior: Whether the posterior is `PhrasePosterior`.
     """
 
     epochs: int | None = None
     marginal: bool = True
     new_model: bool = True
     val_samples: int | None = None
+    phrase_posterior: bool = False
 
 
 def plan(samples: Sequence[Sample], given: Given) -> dict[str, Any]:
@@ -69,6 +73,11 @@ def plan(samples: Sequence[Sample], given: Given) -> dict[str, Any]:
         decoder = "one_lstm" if len(lengths) < _CAPTIONS_FOR_TWO_LSTMS else "two_lstm"
         architecture |= {"width": width, "embedding": width // 2, "decoder": decoder}
         data["min_count"] = round(value["min_count"])
+        if given.phrase_posterior:
+            config["model"]["posterior"] = {
+                "class_path": "cvae_grounding.PhrasePosterior",
+                "init_args": {"ratio": round(value["ratio"], 2)},
+            }
     shortest = min(_MIN_LENGTH, int(np.quantile(lengths, _OUTLIERS, method="lower")))
     longest = max(_MAX_LENGTH, int(np.quantile(lengths, 1 - _OUTLIERS, method="lower")))
     decoding = {"min_length": shortest, "max_length": longest}
