@@ -123,3 +123,18 @@ def test_fit_shows_the_captions_that_test_writes_and_says_if_data_is_short(cli, 
     cg.DemoDataModule("more", scenes=200).prepare_data()
     flags = "--data.root=more", "--trainer.max_steps=1"
     assert "too little data" not in cli(*FIT, *SMALL, *flags).err
+
+
+def test_the_evidence_counts_for_less_with_more_captions_unless_the_model_is_given():
+    def ratio(count, **given):
+        model = plan(samples(count), Given(**given))["model"]
+        return model.get("posterior", {}).get("init_args", {}).get("ratio")
+
+    few, many = (ratio(count, phrase_posterior=True) for count in (50, 6000))
+    assert few == cg.PhrasePosterior().ratio > many
+    assert ratio(6000) is ratio(6000, phrase_posterior=True, new_model=False) is None
+
+
+def test_a_few_pictures_hardly_refine_boxes():
+    plans = (plan(samples(count), Given(phrase_posterior=True)) for count in (5, 400))
+    assert [p["model"]["posterior"]["init_args"]["refine"] for p in plans] == [0.02, 1]

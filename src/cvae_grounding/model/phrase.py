@@ -84,6 +84,7 @@ class PhrasePosterior(Posterior):
         gamma: The weight of the detector's logit. With 0, all is learnt from scratch.
         noise: The standard deviation of that noise, in logits.
         ratio: In choosing a region, how much more the evidence counts than the prior.
+        refine: From 0 to 1, how far the prior and the refiner are heeded.
     """
 
     reads_phrases = True
@@ -96,12 +97,14 @@ class PhrasePosterior(Posterior):
         gamma: float = 1.0,
         noise: float = 1.3,
         ratio: float = EVIDENCE_RATIO,
+        refine: float = 1.0,
     ) -> None:
         super().__init__()
         self.weight = weight
         self.gamma = gamma
         self.noise = noise
         self.ratio = ratio
+        self.refine = refine
 
     def build(self, architecture: Architecture, sizes: DataSizes) -> None:
         detector, layout = self.detector, sizes.layout
@@ -153,7 +156,7 @@ class PhrasePosterior(Posterior):
                 found = self._candidates(scores.total, visual, queries, frame)
                 more, moved = self.refiner(found, keys, queries)
                 # Together the candidates stay as likely as they were, beside those of other frames.
-                more = self.weight * more
+                more, moved = self.refine * self.weight * more, self.refine * moved
                 more = more - (found.scores.log_softmax(-1) + more).logsumexp(-1, keepdim=True)
                 joint = joint.scatter_add(1, found.regions, more * found.are_real)
                 shifts = shifts.scatter_add(1, found.regions[..., None].expand_as(moved), moved)
@@ -230,7 +233,7 @@ class PhrasePosterior(Posterior):
         """The scores before the refiner, and the keys that it reads."""
         regions, vectors = self._regions(scene, visual), self._vectors(queries)
         scores, keys = self._by_looks(regions, vectors, queries), self._keys(regions, visual)
-        prior = self.weight * queries.match(vectors.prior, keys)
+        prior = self.refine * self.weight * queries.match(vectors.prior, keys)
         return scores._replace(total=scores.total + prior, context=scores.context + prior), keys
 
     def _by_looks(self, regions: _Regions, vectors: _Vectors, queries: Queries) -> PhraseScores:

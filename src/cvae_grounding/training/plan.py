@@ -28,6 +28,7 @@ _VALUES = {
 _WIDTH_STEP = 64
 # On fewer captions, the second LSTM raises CIDEr but writes such things as "a man in a white dog".
 _CAPTIONS_FOR_TWO_LSTMS = 3_000
+_PICTURES_TO_REFINE = 250  # on fewer, q's prior and refiner learn those pictures' boxes by heart
 _LAST_RATE = 0.08  # of the first learning rate, when the likelihood's epochs are over
 _SELF_CRITICAL_SHARE = 1 / 7  # of the epochs
 _VALIDATIONS = 4  # at least
@@ -74,9 +75,10 @@ def plan(samples: Sequence[Sample], given: Given) -> dict[str, Any]:
         architecture |= {"width": width, "embedding": width // 2, "decoder": decoder}
         data["min_count"] = round(value["min_count"])
         if given.phrase_posterior:
+            refine = min(1.0, len(samples) / _PICTURES_TO_REFINE)
             config["model"]["posterior"] = {
                 "class_path": "cvae_grounding.PhrasePosterior",
-                "init_args": {"ratio": round(value["ratio"], 2)},
+                "init_args": {"ratio": round(value["ratio"], 2), "refine": round(refine, 2)},
             }
     shortest = min(_MIN_LENGTH, int(np.quantile(lengths, _OUTLIERS, method="lower")))
     longest = max(_MAX_LENGTH, int(np.quantile(lengths, 1 - _OUTLIERS, method="lower")))
