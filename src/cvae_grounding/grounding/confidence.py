@@ -91,9 +91,9 @@ class Calibration(NamedTuple):
 
 FITTED = Calibration(
     presence=(1.27, 0.4, 0.81, -0.38),
-    place=(-0.82, 5.66, -0.82),
-    unread=0.31,
-    intangible=0.09,
+    place=(-1.05, 2.76, -0.25),
+    unread=0.33,
+    intangible=0.13,
 )
 """By `benchmarks/calibration.py`, on the boxes of Flickr8k-Entities' val split."""
 
