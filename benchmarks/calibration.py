@@ -144,7 +144,7 @@ def auc(higher: np.ndarray, lower: np.ndarray) -> float:
 
 
 def read_splits(runs: Path) -> Mapping[str, list[cg.Sample]]:
-    file = read_captions(runs / "200.jsonl")
+    file = read_captions(runs / "1500.jsonl")
     return {
         split: [photo for photo in file.samples if file.splits[photo.id] == split]
         for split in ("val", "test")

@@ -95,7 +95,7 @@ def predicted(runs: Path, trained: str | None, entities: Path) -> dict[str, list
     """By split. The phrases are found, not given."""
     place = runs / f"labels-{trained or 'untrained'}"
     if not (place / "predictions.jsonl").exists():
-        rows = (row for row in read_lines(runs / "200.jsonl") if row["split"] != "train")
+        rows = (row for row in read_lines(runs / "1500.jsonl") if row["split"] != "train")
         plain = ({key: row[key] for key in ("id", "split", "caption")} for row in rows)
         (captions := runs / "plain.jsonl").write_text("\n".join(map(json.dumps, plain)), "utf-8")
         found = (runs / trained).glob("*/checkpoints/last.ckpt") if trained else ()

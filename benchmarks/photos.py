@@ -14,7 +14,7 @@ from cvae_grounding import Sample
 from cvae_grounding.data.formats.flickr30k_raw import has_letters, read_release
 from cvae_grounding.text.english import DANGLING
 
-SIZES = (200, 1500, 6000)  # training photos
+SIZES = (1500, 6000)  # training photos
 COLUMNS = {"cider": "CIDEr", "bleu_4": "BLEU-4", "broken": "Broken"}
 
 
