@@ -63,9 +63,9 @@ def frame_number(image):
     return int(bits @ (1 << np.arange(12)))
 
 
-def write_detector(folder):
-    """An OWL-ViT whose tokens are letters. Its region features have a width of 17."""
-    from transformers import CLIPTokenizer, OwlViTConfig, OwlViTForObjectDetection
+def write_detector(folder, kind="owlvit"):
+    """An OWL-ViT or OWLv2 whose tokens are letters. Its region features have a width of 17."""
+    from transformers import AutoConfig, AutoModelForZeroShotObjectDetection, CLIPTokenizer
 
     letters = [letter + end for letter in string.ascii_lowercase for end in ("", "</w>")]
     tokens = ["!", *letters, "<|startoftext|>", "<|endoftext|>"]
@@ -83,14 +83,15 @@ def write_detector(folder):
         "bos_token_id": len(tokens) - 2,
         "eos_token_id": len(tokens) - 1,
     }
-    config = OwlViTConfig(
+    config = AutoConfig.for_model(
+        kind,
         text_config=sizes | text,
         vision_config=sizes | {"image_size": 96, "patch_size": 16},
         projection_dim=16,
     )
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        model = OwlViTForObjectDetection(config)
+        model = AutoModelForZeroShotObjectDetection.from_config(config)
         for name, weight in model.named_parameters():
             if "_head" in name:  # as they are initialised, the heads saturate
                 torch.nn.init.normal_(weight, std=0.2)

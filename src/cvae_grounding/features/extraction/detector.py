@@ -1,17 +1,20 @@
-"""Boxes and region features from OWL-ViT."""
+"""Boxes and region features from OWL-ViT or OWLv2."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from copy import copy
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.io.extra import needing_extra
 from cvae_grounding.core.io.pictures import Squashed
-from cvae_grounding.features.extraction.pretrained import load_detector
+from cvae_grounding.features.extraction.pretrained import load_detector, towers_of
 from cvae_grounding.features.extraction.runtime import Runtime
 from cvae_grounding.features.extraction.settings import ExtractorSettings
 from cvae_grounding.features.extraction.text_encoder import PROMPT, TextEncoder
@@ -24,6 +27,7 @@ _MEAN, _STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27
 # has this weight. Chosen on Flickr8k's val photos, at 384 to 1,024 pixels.
 _SMALLER_CELL_WEIGHT = 0.3
 _LOGIT_MARGIN = 1e-4  # OWL-ViT's, which keeps the logit of 1 finite
+_MOST_OBJECTS = 576  # of OWLv2's 3,600 boxes; as many as OWL-ViT has in all
 
 
 class OwlVit:
@@ -31,6 +35,9 @@ class OwlVit:
 
     The model's logit for a box and a text is `(e · t + shift) * scale`, where e and t are unit
     vectors. So a region's feature is `[e, shift] * scale` and a class's weight is `[t, 1]`.
+
+    OWLv2 differs in two ways. It reads a picture padded to a square, not squashed to one. And its
+    class head was trained only on the boxes of high objectness, so only those are kept.
 
     Attributes:
         width: The length of a region's feature. The global feature is the mean of all patches'.
@@ -47,7 +54,8 @@ class OwlVit:
                 f"size: {settings.size} pixels, but {settings.detector} cuts pictures into patches "
                 f"of {patch}. Choose a multiple of that."
             )
-        trunk = self._model.owlvit.vision_model
+        self._is_v2 = config.model_type == "owlv2"
+        self._trunk = trunk = towers_of(self._model).vision_model
         self._layers = take_layers(trunk, self._embed, settings.size, runtime)
         self._model.to(runtime.device)
         # The heads stay in float32. In 16 bits, they would give imprecise boxes.
@@ -63,32 +71,40 @@ class OwlVit:
     @torch.inference_mode()
     def detect(self, images: Sequence[Squashed], keep_all: bool) -> list[Features]:
         """The best distinct boxes of each picture, best first; with `keep_all`, then the others."""
-        regions, corners = self._all_regions(images)
-        scores = (regions @ self._ranking.T).amax(-1).sigmoid()  # (B, P)
-        arrays = (tensor.cpu() for tensor in (regions, corners, scores))
-        found = zip(images, *arrays, strict=True)
-        return [self._ranked(keep_all, image.size, *rest) for image, *rest in found]
+        found = []
+        for image, (regions, corners) in zip(images, self._all_regions(images), strict=True):
+            scores = (regions @ self._ranking.T).amax(-1).sigmoid()
+            arrays = (tensor.cpu() for tensor in (regions, corners.clamp(0, 1), scores))
+            found.append(self._ranked(keep_all, image.size, *arrays))
+        return found
 
     def classifier(self, names: Sequence[str]) -> Classifier:
         weight = self._class_weights(names).cpu().numpy()
         return Classifier(tuple(names), weight, np.zeros(len(names), np.float32))
 
-    def _all_regions(self, images: Sequence[Squashed]) -> tuple[Tensor, Tensor]:
-        """For each of P patches: its (B, P, D) feature, and its (B, P, 4) box within 0 to 1."""
-        model, side = self._model, self._settings.size
-        pixels = self._runtime.pixels(images, (side, side), _MEAN, _STD)
-        trunk, head = model.owlvit.vision_model, model.class_head
-        hidden = trunk.post_layernorm(self._layers(self._embed(pixels)).float())
+    def ranking_by(self, names: Sequence[str]) -> Self:
+        other = copy(self)
+        other._ranking = self._class_weights(names)
+        return other
+
+    def _all_regions(self, images: Sequence[Squashed]) -> Iterable[tuple[Tensor, Tensor]]:
+        """Each picture's (P, D) features, and its (P, 4) boxes as fractions of it."""
+        model, head, side = self._model, self._model.class_head, self._settings.size
+        inputs = [_padded(image, side) for image in images] if self._is_v2 else images
+        pixels = self._runtime.pixels(inputs, (side, side), _MEAN, _STD)
+        hidden = self._trunk.post_layernorm(self._layers(self._embed(pixels)).float())
         patches = model.layer_norm(hidden[:, 1:] * hidden[:, :1])
         embedding = functional.normalize(head.dense0(patches), dim=-1)
         scale = functional.elu(head.logit_scale(patches)) + 1
         regions = torch.cat([embedding, head.logit_shift(patches)], -1) * scale
         centre, extent = (model.box_head(patches) + self._box_bias).sigmoid().split(2, -1)
-        corners = torch.cat([centre - extent / 2, centre + extent / 2], -1).clamp(0, 1)
-        return regions, corners
+        corners = torch.cat([centre - extent / 2, centre + extent / 2], -1)
+        if self._is_v2:
+            return map(_objects, images, regions, corners, model.objectness_head(patches)[..., 0])
+        return zip(regions, corners, strict=True)
 
     def _embed(self, pixels: Tensor) -> Tensor:
-        trunk = self._model.owlvit.vision_model
+        trunk = self._trunk
         return trunk.pre_layernorm(trunk.embeddings(pixels, interpolate_pos_encoding=True))
 
     def _ranked(
@@ -117,6 +133,26 @@ class OwlVit:
 
     def _class_weights(self, names: Sequence[str]) -> Tensor:
         return self._text_encoder([PROMPT.format(name) for name in names])
+
+
+def _padded(image: Squashed, side: int) -> Squashed:
+    """In its own proportions, at the top left of a black square."""
+    width, height = (max(1, round(side * length / max(image.size))) for length in image.size)
+    square = Image.new("RGB", (side, side))
+    square.paste(Image.fromarray(image.pixels[side, side]).resize((width, height)))
+    return Squashed(image.size, {(side, side): np.asarray(square)})
+
+
+def _objects(
+    image: Squashed, regions: Tensor, corners: Tensor, objectness: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The likeliest objects whose centres are not in the padding, with boxes in the picture."""
+    corners = corners * max(image.size) / corners.new_tensor(image.size * 2)
+    overshoot = (corners[:, :2] + corners[:, 2:]).amax(1) / 2 - 1
+    is_inside = overshoot <= overshoot.min().clamp_min(0)  # a thin picture keeps at least one
+    order = objectness.argsort(descending=True, stable=True)
+    kept = order[is_inside[order]][:_MOST_OBJECTS]
+    return regions[kept], corners[kept]
 
 
 def box_bias(cells: int, trained_cells: int) -> Tensor:

@@ -48,10 +48,15 @@ def load_weights(model_class: Any, name: str, revision: str | None, *model_types
 
 
 def load_detector(settings: ExtractorSettings) -> tuple[Any, Any]:
-    """An OWL-ViT and its tokenizer."""
+    """An OWL-ViT or OWLv2, and its tokenizer."""
     name, revision = settings.detector, settings.revisions.get(settings.detector)
-    with loading(name, "an OWL-ViT detector"):
-        from transformers import AutoTokenizer, OwlViTForObjectDetection
+    with loading(name, "an OWL-ViT or OWLv2 detector"):
+        from transformers import AutoModelForZeroShotObjectDetection, AutoTokenizer
 
-        model = load_weights(OwlViTForObjectDetection, name, revision, "owlvit")
+        model = load_weights(AutoModelForZeroShotObjectDetection, name, revision, "owlvit", "owlv2")
         return model, AutoTokenizer.from_pretrained(name, revision=revision)
+
+
+def towers_of(detector: Any) -> Any:
+    """The part that has a detector's `vision_model` and `text_model`."""
+    return getattr(detector, detector.config.model_type)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
@@ -21,13 +22,15 @@ BoxBias = Literal["corrected", "plain"]
 
 DEFAULT_DETECTOR = "google/owlvit-base-patch32"
 DEFAULT_APPEARANCE = "google/siglip-base-patch16-224"
+DEFAULT_SEGMENTER = "facebook/sam-vit-base"
 FEW_REGIONS = 32
 """Unless `regions` is set: those of a picture that the captioner attends to, and of a frame."""
 
 _TRAINED_SIZE = 768  # of the default detector
-_PINNED = {
+PINNED = {
     DEFAULT_DETECTOR: "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
     DEFAULT_APPEARANCE: "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+    DEFAULT_SEGMENTER: "70c1a07f894ebb5b307fd9eaaee97b9dfc16068f",
 }
 
 
@@ -36,8 +39,9 @@ class ExtractorSettings:
     """How features are extracted. A store records them, and so does a checkpoint trained on it.
 
     Attributes:
-        detector: An OWL-ViT model: its name on the Hugging Face hub, or a folder.
-        size: The side in pixels of the square to which the detector squashes a picture.
+        detector: An OWL-ViT or OWLv2: its name on the Hugging Face hub, or a folder.
+        size: The side in pixels of the detector's square input. The default is 768, and for an
+            OWLv2 the size that it was trained at.
         regions: The most boxes kept of a picture or frame. The default is all of a picture's, and
             32 of a frame's.
         names: Boxes are ranked by their best score over these.
@@ -55,7 +59,7 @@ class ExtractorSettings:
     """
 
     detector: str = DEFAULT_DETECTOR
-    size: int = _TRAINED_SIZE
+    size: int = None  # type: ignore[assignment]  # None only until `__post_init__`
     regions: int | None = None
     names: tuple[str, ...] = EVERYDAY_NOUNS
     cnn: str | None = None
@@ -71,6 +75,8 @@ class ExtractorSettings:
         if isinstance(self.names, str):
             raise InputError(f"names: {self.names!r} is one string. Give a list of words.")
         object.__setattr__(self, "names", tuple(self.names))
+        if self.size is None:
+            object.__setattr__(self, "size", _default_size(self.detector))
         if not 1 <= self.size <= _LARGEST_SIZE:
             raise InputError(f"size: {self.size} pixels. Choose between 1 and {_LARGEST_SIZE}.")
         if self.best_regions < 1 or not self.names:
@@ -81,7 +87,7 @@ class ExtractorSettings:
             choices = get_args(kind)
             if getattr(self, name) not in choices:
                 raise InputError(f"{name}: {getattr(self, name)!r} is not one of {choices}.")
-        known, used = _PINNED | dict(self.revisions), (self.detector, self.appearance)
+        known, used = PINNED | dict(self.revisions), (self.detector, self.appearance)
         object.__setattr__(self, "revisions", {n: known[n] for n in known if n in used})
 
     @property
@@ -165,6 +171,17 @@ class ExtractorSettings:
             raise InputError(
                 f"The recorded extractor cannot be rebuilt ({error}). Upgrade cvae-grounding."
             ) from None
+
+
+def _default_size(detector: str) -> int:
+    if detector != DEFAULT_DETECTOR:
+        with suppress(ImportError, OSError, ValueError):  # loading the detector will say why
+            from transformers import AutoConfig
+
+            config = AutoConfig.from_pretrained(detector, trust_remote_code=False)
+            if config.model_type == "owlv2":
+                return int(config.vision_config.image_size)
+    return _TRAINED_SIZE
 
 
 def _short_name(model: str) -> str:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from cvae_grounding.features.extraction.pretrained import load_detector
+from cvae_grounding.features.extraction.pretrained import load_detector, towers_of
 from cvae_grounding.features.extraction.runtime import batches
 from cvae_grounding.features.extraction.settings import ExtractorSettings
 
@@ -23,7 +23,8 @@ class TextEncoder:
     """Encodes each text once. Of a text that is too long it keeps the end, where the noun is."""
 
     def __init__(self, model: Any, tokenizer: Any) -> None:
-        self._text_model, self._projection = model.owlvit.text_model, model.owlvit.text_projection
+        towers = towers_of(model)
+        self._text_model, self._projection = towers.text_model, towers.text_projection
         self._longest = model.config.text_config.max_position_embeddings
         self._tokenizer = tokenizer
         tokenizer.truncation_side = "left"
