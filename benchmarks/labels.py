@@ -1,6 +1,6 @@
 """`make labels`: how many exported labels are right, and a refit of what agreement adds, on val.
 
-It needs the runs of `make photos`. The constants that it prints go into `exporting/merging.py`.
+It needs the runs of `make photos`. The constant that it prints goes into `exporting/merging.py`.
 """
 
 import argparse
@@ -8,7 +8,6 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from itertools import product
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -23,14 +22,12 @@ from cvae_grounding.grounding.confidence import logistic, logit
 from cvae_grounding.metrics.boxes import HIT_ABOVE, as_array, iou
 from cvae_grounding.metrics.confidence import calibration_error
 from cvae_grounding.outputs.exporting.categories import Categories
-from cvae_grounding.outputs.exporting.merging import FITTED, Agreement, Thing, Vote, merge, votes_in
+from cvae_grounding.outputs.exporting.merging import AGREEMENT, Thing, Vote, merge, votes_in
 from cvae_grounding.outputs.jsonl import PredictionsFile
 
 SYSTEMS = {"`--untrained`": None, "Trained on 1,500": "1500"}  # folders of `make photos`
 THRESHOLDS = (0.0, 0.5, CONFIDENT, 0.9)
-TRIED = [
-    Agreement(others / 10, member / 10) for others, member in product(range(11), range(-30, 1))
-]
+TRIED = [tenths / 10 for tenths in range(11)]
 
 Truth = Mapping[Box, set[str]]
 """Each object's box, and the last words of the phrases that name it."""
@@ -65,23 +62,22 @@ def verdicts(things: Sequence[Thing], truth: Truth) -> np.ndarray:
     return found
 
 
-def outcomes(photos: Sequence[Photo], agreement: Agreement) -> tuple[np.ndarray, np.ndarray]:
+def outcomes(photos: Sequence[Photo], agreement: float) -> tuple[np.ndarray, np.ndarray]:
     """Every label's confidence and verdict. Their order does not depend on `agreement`."""
     merged = [(merge(votes, agreement), truth) for votes, truth in photos]
     confidences = np.array([thing.track[0].confidence for things, _ in merged for thing in things])
     return confidences, np.concatenate([verdicts(*photo) for photo in merged])
 
 
-def fit(photos: Sequence[Photo]) -> Agreement:
-    """By the Brier score. A label's logit is linear in the constants, so three merges serve all."""
-    plain, right = outcomes(photos, Agreement(0, 0))
-    slopes = [logit(outcomes(photos, Agreement(*unit))[0]) - logit(plain) for unit in np.eye(2)]
-    cues = np.array([*slopes, logit(plain)])
-    return min(TRIED, key=lambda pair: np.nanmean((logistic((*pair, 1, 0), cues) - right) ** 2))
+def fit(photos: Sequence[Photo]) -> float:
+    """By the Brier score. A label's logit is linear in the constant, so two merges serve all."""
+    plain, right = outcomes(photos, 0)
+    cues = np.array([logit(outcomes(photos, 1)[0]) - logit(plain), logit(plain)])
+    return min(TRIED, key=lambda weight: np.nanmean((logistic((weight, 1, 0), cues) - right) ** 2))
 
 
 def cells(photos: Sequence[Photo]) -> list[str]:
-    confidences, right = outcomes(photos, FITTED)
+    confidences, right = outcomes(photos, AGREEMENT)
     objects, judged = sum(len(truth) for _, truth in photos), ~np.isnan(right)
     kept = (right[judged & (confidences >= least)] for least in THRESHOLDS)
     return [
@@ -125,7 +121,7 @@ def main() -> None:
     header = ["Model", "Split", *(f"From {least:g}" for least in THRESHOLDS)]
     rewrite("labels", markdown([*header, "Calibration error", f"Unjudged from {CONFIDENT}"], rows))
     on_val = [photo for splits in found.values() for photo in splits["val"]]
-    print(f"Fitted on val: {fit(on_val)}\nIn the code:   {FITTED}")
+    print(f"Fitted on val: {fit(on_val)}\nIn the code:   {AGREEMENT}")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from cvae_grounding.cli import main
 from tests.datasets import write_flickr30k_store
 from tests.media import DETECTOR_SIZE, write_appearance_model, write_cnn, write_detector
 from tests.training.runs import write_config
+from tests.yard import Yard
 
 # The tests run side by side, and their tensors are tiny.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -105,3 +106,8 @@ def extract(cli, detector):
         return cli("extract", source, "--output", output, *tiny, *args, status=status)
 
     return run
+
+
+@pytest.fixture(scope="session")
+def yard(detector):
+    return Yard(detector)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from cvae_grounding.core.errors import InputError, counted, listed
 from cvae_grounding.core.io.folders import Listing, find_files
@@ -70,9 +70,9 @@ def extract(
         classes: Store a classifier for the names in this file, one a line, not for everyday nouns.
         captions: Or store it for the frequent nouns of these captions.
         fields: The fields of --captions and --segments, such as id=photo,caption=alt_text.
-        detector: An OWL-ViT on the Hugging Face hub, or a folder (google/owlvit-base-patch32).
-        size: The side of the detector's input in pixels (768).
-        box_bias: corrected, the default, keeps boxes tight at other sizes than 768.
+        detector: An OWL-ViT or OWLv2, on the hub or in a folder (google/owlvit-base-patch32).
+        size: The side of the detector's input in pixels (768, or an OWLv2's own).
+        box_bias: corrected, the default, keeps boxes tight at other sizes than that.
         regions: Keep only so many boxes. The default is all of a picture's, and 32 of a frame's.
         appearance: Add what each region looks like, for better captions. It may name a SigLIP.
         cnn: A timm model for grid and global features, such as resnet50.a1_in1k.
@@ -89,6 +89,7 @@ def extract(
         precision: auto takes the fastest arithmetic that the device has.
     """
     detection = dict(detector=detector, size=size, box_bias=box_bias, regions=regions, fps=fps)  # noqa: C408
+    given: dict[str, Any]
     given = {name: value for name, value in detection.items() if value is not None}
     if batch_size is not None and batch_size < 1:
         raise InputError("--batch_size must be 1 or more.")
@@ -103,8 +104,7 @@ def extract(
         raise InputError(f"--regions_from keeps the store's regions, so --{name} has no effect.")
     if regions_from and not (cnn or appearance or classes or captions):
         raise InputError("--regions_from needs --appearance, --cnn, --classes or --captions.")
-    settings = ExtractorSettings(cnn=cnn, appearance=appearance, precision=precision)
-    settings = replace(settings, **given)  # type: ignore[arg-type]
+    settings = ExtractorSettings(cnn=cnn, appearance=appearance, precision=precision, **given)
 
     from cvae_grounding.features.extraction import amending, extracting  # these import torch
     from cvae_grounding.training.cpu import tune_cpu

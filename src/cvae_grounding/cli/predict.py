@@ -6,6 +6,7 @@ import cvae_grounding
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.io.signals import exiting_on_sigterm
 from cvae_grounding.core.limits import check_confidence, check_fps
+from cvae_grounding.core.predictions import INSTANCE_CONFIDENCE
 from cvae_grounding.training import runs
 
 
@@ -16,11 +17,12 @@ def predict(
     untrained: bool = False,
     caption: str | None = None,
     captions: Path | None = None,
+    classes: Path | None = None,
     fields: str | None = None,
     phrases: bool = False,
     output_dir: Path = Path("predictions"),
     overwrite: bool = False,
-    min_confidence: float = 0.0,
+    min_confidence: float | None = None,
     least_confident_first: bool = False,
     fps: float | None = None,
     no_mp4: bool = False,
@@ -28,7 +30,7 @@ def predict(
     device: str | None = None,
     detector: str | None = None,
 ) -> str:
-    """Caption and ground pictures or videos, or ground given captions in them.
+    """Caption and ground pictures or videos, ground given captions, or find given classes.
 
     Args:
         inputs: Pictures, videos, folders of them, or feature stores (.h5).
@@ -36,30 +38,36 @@ def predict(
         untrained: Ground with the detector alone, with no model.
         caption: Ground this sentence in every input, instead of writing captions.
         captions: Or ground each caption of this file in its own picture. Any that `fit` reads.
-        fields: That file's fields, as MEANING=FIELD,..., if their names do not tell.
+        classes: Or find every instance of the classes in this file: one a line, COCO or data.yaml.
+        fields: The captions file's fields, as MEANING=FIELD,..., if their names do not tell.
         phrases: Ground every phrase, with a model that was trained to ground single words.
         output_dir: For predictions.jsonl, overlays/ and report.html.
         overwrite: Delete earlier results there, instead of keeping them.
-        min_confidence: Leave out boxes whose chance of being right is less, such as 0.7.
+        min_confidence: Leave out boxes whose chance of being right is less, such as 0.7. The
+            default keeps all, and with --classes those from 0.3.
         least_confident_first: Fill the report with the captions that have the most doubtful boxes.
         fps: Frames to look at in each second of a video. The default is 2, or as in training.
         no_mp4: Do not write videos with their boxes.
         pictures: The folder of pictures or videos behind a store, to draw on.
         device: A torch device. The default is the GPU if there is one.
-        detector: For --untrained, an OWL-ViT's name or folder. The default is the first store's.
+        detector: For --untrained, an OWL-ViT or OWLv2. The default is the first store's.
     """
+    has_captions = caption is not None or captions is not None
     for is_wrong, message in (
         (untrained and ckpt_path, "--untrained does not go with --ckpt_path. Leave one out."),
         (caption is not None and captions, "--caption does not go with --captions. Leave one out."),
+        (classes and has_captions, "--classes does not go with captions. Leave one out."),
         (
-            untrained and caption is None and captions is None,
-            "--untrained has no captioner. Give the words to ground with --caption or --captions.",
+            untrained and not (has_captions or classes),
+            "--untrained has no captioner. Give it words with --caption, --captions or --classes.",
         ),
         (detector and not untrained, "--detector goes only with --untrained. Add that."),
         (fields and not captions, "--fields goes only with --captions. Add that."),
     ):
         if is_wrong:
             raise InputError(message)
+    if min_confidence is None:
+        min_confidence = INSTANCE_CONFIDENCE if classes else 0.0
     check_confidence(min_confidence, "--min_confidence")
     check_fps(fps)
     if not untrained and (ckpt_path := ckpt_path or runs.latest_checkpoint(None)) is None:
@@ -73,12 +81,14 @@ def predict(
     from cvae_grounding.grounding.predict.inputs import is_store
     from cvae_grounding.grounding.predict.job import predict_all
     from cvae_grounding.grounding.predict.output import Output
+    from cvae_grounding.outputs.exporting.categories import Categories
 
     if fps and all(map(is_store, inputs)):
         raise InputError(
             f"{inputs[0]}: a store has its frames already. Give --fps to `cvae-ground extract`, or "
             "predict on the videos themselves."
         )
+    categories = Categories(classes) if classes else None
     output = Output(
         output_dir, pictures, min_confidence, least_confident_first, not no_mp4, overwrite
     )
@@ -92,5 +102,5 @@ def predict(
     output.language, reader_of(model).fps = model.language, fps
     print(f"Predicting with {ckpt_path or 'the untrained detector'}")
     with exiting_on_sigterm():
-        predict_all(model, inputs, caption, captions, fields, output)
+        predict_all(model, inputs, caption, captions, fields, categories, output)
     return str(output)

@@ -7,6 +7,25 @@ from typing import NamedTuple, Self
 from cvae_grounding.core.arrays import to_array
 from cvae_grounding.core.samples import Box
 
+INSTANCE_CONFIDENCE = 0.3
+"""The least confidence of a class's instance, by default. About there, F1 is highest."""
+
+
+class Member(tuple[float, float, float, float]):
+    """The box of one of a group's members. Its `confidence` is the chance that it is right."""
+
+    confidence: float
+
+    def __new__(cls, box: Box, confidence: float = 1.0) -> Self:
+        member = super().__new__(cls, box)
+        member.confidence = confidence
+        return member
+
+
+def confidence_of(box: Box, default: float) -> float:
+    """A `Member`'s own confidence. A plain box has none."""
+    return box.confidence if isinstance(box, Member) else default
+
 
 class _Pair(NamedTuple):
     frame: int
@@ -51,7 +70,8 @@ class GroundedWord:
         probability: The probability of the best region.
         track: In a video, its box on each frame, as (frame, box). In a `Result` these are
             `TrackPoint`s, which follow one thing. In evaluation, each frame has its best box.
-        members: For a word that names a group, the boxes that `box` encloses.
+        members: For a word that names a group, the boxes that `box` encloses. In a `Result`, each
+            has a `confidence` of its own.
         extent: The tokens `start:end` of the phrase whose noun it is, where a phrase was grounded.
         phrase: In a `Result`, that phrase, or else the word, as the caption spells it.
         span: In a `Result`, the characters `start:end` of `phrase` in the caption as written.

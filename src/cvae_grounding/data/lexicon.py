@@ -32,6 +32,8 @@ from cvae_grounding.text.english import words_of
 from cvae_grounding.text.languages import LANGUAGES
 from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 from cvae_grounding.text.phrases import Phrase
+from cvae_grounding.text.tagging import lemma_alone
+from cvae_grounding.text.tokens import plain_name
 
 EVERYDAY_LOGIT = -6.0
 """OWL-ViT's usual logit for a noun that a region does not show."""
@@ -75,6 +77,14 @@ class Lexicon:
             return noun_phrases(sentence, self.schema.language, self.schema.vocabulary)
         tokens = sentence.tokens[:max_length]
         return [word_phrase(tokens, m) for m in sentence.mentions if m.position < len(tokens)]
+
+    def class_phrase(self, name: str) -> Phrase:
+        """A class's name, unparsed. Its last word is its noun, or the plural of a learnt one."""
+        *modifiers, noun = words = tuple(plain_name(name).split())
+        if len(self.schema.terms) > 1 and f"noun {noun}" not in self._ids:
+            lemma = lemma_alone(noun, self.schema.language)
+            noun = lemma if f"noun {lemma}" in self._ids else noun
+        return Phrase(0, len(words), len(modifiers), noun, words, tuple(modifiers), is_class=True)
 
     def collate(
         self,
@@ -156,6 +166,8 @@ class Lexicon:
 
     def _text(self, phrase: Phrase) -> str:
         """The encoder knows English. Of another language it can read at best a noun alone."""
+        if phrase.is_class:
+            return PROMPT.format(" ".join(phrase.words))
         return " ".join(phrase.words) if self.schema.language == "en" else phrase.lemma
 
     def _named_row(self, phrase: Phrase) -> np.ndarray | int:
@@ -229,13 +241,14 @@ def read_texts(extractor: str, texts: Sequence[str]) -> np.ndarray:
     if not texts:
         return np.zeros(0, np.float32)
     settings = ExtractorSettings.from_json(extractor)
-    encoder = _encoder(ExtractorSettings(detector=settings.detector, revisions=settings.revisions))
+    encoder = _encoder(settings.detector, tuple(settings.revisions.items()))
     with torch.autocast("cpu", enabled=False):
         return np.pad(encoder(texts).numpy(), ((0, 0), (0, 1)))  # the bias is 0
 
 
 @cache
-def _encoder(settings: ExtractorSettings) -> TextEncoder:
+def _encoder(detector: str, revisions: tuple[tuple[str, str], ...]) -> TextEncoder:
+    settings = ExtractorSettings(detector=detector, revisions=dict(revisions))
     # Validation may be the first to ask, and weights made in its inference mode would stay so.
     with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
         return TextEncoder.load(settings)

@@ -51,6 +51,10 @@ class FeatureSource(ABC):
         """The files that the samples came from, as far as that is known."""
         return Origin()
 
+    def size(self, sample_id: str) -> tuple[int, int]:
+        """The width and height of a sample's picture."""
+        return self.read(sample_id).size
+
     def timing(self, sample_id: str) -> Timing | None:
         """When a segment's frames are shown, if that is known."""
         return None

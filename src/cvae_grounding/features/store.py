@@ -114,7 +114,7 @@ class FeatureStore(Hdf5Source):
                 regions, region_frames = np.flatnonzero(wanted), region_frames[wanted]
         with self._reading():
             features = Features(
-                size=(int(small["sizes"][0]), int(small["sizes"][1])),
+                size=self.size(sample_id),
                 boxes=self._floats("boxes", row, regions),
                 regions=self._floats("regions", row, regions),
                 scores=self._floats("scores", row, regions),
@@ -128,6 +128,10 @@ class FeatureStore(Hdf5Source):
                 timing=self.timing(sample_id),
             )
         return require_finite(features, self.path, sample_id)
+
+    def size(self, sample_id: str) -> tuple[int, int]:
+        width, height = self._small["sizes"][self._row(sample_id)]
+        return int(width), int(height)
 
     def frame_count(self, sample_id: str) -> int:
         row = self._row(sample_id)

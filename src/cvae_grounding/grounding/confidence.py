@@ -8,6 +8,9 @@ it sums to 1 whatever the picture shows, so that one comes from the detector's o
 The first factor is fitted as if absent things were common. Captions seldom name one, but a thing
 that the model cannot see looks the same, and its box is as wrong. `fit` calibrates that factor
 anew and, if val has true boxes, rescales the product: see `training/callbacks/survey.py`.
+
+One of several things, be it a class's instance or a group's member, has no such two factors: its
+rivals may well be right too. Its confidence is one logistic function of `instance_cues`.
 """
 
 from collections.abc import Sequence
@@ -17,7 +20,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cvae_grounding.core.layout import FeatureLayout
-from cvae_grounding.core.predictions import GroundedWord, TrackPoint
+from cvae_grounding.core.predictions import GroundedWord, Member, TrackPoint
 from cvae_grounding.grounding.placer import Placer, log_softmax
 from cvae_grounding.metrics.boxes import HIT_ABOVE, as_array, iou
 from cvae_grounding.text.phrases import Phrase
@@ -80,6 +83,7 @@ class Calibration(NamedTuple):
         unread: Stands in for the first factor where the detector has no logits.
         intangible: Multiplies the confidence of a noun that names nothing to box.
         scale: The weight and bias for the logit of the two factors' product.
+        instance: The weights of `instance_cues`, and a bias.
     """
 
     presence: Sequence[float]
@@ -87,6 +91,7 @@ class Calibration(NamedTuple):
     unread: float
     intangible: float
     scale: Sequence[float] = (1.0, 0.0)
+    instance: Sequence[float] = (1.45, -0.3, -1.3, 1.5, 1.7)
 
 
 FITTED = Calibration(
@@ -95,7 +100,11 @@ FITTED = Calibration(
     unread=0.33,
     intangible=0.13,
 )
-"""By `benchmarks/calibration.py`, on the boxes of Flickr8k-Entities' val split."""
+"""By `benchmarks/calibration.py`, on the boxes of Flickr8k-Entities' val split.
+
+`instance` was chosen on the val splits of `benchmarks/instances.py`, and its weight for being named
+on that of `benchmarks/labels.py`.
+"""
 
 
 def is_calibrated(layout: FeatureLayout) -> bool:
@@ -109,6 +118,20 @@ def estimate(cues: Cues, calibration: Calibration = FITTED) -> np.ndarray:
     scaled = logistic(calibration.scale, np.array([logit(both)]))
     chance = np.where(cues.is_read, scaled, calibration.unread * place)
     return chance * np.where(cues.is_tangible, 1, calibration.intangible)
+
+
+def instance_cues(
+    placer: Placer, scores: np.ndarray, rivals: np.ndarray, is_named: bool = False
+) -> np.ndarray:
+    """(4, M) what tells whether each region is one instance of a class, or one of a group.
+
+    They are its score; how far that is behind the best of its frame; how far behind `rivals`, its
+    best for any class; and whether a caption says that such things are there.
+    """
+    behind = np.empty_like(scores)
+    for regions in placer.by_frame.values():
+        behind[regions] = scores[regions].max() - scores[regions]
+    return np.array([scores, behind, rivals - scores, np.full(len(scores), is_named)])
 
 
 def logit(chances: np.ndarray) -> np.ndarray:
@@ -158,11 +181,26 @@ class Rater:
 
         def rated(point: TrackPoint) -> TrackPoint:
             confidence = self._confidence(point, scores, logits, phrase.is_tangible)
-            return TrackPoint(point.frame, point.box, point.seconds, confidence, point.members)
+            members = self._members(point, logits, confidence)
+            return TrackPoint(point.frame, point.box, point.seconds, confidence, members)
 
         best = rated(TrackPoint(word.frame, word.box, members=word.members))
         track = tuple(rated(p) if isinstance(p, TrackPoint) else p for p in word.track)
-        return replace(word, confidence=best.confidence, track=track)
+        return replace(word, confidence=best.confidence, members=best.members, track=track)
+
+    def _members(
+        self, point: TrackPoint, logits: Logits | None, whole: float
+    ) -> tuple[Member, ...]:
+        """Each is as sure as the surest region that has its box; uncalibrated, as the `whole`."""
+        if not point.members or logits is None or self._calibration is None:
+            return tuple(Member(box, whole) for box in point.members)
+        placer, scores = self._placer, logits.noun + logits.context
+        regions = placer.by_frame[point.frame]
+        cues = instance_cues(placer, scores, scores, is_named=True)
+        chances = logistic(self._calibration.instance, cues[:, regions])
+        overlaps = iou(as_array(point.members)[:, None], placer.boxes[regions])
+        is_same = overlaps >= overlaps.max(1, keepdims=True).clip(max=HIT_ABOVE)
+        return tuple(map(Member, point.members, (is_same * chances).max(1).tolist()))
 
     def _confidence(
         self, point: TrackPoint, scores: np.ndarray, logits: Logits | None, is_tangible: bool

@@ -1,6 +1,6 @@
 """A trained model, for pictures and videos: one at a time, or in batches."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -8,14 +8,19 @@ from typing import Any, Protocol, overload
 
 import numpy as np
 
+from cvae_grounding.core.batch import Visual
 from cvae_grounding.core.errors import InputError, listed
-from cvae_grounding.core.limits import check_caption, check_text
+from cvae_grounding.core.limits import check_caption, check_confidence, check_text
+from cvae_grounding.core.predictions import INSTANCE_CONFIDENCE
 from cvae_grounding.core.samples import Sentence
 from cvae_grounding.data.collate import collate_features
 from cvae_grounding.data.formats.own.phrases import with_phrases
 from cvae_grounding.features.store import FeatureStore
+from cvae_grounding.grounding.detection import detections, require_open_vocabulary
 from cvae_grounding.grounding.pipeline import Pipeline
 from cvae_grounding.grounding.sources import Backdrop, Prepared, Source, SourceReader, naming
+from cvae_grounding.outputs.exporting.categories import Categories, GivenCategories
+from cvae_grounding.outputs.plotting.frames import Frames
 from cvae_grounding.outputs.result import Result
 from cvae_grounding.text.tokens import tokenize
 
@@ -34,7 +39,7 @@ class Trained(Protocol):
 
 
 class Grounder:
-    """Grounds sentences and writes captions. `load` and `untrained` make one.
+    """Grounds sentences, finds classes and writes captions. `load` and `untrained` make one.
 
     Args:
         module: A trained module. It stays on its device, and in its mode.
@@ -118,7 +123,7 @@ class Grounder:
             pairs = enumerate(zip(sentence, spans, strict=True))
             parsed = [self._parse(text, f"sentence[{at}]", given) for at, (text, given) in pairs]
         if not _is_list(source):
-            prepared = self._reader.read([source], [picture], [""], fps)
+            (prepared,) = self._read(source, picture, fps)
             results = self._run(prepared * len(parsed), parsed)
             return results if _is_list(sentence) else results[0]
         if not _is_list(sentence):
@@ -128,7 +133,10 @@ class Grounder:
                 f"There are {len(source):,} sources but {len(parsed):,} sentences. Give one "
                 "sentence for each source, or a single one for all."
             )
-        return self._run_list(source, parsed, picture, fps)
+        results = []
+        for prepared in self._read(source, picture, fps):
+            results += self._run(prepared, parsed[len(results) : len(results) + len(prepared)])
+        return results
 
     @overload
     def caption(  # type: ignore[overload-overlap]
@@ -151,9 +159,53 @@ class Grounder:
             raise InputError(
                 "Without training there is no captioner. Call `ground`, or `load` a trained model."
             )
-        if _is_list(source):
-            return self._run_list(source, None, picture, fps)
-        return self._run(self._reader.read([source], [picture], [""], fps), None)[0]
+        found = [r for part in self._read(source, picture, fps) for r in self._run(part, None)]
+        return found if _is_list(source) else found[0]
+
+    @overload
+    def detect(  # type: ignore[overload-overlap]
+        self,
+        source: Source,
+        classes: GivenCategories | Categories,
+        picture: Backdrop = None,
+        fps: float | None = None,
+        min_confidence: float = INSTANCE_CONFIDENCE,
+    ) -> Result: ...
+
+    @overload
+    def detect(
+        self,
+        source: Sequence[Source],
+        classes: GivenCategories | Categories,
+        picture: Sequence[Backdrop] | None = None,
+        fps: float | None = None,
+        min_confidence: float = INSTANCE_CONFIDENCE,
+    ) -> list[Result]: ...
+
+    def detect(
+        self,
+        source: Any,
+        classes: Any,
+        picture: Any = None,
+        fps: float | None = None,
+        min_confidence: float = INSTANCE_CONFIDENCE,
+    ) -> Result | list[Result]:
+        """Find every instance of each class. Each is one of the result's `words`.
+
+        Args:
+            classes: Their names; a mapping from each to further names; or a file of either.
+            min_confidence: Leave out instances whose chance of being right is less.
+        """
+        check_confidence(min_confidence, "min_confidence")
+        require_open_vocabulary(self._pipeline)
+        wanted = classes if isinstance(classes, Categories) else Categories(classes)
+        if not wanted.ids:
+            raise InputError("`classes` names none. Give a list, such as ['dog', 'stop sign'].")
+        found = []
+        for prepared in self._read(source, picture, fps, wanted.names):
+            for visual, pictures, _ in self._collated(prepared):
+                found += detections(self._by_phrase, visual, pictures, wanted, min_confidence)
+        return found if _is_list(source) else found[0]
 
     def open_store(self, path: str | Path) -> FeatureStore:
         """A feature store, refused unless it was made as the model's features were."""
@@ -188,13 +240,13 @@ class Grounder:
                 )
         return sentence
 
-    def _run_list(
-        self,
-        sources: Sequence[Source],
-        sentences: Sequence[Sentence] | None,
-        backdrops: Sequence[Backdrop] | None,
-        fps: float | None,
-    ) -> list[Result]:
+    def _read(
+        self, sources: Any, backdrops: Any, fps: float | None, classes: Collection[str] = ()
+    ) -> Iterator[list[Prepared]]:
+        """A source, or a list of them in batches."""
+        if not _is_list(sources):
+            yield self._reader.read([sources], [backdrops], [""], fps, classes)
+            return
         if backdrops is None:
             backdrops = [None] * len(sources)
         if not _is_list(backdrops) or len(backdrops) != len(sources):
@@ -202,12 +254,9 @@ class Grounder:
                 f"`picture` must be a list with one entry for each of the {len(sources):,} sources."
             )
         names = [f"source[{index}]" for index in range(len(sources))]
-        results = []
         for start in range(0, len(sources), _BATCH_SAMPLES):
             part = slice(start, start + _BATCH_SAMPLES)
-            prepared = self._reader.read(sources[part], backdrops[part], names[part], fps)
-            results += self._run(prepared, None if sentences is None else sentences[part])
-        return results
+            yield self._reader.read(sources[part], backdrops[part], names[part], fps, classes)
 
     def _run(
         self, prepared: Sequence[Prepared], sentences: Sequence[Sentence] | None
@@ -227,12 +276,18 @@ class Grounder:
     def _in_batches(
         self, pipeline: Pipeline, prepared: Sequence[Prepared], sentences: list[Sentence] | None
     ) -> list[Result]:
-        features, results = [item.features.confident(self.min_score) for item in prepared], []
-        for part in _batches([len(sample.regions) for sample in features]):
-            visual = collate_features(features[part], self._schema.layout)
-            pictures = [item.frames.unopened() for item in prepared[part]]
+        results = []
+        for visual, pictures, part in self._collated(prepared):
             results += pipeline.results(visual, sentences and sentences[part], pictures)
         return results
+
+    def _collated(
+        self, prepared: Sequence[Prepared]
+    ) -> Iterator[tuple[Visual, list[Frames], slice]]:
+        features = [item.features.confident(self.min_score) for item in prepared]
+        for part in _batches([len(sample.regions) for sample in features]):
+            pictures = [item.frames.unopened() for item in prepared[part]]
+            yield collate_features(features[part], self._schema.layout), pictures, part
 
 
 def reader_of(model: Grounder) -> SourceReader:
@@ -243,6 +298,10 @@ def reader_of(model: Grounder) -> SourceReader:
 def ground_prepared(model: Grounder, pairs: Sequence[tuple[Prepared, Sentence]]) -> list[Result]:
     """Unlike `ground`, it takes a sentence in which nothing is found."""
     return model._run([prepared for prepared, _ in pairs], [sentence for _, sentence in pairs])
+
+
+def require_detection(model: Grounder) -> None:
+    require_open_vocabulary(model._pipeline)
 
 
 def _is_list(value: object) -> bool:

@@ -60,6 +60,15 @@ class Linker:
                 paths.append(path)
         return paths
 
+    def partition(self) -> list[Path]:
+        """Paths that take every region once, for regions that are all distinct things."""
+        paths, self._scores = [], self._scores.astype(float)
+        for first in np.argsort(-self._ranking, kind="stable").tolist():
+            if self._scores[first] > -np.inf:
+                paths.append(path := self._follow(first))
+                self._scores[list(path.values())] = -np.inf
+        return paths
+
     def mass(self, path: Path) -> float:
         """The logarithm of the probability that its regions hold, up to a constant."""
         return float(np.logaddexp.reduce(self._ranking[list(path.values())]))

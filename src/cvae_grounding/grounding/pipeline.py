@@ -79,6 +79,10 @@ class Pipeline:
     def has_captioner(self) -> bool:
         return not self.schema.vocabulary.is_empty
 
+    def encode(self, visual: Visual) -> Scene:
+        """On the network's device."""
+        return self.network.encoder(visual.map(lambda x: x.to(self.network.word_classes.device)))
+
     def write(self, scene: Scene) -> list[list[Sentence]]:
         """Generate a caption for each picture."""
         words = self.decoding.search(self.network, scene).words[:, 0].tolist()
@@ -118,7 +122,7 @@ class Pipeline:
         """
         visual, layout, rule = aligned.visual, self.schema.layout, baseline or self.grounding
         jointly = self.lexicon.by_phrase if jointly is None else jointly
-        scores = self._scores(aligned.alignments, rule)
+        scores = self.scores(aligned.alignments, rule)
         totals, shifts = _to_numpy(scores.total), None
         if scores.shifts is not None and scores.shifts.any():
             shifts = _to_numpy(scores.shifts)
@@ -158,7 +162,7 @@ class Pipeline:
     def presence_cues(self, aligned: AlignedBatch, rule: Grounding) -> np.ndarray:
         """(P, ·) those of each phrase, without placing it; 0 if nothing is known of its noun."""
         queries = aligned.alignments.captions.queries
-        scores = self._scores(aligned.alignments, rule)
+        scores = self.scores(aligned.alignments, rule)
         assert queries is not None
         totals = _to_numpy(normalise(scores.total, aligned.visual.mask[queries.owner]))
         nothing = Logits(*np.zeros((len(Logits._fields), totals.shape[1])))
@@ -179,10 +183,8 @@ class Pipeline:
             pictures: What to draw each on.
             linked: Whether a phrase follows one thing through a video.
         """
-        device = self.network.word_classes.device
-        visual = Visual._make(None if part is None else part.to(device) for part in visual)
         with evaluating(self.network):
-            scene = self.network.encoder(visual)
+            visual = (scene := self.encode(visual)).visual
             captions = self.write(scene) if sentences is None else [[s] for s in sentences]
             aligned = self.read(visual, scene, captions)
             timings = [frames.timing for frames in pictures] if linked else None
@@ -214,7 +216,8 @@ class Pipeline:
             return rule.by
         return "detector" if self.lexicon.reads_text and not self.schema.by_phrase else "q"
 
-    def _scores(self, alignments: Alignments, rule: Grounding) -> PhraseScores:
+    def scores(self, alignments: Alignments, rule: Grounding) -> PhraseScores:
+        """Each phrase's by itself, from the source that `rule` names."""
         captions, source = alignments.captions, self._source(rule)
         assert captions.queries is not None
         if source == "q":

@@ -38,6 +38,10 @@ class Placer:
         self.by_frame = {int(frame): np.flatnonzero(frames == frame) for frame in np.unique(frames)}
         self.size_prior = rule.area_weight * np.log(areas(boxes))
 
+    def over(self, boxes: np.ndarray, frames: np.ndarray) -> "Placer":
+        """For other regions of the same picture or segment."""
+        return Placer(boxes, frames, self.rule, self.video, self.timing)
+
     def moved(self, shifts: np.ndarray, size: Sequence[float]) -> Self:
         """With (M, 4) shifts added, in each box's own sides. No box leaves a picture of `size`."""
         boxes, other = self.boxes, copy(self)

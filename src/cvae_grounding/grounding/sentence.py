@@ -8,7 +8,7 @@ import numpy as np
 from cvae_grounding.core.predictions import GroundedWord
 from cvae_grounding.grounding.assignment import assign, bonds_of, given_the_others
 from cvae_grounding.grounding.confidence import Logits, Rater
-from cvae_grounding.grounding.members import member_scores, members_in
+from cvae_grounding.grounding.instances import member_scores, members_in
 from cvae_grounding.grounding.placer import Placer, log_softmax
 from cvae_grounding.grounding.tracks import track_phrases
 from cvae_grounding.text.phrases import Phrase
@@ -16,12 +16,12 @@ from cvae_grounding.text.phrases import Phrase
 _SHORTLIST = 32  # regions of each frame, for each phrase
 
 
-def shortlist(scores: np.ndarray, frames: np.ndarray) -> np.ndarray:
+def shortlist(scores: np.ndarray, frames: np.ndarray, most: int = _SHORTLIST) -> np.ndarray:
     """The regions that are among the best of their frame for any phrase, by (P, M) scores."""
-    kept = np.bincount(frames)[frames] <= _SHORTLIST
+    kept = np.bincount(frames)[frames] <= most
     for frame in np.unique(frames[~kept]):
         regions = np.flatnonzero(frames == frame)
-        kept[regions[np.argpartition(-scores[:, regions], _SHORTLIST)[:, :_SHORTLIST]]] = True
+        kept[regions[np.argpartition(-scores[:, regions], most)[:, :most]]] = True
     return np.flatnonzero(kept)
 
 
@@ -63,10 +63,9 @@ def place_phrases(
         words = list(map(Placer.place, adjusted, phrases, scores))
     if rate is None:
         return words, scores
-    words = list(map(rate, words, scores, logits, phrases))
     # A group keeps its box, and gets single things in place of the regions that made it.
     for n, found in () if placer.video else groups.items():
         as_member = member_scores(placer, scores[n], found)
         members = members_in(adjusted[n], words[n].box, as_member, phrases[n].count)
         words[n] = replace(words[n], members=members or words[n].members)
-    return words, scores
+    return list(map(rate, words, scores, logits, phrases)), scores

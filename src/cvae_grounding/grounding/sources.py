@@ -1,6 +1,6 @@
 """From what a user hands to a `Grounder` to features, and the pictures to draw on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -68,8 +68,12 @@ class SourceReader:
         backdrops: Sequence[Backdrop],
         names: Sequence[str],
         fps: float | None = None,
+        classes: Collection[str] = (),
     ) -> list[Prepared]:
-        """Pictures pass through the extractor together. An error starts with the source's name."""
+        """Pictures pass through the extractor together. An error starts with the source's name.
+
+        A video's frames keep only their best regions, among which are those of any `classes`.
+        """
         prepared: dict[int, Prepared] = {}
         pictures: dict[int, Path | Image.Image] = {}
         for index, (source, backdrop) in enumerate(zip(sources, backdrops, strict=True)):
@@ -81,7 +85,7 @@ class SourceReader:
                 elif backdrop is not None:
                     raise InputError("`picture` goes only with features. Leave it out.")
                 elif is_video(media := resolve(source)):
-                    prepared[index] = self.segment(media, fps=fps)
+                    prepared[index] = self.segment(media, None, fps, classes)
                 else:
                     pictures[index] = media
         if pictures:
@@ -91,7 +95,11 @@ class SourceReader:
         return [prepared[index] for index in range(len(sources))]
 
     def segment(
-        self, video: Path, span: tuple[float, float] | None = None, fps: float | None = None
+        self,
+        video: Path,
+        span: tuple[float, float] | None = None,
+        fps: float | None = None,
+        classes: Collection[str] = (),
     ) -> Prepared:
         """A video file from and to these seconds, or all of it."""
         settings, fps = self.extractor.settings, self.fps if fps is None else fps
@@ -99,7 +107,7 @@ class SourceReader:
             with Video(video) as opened:
                 times = self.extractor.frame_times(opened, span or (opened.start, opened.duration))
             fps = AUTO_FPS if times[1] - times[0] > _SPARSE else None
-        features = self.extractor.video(video, span, fps)
+        features = self.extractor.ranking_by(classes).video(video, span, fps)
         return Prepared(features, Frames.of_video(video, features))
 
     def _checked(self, features: Features) -> Features:

@@ -64,6 +64,7 @@ class PredictionsFile:
 
     Attributes:
         has_confidence: False for a file of the first release.
+        classes: The COCO id of each class that `predict --classes` looked for.
     """
 
     def __init__(self, path: str | Path) -> None:
@@ -78,6 +79,7 @@ class PredictionsFile:
         require_file(self.path, "Name the folder that `cvae-ground predict` wrote.")
         self._lines: dict[tuple[str, ...], list[tuple[int, int]]] = defaultdict(list)
         self.has_confidence, failed = True, 0
+        self.classes: dict[str, int] = {}
         with self.path.open("rb") as file:
             for number, text in enumerate(file, 1):
                 if not text.strip():
@@ -88,6 +90,9 @@ class PredictionsFile:
                         key = line["source"], video_of(line["id"]), line.get("split")
                         self._lines[key].append((number, file.tell() - len(text)))
                         self.has_confidence &= all("confidence" in word for word in line["words"])
+                        for name, coco_id in line.get("classes", {}).items():
+                            if self.classes.setdefault(name, int(coco_id)) != coco_id:
+                                raise ValueError(f"an earlier line has another id for {name!r}")
         if not self._lines:
             raise InputError(f"{self.path}: has no predictions. Run `cvae-ground predict` again.")
         if failed:

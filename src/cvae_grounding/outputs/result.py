@@ -4,6 +4,7 @@ import io
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -13,7 +14,14 @@ from PIL import Image
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.io.pictures import save_picture
 from cvae_grounding.core.limits import check_confidence
-from cvae_grounding.core.predictions import GroundedSentence, GroundedWord, TrackPoint, points_of
+from cvae_grounding.core.predictions import (
+    GroundedSentence,
+    GroundedWord,
+    Member,
+    TrackPoint,
+    confidence_of,
+    points_of,
+)
 from cvae_grounding.core.samples import Box
 from cvae_grounding.data.formats.own.ids import has_suffix
 from cvae_grounding.metrics.boxes import as_box
@@ -22,6 +30,9 @@ from cvae_grounding.outputs.plotting.frames import Frames
 from cvae_grounding.outputs.plotting.movie import write_movie
 from cvae_grounding.outputs.spelling import extent_of
 from cvae_grounding.text.tokens import token_spans
+
+# Members in earlier releases' lines have no confidence. Their odds were this share of the group's.
+_EARLIER_MEMBER_ODDS = math.exp(-1.7)
 
 
 class SampleInfo(NamedTuple):
@@ -37,6 +48,7 @@ class SampleInfo(NamedTuple):
     start: float | int | None = None
     language: str = "en"
     video: str | None = None
+    classes: dict | None = None
 
     @property
     def file(self) -> str | None:
@@ -79,6 +91,11 @@ class Result(GroundedSentence):
     def spelling(self, word: GroundedWord) -> str:
         """The tokens of the word's phrase, or of a class name such as "traffic light"."""
         return " ".join(self.tokens[slice(*extent_of(word, self.tokens))])
+
+    def groups(self) -> list[list[GroundedWord]]:
+        """The words by their phrase, which has several only if it is a class with its instances."""
+        key = (lambda word: word.label) if self.sample.classes else id
+        return [list(words) for _, words in groupby(self.words, key)]
 
     def pieces(self) -> dict[int, str]:
         """The caption by position, with the tokens of each phrase joined at its noun."""
@@ -155,8 +172,8 @@ class Result(GroundedSentence):
             "frame": word.frame,
             "probability": round(word.probability, 4),
             "confidence": round(word.confidence, 4),
-            "members": list(map(_rounded, word.members)),
-        }
+            "members": [],
+        } | _members_entry(word.members, word.confidence)
         if (seconds := self.pictures.times.get(word.frame)) is not None:
             entry["seconds"] = seconds  # not rounded, or it could fall in the frame before
         if word.track:
@@ -199,7 +216,13 @@ def _point_entry(point: TrackPoint) -> dict[str, Any]:
         "seconds": point.seconds,
         "confidence": round(point.confidence, 4),
     }
-    return entry | ({"members": list(map(_rounded, point.members))} if point.members else {})
+    return entry | _members_entry(point.members, point.confidence)
+
+
+def _members_entry(members: Sequence[Box], whole: float) -> dict[str, Any]:
+    confidences = [round(confidence_of(member, whole), 4) for member in members]
+    entry = {"members": list(map(_rounded, members)), "member_confidences": confidences}
+    return entry if members else {}
 
 
 def _rounded(box: Box) -> list[float]:
@@ -241,6 +264,11 @@ def _read_point(entry: Mapping[str, Any]) -> TrackPoint:
     box, *members = boxes = list(map(as_box, [entry["box"], *entry.get("members", ())]))
     seconds = None if entry.get("seconds") is None else float(entry["seconds"])
     confidence = float(entry["confidence"])
-    if not (0 <= confidence <= 1 and math.isfinite(sum(map(sum, boxes)) + (seconds or 0))):
+    odds = _EARLIER_MEMBER_ODDS * confidence
+    earlier = [odds / max(odds + 1 - confidence, _EARLIER_MEMBER_ODDS)] * len(members)
+    chances = list(map(float, entry.get("member_confidences", earlier)))
+    are_chances = all(0 <= chance <= 1 for chance in (confidence, *chances))
+    if not (are_chances and math.isfinite(sum(map(sum, boxes)) + (seconds or 0))):
         raise ValueError("a box, its time or its confidence is out of range")
-    return TrackPoint(int(entry["frame"]), box, seconds, confidence, tuple(members))
+    rated = tuple(Member(*pair) for pair in zip(members, chances, strict=True))
+    return TrackPoint(int(entry["frame"]), box, seconds, confidence, rated)

@@ -1,11 +1,8 @@
 """File names for overlays and exported pictures."""
 
-import re
 from collections import Counter
 
-from cvae_grounding.data.formats.own.ids import without_suffix
-
-_LONGEST_STEM = 50
+from cvae_grounding.data.formats.own.ids import safe_stem
 
 
 class Stems:
@@ -17,7 +14,7 @@ class Stems:
 
     def take(self, sample_id: str, ending: str = "") -> str:
         """A name that is asked for again gets `-2`, `-3` and so on."""
-        stem = re.sub(r"[^\w-]+", "_", without_suffix(sample_id))[-_LONGEST_STEM:] + ending
+        stem = safe_stem(sample_id) + ending
         while True:
             self._uses[stem.casefold()] += 1
             number = self._uses[stem.casefold()]

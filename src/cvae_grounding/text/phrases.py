@@ -57,6 +57,7 @@ class Phrase:
         is_worn: Whether it is worn or held, and so lies within its owner. In "a man in white" and
             "a man in the sea", either may lie within the other.
         is_tangible: False if it names nothing that a box can hold, as "a trick" does.
+        is_class: Whether it is the name of a class, and comes from no caption.
     """
 
     start: int
@@ -70,6 +71,7 @@ class Phrase:
     owner: int | None = None
     is_worn: bool = False
     is_tangible: bool = True
+    is_class: bool = False
 
 
 def parse(sentence: Sentence, language: Language) -> "Parse":

@@ -30,6 +30,11 @@ def tokenize(text: str) -> tuple[str, ...]:
     return tuple(_TOKEN.findall(_normalise(text)))
 
 
+def plain_name(name: str) -> str:
+    """A class's words. Case and hyphens do not count, nor the underscore of "traffic_light"."""
+    return " ".join(tokenize(regex.sub("[_-]", " ", name)))
+
+
 def token_spans(text: str) -> list[tuple[int, int]]:
     """For each token, the `start` and `end` at which `text[start:end]` spells it."""
     normal = _normalise(text)

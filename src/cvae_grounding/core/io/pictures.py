@@ -90,6 +90,13 @@ def save_picture(picture: Image.Image, path: Path) -> None:
         picture.save(scratch, kind, **({"quality": 90, "subsampling": 0} if kind == "JPEG" else {}))
 
 
+def upright_size(path: Path) -> Size:
+    """From the file's header alone."""
+    with _opened(path) as file:
+        is_turned = file.format != "TIFF" and _turn_of(file) in _SWAPPING_SIDES
+        return file.size[::-1] if is_turned else file.size
+
+
 def count_pixels(path: Path) -> int:
     """From the file's header alone."""
     with _opened(path) as file:
@@ -130,11 +137,14 @@ def _turned(image: Image.Image, turn: Image.Transpose | None) -> Image.Image:
 def _rgb_and_turn(image: Image.Image) -> tuple[Image.Image, Image.Transpose | None]:
     """The picture as it is stored, and the turn that sets it upright."""
     image.load()  # Pillow turns a TIFF itself, while it loads
-    turn = None
-    # Only the orientation is read, so that no other tag's damage matters.
+    return to_rgb(image), _turn_of(image)
+
+
+def _turn_of(image: Image.Image) -> Image.Transpose | None:
+    """Only the orientation is read, so that no other tag's damage matters."""
     with suppress(*_DAMAGE):
-        turn = _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    return to_rgb(image), turn
+        return _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    return None
 
 
 @contextmanager

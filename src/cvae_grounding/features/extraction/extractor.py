@@ -1,6 +1,7 @@
 """Features of pictures and video segments."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -106,6 +107,14 @@ class Extractor:
         """
         with Video(Path(path).expanduser()) as video:
             return self.segment(self.decode(video, span, fps))
+
+    def ranking_by(self, names: Collection[str]) -> Self:
+        """With these names too among those that choose the best regions. It shares the networks."""
+        if not names:
+            return self
+        other = copy(self)
+        other._detector = self._detector.ranking_by((*self.settings.names, *names))
+        return other
 
     def classifier(self, names: Sequence[str]) -> Classifier:
         """The detector's class layer for any names."""

@@ -9,9 +9,13 @@ from tqdm import tqdm
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.samples import Sentence
-from cvae_grounding.data.formats.own.album import Album
 from cvae_grounding.data.formats.own.classes import require_language
-from cvae_grounding.grounding.grounder import Grounder, ground_prepared, reader_of
+from cvae_grounding.grounding.grounder import (
+    Grounder,
+    ground_prepared,
+    reader_of,
+    require_detection,
+)
 from cvae_grounding.grounding.predict.inputs import (
     Input,
     inputs_at,
@@ -19,6 +23,7 @@ from cvae_grounding.grounding.predict.inputs import (
     require_same_pictures,
 )
 from cvae_grounding.grounding.predict.output import Output
+from cvae_grounding.outputs.exporting.categories import Categories
 from cvae_grounding.outputs.result import Result
 from cvae_grounding.text.tokens import tokenize
 
@@ -32,9 +37,15 @@ def predict_all(
     caption: str | None,
     captions: Path | None,
     fields: str | None,
+    classes: Categories | None,
     output: Output,
 ) -> None:
-    """Ground `caption` in every input, or each of `captions` in its own, or else write captions."""
+    """Ground `caption` in every input, or each of `captions` in its own; or find the `classes`.
+
+    Given none of those, it writes captions.
+    """
+    if classes:
+        require_detection(model)
     inputs, unmatched = list[Input](), list[Input]()
     for path in dict.fromkeys(paths):
         try:
@@ -62,7 +73,7 @@ def predict_all(
         batches = list(_batches(inputs, model))[::-1]
         while batches:
             try:
-                results = _ground(batch := batches.pop(), model, output.album)
+                results = _ground(batch := batches.pop(), model, classes, output)
             except InputError as error:
                 if len(batch) > 1:  # one at a time, to find which is at fault
                     batches += [[item] for item in reversed(batch)]
@@ -91,10 +102,16 @@ def _batches(inputs: Sequence[Input], model: Grounder) -> Iterator[list[Input]]:
             yield batch
 
 
-def _ground(batch: Sequence[Input], model: Grounder, album: Album) -> list[Result]:
+def _ground(
+    batch: Sequence[Input], model: Grounder, classes: Categories | None, output: Output
+) -> list[Result]:
     """A result for each caption. Each input is read once, however many captions it has."""
     first, reader = batch[0], reader_of(model)
-    sources, pictures = zip(*(item.read(album) for item in batch), strict=True)
+    sources, pictures = zip(*(item.read(output.album) for item in batch), strict=True)
+    if classes and len(batch) == 1:  # so that an error does not start with an index
+        return [model.detect(sources[0], classes, pictures[0], None, output.min_confidence)]
+    if classes:
+        return model.detect(sources, classes, pictures, None, output.min_confidence)
     if None in first.captions.values():
         return list(map(model.caption, sources, pictures))
     if first.is_video and first.store is None:

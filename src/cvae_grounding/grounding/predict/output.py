@@ -50,7 +50,7 @@ class Output:
         mp4: bool,
         overwrite: bool,
     ) -> None:
-        self.folder, self._min_confidence, self._mp4 = folder, min_confidence, mp4
+        self.folder, self.min_confidence, self._mp4 = folder, min_confidence, mp4
         self._results = ResultsFolder(folder, (PREDICTIONS, REPORT, OVERLAYS), overwrite)
         self._report = Report("Grounded captions", least_confident_first)
         self._stems, self._stamp_of = Stems(), cache(stamp_of)
@@ -78,7 +78,7 @@ class Output:
                     self._results.publish_results()
 
     def add(self, number: int, item: Input, result: Result) -> None:
-        result = replace(result.confident(self._min_confidence), sample=self._sample(item, result))
+        result = replace(result.confident(self.min_confidence), sample=self._sample(item, result))
         if result.sample.overlay:
             result.save(self._results.stage / result.sample.overlay)
         self._lines.add(number, result.to_line())
@@ -87,7 +87,13 @@ class Output:
             self._report.add(item.sample.id if item.store else str(item.path), result)
         if self._mp4 and (video := result.pictures.video):  # only its words are held until the end
             pictures = result.pictures.unopened()
-            words = Result(result.tokens, result.words, size=result.size, pictures=pictures)
+            words = Result(
+                result.tokens,
+                result.words,
+                size=result.size,
+                pictures=pictures,
+                sample=result.sample,
+            )
             self._by_video[video.resolve()][number] = words
 
     def add_error(self, item: Input, cause: str) -> None:
@@ -100,7 +106,8 @@ class Output:
 
     def _sample(self, item: Input, result: Result) -> SampleInfo:
         """With the name of its overlay, and what `export` needs to find and check its picture."""
-        sample, span = item.sample._replace(language=self.language), result.pictures.span
+        sample = item.sample._replace(language=self.language, classes=result.sample.classes)
+        span = result.pictures.span
         if item.store is None:
             stamp = self._stamp_of(item.path)
         else:

@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.core.io.files import expecting, read_json, read_text, read_yaml
+from cvae_grounding.core.io.files import expecting, read_json, read_text
 from cvae_grounding.core.predictions import GroundedWord
 from cvae_grounding.core.samples import Sentence
+from cvae_grounding.data.formats.yolo import read_data_yaml
 from cvae_grounding.outputs.result import Result
 from cvae_grounding.text.compounds import endings, name_of
 from cvae_grounding.text.kinds import BROADER
 from cvae_grounding.text.tagging import lemma_alone
-from cvae_grounding.text.tokens import tokenize
+from cvae_grounding.text.tokens import plain_name
 
 GivenCategories = Mapping[str, Iterable[str]] | Iterable[str] | str | Path | None
 """For each category the words that mean it; or only the categories; or a file of either."""
@@ -33,11 +34,13 @@ class Categories:
     Attributes:
         ids: The COCO id of each given category, in their order.
         supercategories: Those that a COCO file gives them.
+        names: By each given name or word, as it was written, its category.
     """
 
     def __init__(self, given: GivenCategories = None) -> None:
         self.ids: dict[str, int] = {}
         self.supercategories: dict[str, str] = {}
+        self.names: dict[str, str] = {}
         self._by_word: dict[str, str] = {}
         self.source = given if isinstance(given, str | Path) else "categories"
         if given is None:
@@ -58,6 +61,9 @@ class Categories:
 
     def __call__(self, result: Result, word: GroundedWord) -> tuple[str, bool]:
         """What the word's thing is called, and whether that is a category."""
+        if result.sample.classes:  # its label is a class, and no word to parse
+            category = self._by_word.get(plain_name(word.label))
+            return category or word.label, category is not None
         sentence, lemma = Sentence(result.tokens, text=result.written), word.label.lower()
         is_english = result.sample.language == "en"
         name = name_of(sentence, word.position, lemma) if is_english else lemma
@@ -66,7 +72,7 @@ class Categories:
         names = [*endings(sentence, word.position, lemma), name]
         if is_english:  # failing a category of its own, "woman" is a "person"
             names += [BROADER[known] for known in names if known in BROADER]
-        category = next(filter(None, map(self._by_word.get, map(_normalised, names))), None)
+        category = next(filter(None, map(self._by_word.get, map(plain_name, names))), None)
         return category or name, category is not None
 
     def _add_lines(self, path: Path, text: str) -> None:
@@ -101,23 +107,13 @@ class Categories:
                 self._add(name, words, self.source)
 
     def _add(self, name: str, words: Iterable[str], where: object) -> None:
-        if not tokenize(name):
+        if not plain_name(name):
             raise InputError(f"{where}: the category {name!r} has no word. {_REMEDY}")
         self.ids.setdefault(name, len(self.ids) + 1)
-        for word in filter(None, map(_normalised, [name, *words])):
+        for written in filter(plain_name, map(str.strip, [name, *words])):
+            if (word := plain_name(written)) not in self._by_word:
+                self.names[written] = name
             if (other := self._by_word.setdefault(word, name)) != name:
                 raise InputError(
                     f"{where}: {word!r} would be both {other!r} and {name!r}. Keep one."
                 )
-
-
-def read_data_yaml(path: Path) -> dict[str, Any]:
-    """A YOLO dataset's `data.yaml`. Its `names` may be a list or a mapping, and become a list."""
-    with expecting(path, "a YOLO dataset's data.yaml"):
-        data = read_yaml(path)
-        return {**data, "names": [str(data["names"][n]) for n in range(len(data["names"]))]}
-
-
-def _normalised(text: str) -> str:
-    """Case and hyphens do not count, nor the underscore of "traffic_light"."""
-    return " ".join(tokenize(re.sub("[_-]", " ", text)))

@@ -2,7 +2,7 @@
 
 import pickle
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import IO, NamedTuple
 
@@ -15,6 +15,13 @@ from cvae_grounding.outputs.exporting.merging import merge, votes_in
 from cvae_grounding.outputs.result import Result, SampleInfo
 
 
+class Outline(NamedTuple):
+    """An object's mask: the x and y of the corners of each of its parts, and its area in pixels."""
+
+    polygons: list[list[list[float]]]
+    area: float
+
+
 class Label(NamedTuple):
     """`box` is x, y, width and height, within the picture. Only videos have track ids."""
 
@@ -23,6 +30,7 @@ class Label(NamedTuple):
     confidence: float | None
     phrases: list[str]
     track_id: int | None
+    outline: Outline | None = None
 
 
 class LabelledImage(NamedTuple):
@@ -102,6 +110,12 @@ class Dataset:
             summary.pictures += 1
             about = sample if file.frame is None else sample._replace(coco_id=None)
             pickle.dump(LabelledImage(about, size, file, labels[file.frame or 0]), self._scratch)
+
+    def rewrite(self, images: Iterable[LabelledImage], scratch: IO[bytes]) -> None:
+        """Replace each image by one of `images`, which then wait in another file."""
+        for image in images:
+            pickle.dump(image, scratch)
+        self._scratch = scratch
 
     def __iter__(self) -> Iterator[LabelledImage]:
         self._scratch.seek(0)

@@ -3,14 +3,14 @@
 import csv
 import json
 from collections.abc import Iterable, Iterator
-from itertools import count
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, TextIO
 
 from cvae_grounding.core.io.files import inert
 from cvae_grounding.outputs.exporting.dataset import Dataset
 
-_INFO = {"description": "Boxes that cvae-grounding placed from captions. They are model-labelled."}
+_INFO = {"description": "Boxes that cvae-grounding placed. They are model-labelled."}
 _COLUMNS = (
     *("file_name", "id", "coco_id", "split", "picture_width", "picture_height"),
     *("category", "x", "y", "width", "height", "confidence", "phrases"),
@@ -94,14 +94,15 @@ def _annotations(dataset: Dataset, ids: list[int | str]) -> Iterator[dict[str, A
     numbers, categories = count(1), dataset.category_ids
     for image_id, image in zip(ids, dataset, strict=True):
         for label in image.labels:
+            polygons, area = label.outline or ([], round(label.box[2] * label.box[3], 2))
             yield {
                 "id": next(numbers),
                 "image_id": image_id,
                 "category_id": categories[label.category],
                 "bbox": label.box,
-                "area": round(label.box[2] * label.box[3], 2),
+                "area": area,
                 "iscrowd": 0,
-                "segmentation": [],
+                "segmentation": [list(chain(*polygon)) for polygon in polygons],
                 "score": label.confidence,
                 "phrases": label.phrases,
                 "track_id": label.track_id,

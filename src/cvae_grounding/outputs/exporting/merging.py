@@ -22,21 +22,11 @@ _SAME_BY_ANOTHER_NAME = 0.7  # "a man" in one caption, "a surfer" in another
 _SUREST = 1 - 1e-6
 _LARGEST_SHIFT = 50  # of a logit, so that its exponential is finite
 
+AGREEMENT = 0.3
+"""Times the summed confidence of the other captions that give a box, this is added to its logit.
 
-class Agreement(NamedTuple):
-    """What is added to the logit of an object's most confident box.
-
-    Attributes:
-        others: Times the summed confidence of the other captions that give that box.
-        member: If that box is a group's member, whose confidence was that of the whole group.
-    """
-
-    others: float
-    member: float
-
-
-FITTED = Agreement(others=0.3, member=-1.7)
-"""By `benchmarks/labels.py`, on the boxes of Flickr8k-Entities' val split."""
+By `benchmarks/labels.py`, on the boxes of Flickr8k-Entities' val split.
+"""
 
 
 class Vote(NamedTuple):
@@ -46,7 +36,6 @@ class Vote(NamedTuple):
     sample_id: str
     category: str
     phrase: str
-    is_member: bool
     track: Track
 
     @property
@@ -76,11 +65,10 @@ def votes_in(
             if not is_category:
                 unlisted[name] += 1
             for track in object_tracks(word) if is_category else ():
-                is_member = bool(word.members)
-                yield Vote(result.tokens, result.sample.id, name, word.phrase, is_member, track)
+                yield Vote(result.tokens, result.sample.id, name, word.phrase, track)
 
 
-def merge(votes: Sequence[Vote], agreement: Agreement = FITTED) -> list[Thing]:
+def merge(votes: Sequence[Vote], agreement: float = AGREEMENT) -> list[Thing]:
     """Each vote, from the most confident down, joins the object that it overlaps most."""
     captions = defaultdict(set)
     for vote in votes:
@@ -118,7 +106,7 @@ def _mean_iou(a: Track, b: Track) -> float:
     return float(sum(overlaps)) / max(len(shared), 1)
 
 
-def _thing(votes: list[Vote], agreement: Agreement) -> Thing:
+def _thing(votes: list[Vote], agreement: float) -> Thing:
     """On each frame, the mean of the boxes weighted by confidence. A caption counts once."""
     support: dict[str, float] = defaultdict(float)
     for vote in votes:
@@ -130,8 +118,7 @@ def _thing(votes: list[Vote], agreement: Agreement) -> Thing:
         weights = np.clip([point.confidence for point in points], 1 - _SUREST, _SUREST)
         box = as_box(weights @ as_array([point.box for point in points]) / weights.sum())
         best = int(weights.argmax())
-        shift = agreement.others * (weights.sum() - weights[best])
-        odds = np.exp(min(shift + agreement.member * present[best].is_member, _LARGEST_SHIFT))
+        odds = np.exp(min(agreement * (weights.sum() - weights[best]), _LARGEST_SHIFT))
         chance = points[best].confidence
         chance = float(chance * odds / (chance * odds + 1 - chance))
         track[frame] = TrackPoint(frame, box, confidence=chance)

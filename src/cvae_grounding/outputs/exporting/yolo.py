@@ -3,17 +3,18 @@
 import filecmp
 import logging
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import yaml
 
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.core.io.files import read_text, write_text
+from cvae_grounding.core.io.files import read_lines, read_text, write_text
 from cvae_grounding.core.io.outputs import OutputFolder
 from cvae_grounding.data.formats.own.splits import split_by_hash
-from cvae_grounding.outputs.exporting.categories import read_data_yaml
+from cvae_grounding.data.formats.yolo import read_data_yaml
 from cvae_grounding.outputs.exporting.dataset import Dataset, Label
 
 log = logging.getLogger(__name__)
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 _SPLITS = ("train", "val", "test")
 _KINDS = ("images", "labels", "tracks")
 _DATA = "data.yaml"
+_BOX_FIELDS = 6  # at most: a class, four numbers and a confidence
 
 
 def write_yolo(dataset: Dataset, output: OutputFolder, split: str | None, copies: Path) -> None:
@@ -29,7 +31,7 @@ def write_yolo(dataset: Dataset, output: OutputFolder, split: str | None, copies
     `copies` is the folder in which the frames and converted pictures wait.
     """
     names, path = list(dataset.category_ids), output.path / _DATA
-    replaced = ([split] if split else _SPLITS) if output.overwrite else ()
+    replaced = _replaced(output, split)
     present = (name for name in _SPLITS for k in _KINDS if any(output.path.glob(f"{k}/{name}/*")))
     staying = set(present) - set(replaced)
     adds = bool(staying) or (path.exists() and not output.overwrite)
@@ -111,8 +113,36 @@ def _write_images(
 
 
 def _line(label: Label, classes: Mapping[str, int], size: tuple[int, int], with_id: bool) -> str:
-    """The class, and the box's centre and size as fractions of the picture."""
+    """The class, then the box's centre and size or a polygon, as fractions of the picture."""
     x, y, width, height = label.box
-    values = zip((x + width / 2, y + height / 2, width, height), size * 2, strict=True)
-    box = " ".join(f"{value / side:.6f}" for value, side in values)
-    return f"{classes[label.category]} {box}{f' {label.track_id}' if with_id else ''}\n"
+    points = [[x + width / 2, y + height / 2], [width, height]]
+    if label.outline and not with_id:
+        points = _one_polygon(label.outline.polygons)
+    shape = " ".join(f"{x / size[0]:.6f} {y / size[1]:.6f}" for x, y in points)
+    return f"{classes[label.category]} {shape}{f' {label.track_id}' if with_id else ''}\n"
+
+
+def _one_polygon(parts: list[list[list[float]]]) -> list[list[float]]:
+    """YOLO has one for each object, so further parts hang on lines of no width."""
+    whole = parts[0]
+    for part in parts[1:]:
+        gaps = np.linalg.norm(np.array(whole)[:, None] - np.array(part), axis=-1)
+        here, there = np.unravel_index(gaps.argmin(), gaps.shape)
+        whole = whole[: here + 1] + part[there:] + part[: there + 1] + whole[here:]
+    return whole
+
+
+def require_same_kind(output: OutputFolder, split: str | None, masks: bool) -> None:
+    """Ultralytics drops every polygon of a dataset that also has plain boxes."""
+    replaced = _replaced(output, split)
+    staying = (path for path in output.path.glob("labels/*/*") if path.parent.name not in replaced)
+    for path in staying:
+        if path.suffix == ".txt" and (lines := read_lines(path)):
+            if (len(lines[0].split()) > _BOX_FIELDS) != masks:
+                kinds = "boxes, not masks" if masks else "masks, not boxes"
+                raise output.refusal(path, f"has {kinds}, and a dataset cannot have both")
+            return
+
+
+def _replaced(output: OutputFolder, split: str | None) -> Sequence[str]:
+    return ([split] if split else _SPLITS) if output.overwrite else ()

@@ -63,7 +63,8 @@ class Card:
 
     def __init__(self, result: "Result", title: str = "", truth: Sequence[Mention] = ()) -> None:
         self._result, self._title = result, title
-        self._words = result.words[:_MOST_WORDS]
+        self._groups = result.groups()[:_MOST_WORDS]
+        self._words = [words[0] for words in self._groups]
         self._truth = {mention.position: mention for mention in truth if mention.boxes}
         self._missed = missed(result.words, truth)
         self._panel = fit(result.size, _PANEL if "q" in result.distributions else _ONLY_PANEL)
@@ -99,25 +100,29 @@ class Card:
         truth = self._truth.get(word.position)
         return truth.frames[0] if truth and word.frame not in truth.frames else word.frame
 
-    def _marks(self, rank: int, frame: int, always_truth: bool = False) -> list[Mark]:
+    def _marks(self, rank: int, frame: int, is_lit: bool = False) -> list[Mark]:
         """A word's boxes on a frame, and its true boxes if it missed them."""
-        word, size = self._words[rank], self._result.size
-        point = style.point_on(word, frame)
-        marks = style.word_marks(self._result.spelling(word), rank, point, size)
+        marks, size = [], self._result.size
+        for word in self._groups[rank]:
+            own = style.word_marks(
+                self._result.spelling(word), rank, style.point_on(word, frame), size
+            )
+            if is_lit and own:
+                sure = f" {word.confidence:.0%} sure" if frame == word.frame else ""
+                # The shade around one instance would fall on the others.
+                kind = own[0].kind if len(self._groups[rank]) > 1 else "lit"
+                own[0] = own[0]._replace(kind=kind, label=own[0].label + sure)
+            marks += own
         truth = self._truth.get(word.position)
-        if truth and (always_truth or word.position in self._missed):
+        if truth and (is_lit or word.position in self._missed):
             boxes = (box for box, on in zip(truth.boxes, truth.frames, strict=True) if on == frame)
             marks += [Mark(fractions(box, size), colour(rank), kind="true") for box in boxes]
         return marks
 
     def _lit(self, rank: int) -> _Layer:
         """The answer while one word is pointed at."""
-        frame = self._judged_frame(word := self._words[rank])
-        sure = f" {word.confidence:.0%} sure" if frame == word.frame else ""
-        marks = self._marks(rank, frame, always_truth=True)
-        return frame, [
-            m._replace(kind="lit", label=m.label + sure) if m.label else m for m in marks
-        ]
+        frame = self._judged_frame(self._words[rank])
+        return frame, self._marks(rank, frame, is_lit=True)
 
     def _distribution(self, name: str) -> list[_Layer]:
         """At rest, each word's best region. For each word, its few likeliest on one frame."""

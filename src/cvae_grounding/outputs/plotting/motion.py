@@ -5,7 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cvae_grounding.core.predictions import GroundedWord, TrackPoint, points_of
+from cvae_grounding.core.predictions import (
+    GroundedWord,
+    Member,
+    TrackPoint,
+    confidence_of,
+    points_of,
+)
 from cvae_grounding.metrics.boxes import as_array, as_box, iou
 
 _SAME_MEMBER = 0.3  # the IoU of one member's boxes on consecutive frames
@@ -35,7 +41,10 @@ def point_at(
     same_members = len(before.members) == len(after.members)
     ends = (as_array([p.box, *(p if same_members else nearest).members]) for p in around)
     box, *members = map(as_box, (1 - share) * next(ends) + share * next(ends))
-    return TrackPoint(nearest.frame, box, time, nearest.confidence, tuple(members))
+    chances = (confidence_of(member, nearest.confidence) for member in nearest.members)
+    return TrackPoint(
+        nearest.frame, box, time, nearest.confidence, (*map(Member, members, chances),)
+    )
 
 
 def object_tracks(word: GroundedWord) -> list[Track]:
@@ -55,7 +64,8 @@ def object_tracks(word: GroundedWord) -> list[Track]:
                 in_view.append(free.pop(overlaps.argmax()) if is_known else {})
             tracks += [track for track in in_view if not track]
         for track, box in zip(in_view, boxes, strict=False):
-            track[point.frame] = TrackPoint(point.frame, box, point.seconds, point.confidence)
+            confidence = confidence_of(box, point.confidence)
+            track[point.frame] = TrackPoint(point.frame, box, point.seconds, confidence)
     return tracks
 
 

@@ -53,7 +53,7 @@ def write_movie(
             shown = [subtitle for subtitle in shown if time < _span(subtitle.result)[1]]
             while coming and _span(coming[0])[0] <= time and len(shown) < _MOST_CAPTIONS:
                 if time < _span(result := coming.popleft())[1]:
-                    rank = max((s.first_rank + len(s.result.words) for s in shown), default=0)
+                    rank = max((s.first_rank + len(s.result.groups()) for s in shown), default=0)
                     image = draw_caption(result, width - margin, font_size, rank)
                     shown.append(_Subtitle(result, rank, image))
             yield shown
@@ -64,9 +64,10 @@ def write_movie(
             sheet.paste(image, (margin, top))
             top += image.height
             step = (_span(result)[1] - _span(result)[0]) / len(result.pictures.times)
-            for rank, word in enumerate(result.words, first_rank):
-                point = point_at(points_of(word), time, step, cuts)
-                marks += word_marks(result.spelling(word), rank, point, box_size)
+            for rank, words in enumerate(result.groups(), first_rank):
+                for word in words:
+                    point = point_at(points_of(word), time, step, cuts)
+                    marks += word_marks(result.spelling(word), rank, point, box_size)
         draw_marks(picture := frame.resize(size, Image.Resampling.BILINEAR), marks, font_size)
         sheet.paste(picture, ((width - size[0]) // 2, 0))
         return sheet

@@ -60,7 +60,7 @@ def draw_marks(picture: Image.Image, marks: Sequence[Mark], font_size: int) -> N
 def draw_caption(result: "Result", width: int, font_size: int, first_rank: int = 0) -> Image.Image:
     """The caption, wrapped to `width`. Its first grounded word has the colour of `first_rank`."""
     font, line, pad = ImageFont.load_default(font_size), font_size * 8 // 5, font_size // 4
-    fills = {word.position: style.colour(n) for n, word in enumerate(result.words, first_rank)}
+    fills = {w.position: style.colour(n) for n, (w, *_) in enumerate(result.groups(), first_rank)}
     sheet = Image.new("RGB", (width, line * _MOST_LINES), "white")
     pen, x, y = ImageDraw.Draw(sheet), 0.0, 0
     for position, piece in result.pieces().items():
@@ -87,12 +87,17 @@ def _best_frames(result: "Result", most: int) -> list[int]:
 def _tile(
     result: "Result", frames: list[int], within: tuple[int, int], font_size: int
 ) -> Image.Image:
-    """A word is drawn on its best frame or, if that is not among `frames`, on the first."""
+    """A word is drawn on its best frame or, if that is not among `frames`, on the first.
+
+    An instance of a class is drawn on each that shows it.
+    """
     panels = [result.pictures.picture(frame, fit(result.size, within)) for frame in frames]
     for frame, panel in zip(frames, panels, strict=True):
         marks = [style.note(result.frame_name(frame))]
-        for rank, word in enumerate(result.words):
-            if frame == (word.frame if word.frame in frames else frames[0]):
+        for rank, word in ((n, w) for n, words in enumerate(result.groups()) for w in words):
+            if result.sample.classes or frame == (
+                word.frame if word.frame in frames else frames[0]
+            ):
                 point = style.point_on(word, frame)
                 marks += style.word_marks(result.spelling(word), rank, point, result.size)
         draw_marks(panel, marks, font_size)
