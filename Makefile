@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint format bench results boxes photos fields calibration labels video schedules clean
+.PHONY: install demo test lint format bench results boxes photos fields instances calibration labels video schedules clean
 
 install: .venv/installed
 
@@ -43,6 +43,9 @@ photos: install
 
 fields: install
 	$(BIN)/python -m benchmarks.fields --root "$(DATA)"
+
+instances: install
+	$(BIN)/python -m benchmarks.instances --root "$(DATA)"
 
 calibration: install
 	$(BIN)/python -m benchmarks.calibration --root "$(DATA)"

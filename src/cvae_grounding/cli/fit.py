@@ -80,6 +80,7 @@ def _command(arguments: Arguments, resumed: Path | None) -> Command:
     if start := arguments.path("model.init_from"):
         saved = saved_config(start, "model", "data")
         saved["data"]["init_args"].pop("classes", None)  # the new data may lack that file
+        saved["data"]["init_args"].pop("boxes", None)  # they train only where they are asked for
     kind = _FollowingData if arguments.value("follow_data") else Command
     return kind("fit", arguments, start, saved)
 

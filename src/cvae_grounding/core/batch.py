@@ -58,6 +58,9 @@ class Visual(NamedTuple):
         """(B, M, 4) as fractions of the picture."""
         return self.boxes / self.sizes.repeat(1, 2)[:, None]
 
+    def map(self, move: Callable[[Tensor], Tensor]) -> Self:
+        return type(self)._make(None if tensor is None else move(tensor) for tensor in self)
+
     def first(self, count: int | None) -> Self:
         """Only so many regions of each picture, all with an appearance. Videos stay whole."""
         if count is not None and (count >= self.mask.shape[1] or self.frames.any()):
@@ -115,6 +118,7 @@ class Captions:
     index: Tensor  # (K,) its place in a flattened (B, N, T)
     slot: Tensor  # (K,) its place in a flattened (B, Q)
     queries: Queries | None = None  # the phrases, if they have been looked for
+    boxed: "Boxed | None" = None  # only in training, and only if the user has given true boxes
 
     @classmethod
     def of(cls, words: Tensor, classes: Tensor, lengths: Tensor) -> Self:
@@ -162,7 +166,26 @@ class Captions:
         return _scatter(of_phrases, self.queries.noun, (len(self.owner) + 1,))[:-1]
 
     def map(self, move: Callable[[Tensor], Tensor]) -> Self:
-        return replace(_map(self, move), queries=self.queries and _map(self.queries, move))
+        queries, boxed = self.queries and _map(self.queries, move), self.boxed
+        return replace(_map(self, move), queries=queries, boxed=boxed and boxed.map(move))
+
+
+@dataclass(frozen=True)
+class Boxed:
+    """Pictures with true boxes, which are learnt from beside a batch's captions.
+
+    Each of their P phrases is a class, which has at most G instances in its picture.
+    """
+
+    visual: Visual
+    captions: Captions
+    edges: Tensor  # (P, G, 4) as fractions of the picture, padded with zeros
+    is_crowd: Tensor  # (P, G)
+    weight: float  # of their loss
+
+    def map(self, move: Callable[[Tensor], Tensor]) -> Self:
+        moved = _map(self, move)
+        return replace(moved, visual=self.visual.map(move), captions=self.captions.map(move))
 
 
 def _map(instance: Any, move: Callable[[Tensor], Tensor]) -> Any:
@@ -178,7 +201,7 @@ def _scatter(packed: Tensor, index: Tensor, shape: tuple[int, ...]) -> Tensor:
 
 @dataclass(frozen=True)
 class Batch:
-    """One process's share of a step. It holds no true box.
+    """One process's share of a step. It holds no true box, except in `captions.boxed`.
 
     Attributes:
         filler: This process got no sample of a short last batch. As DDP needs every process to
@@ -197,5 +220,4 @@ class Batch:
         return self._map(Tensor.pin_memory)
 
     def _map(self, move: Callable[[Tensor], Tensor]) -> Self:
-        visual = Visual._make(None if tensor is None else move(tensor) for tensor in self.visual)
-        return replace(self, visual=visual, captions=self.captions.map(move))
+        return replace(self, visual=self.visual.map(move), captions=self.captions.map(move))

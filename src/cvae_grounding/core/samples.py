@@ -1,12 +1,29 @@
 """Captions and their true boxes, in one form for every dataset."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
 
 from cvae_grounding.core.arrays import to_array
 from cvae_grounding.core.timing import Instant
 
 Box = tuple[float, float, float, float]
 """x1, y1, x2, y2 in 0-based pixels, both ends included."""
+
+
+class Instances(NamedTuple):
+    """The N true boxes of a picture that is labelled in full.
+
+    Attributes:
+        classes: (N,) indices into a list of classes.
+        edges: (N, 4) left, top, right and bottom, as fractions of the picture.
+        is_crowd: (N,) whether a box is around many things that have no boxes of their own.
+    """
+
+    classes: np.ndarray
+    edges: np.ndarray
+    is_crowd: np.ndarray
 
 
 @dataclass(frozen=True, slots=True)

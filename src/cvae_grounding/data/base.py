@@ -16,7 +16,8 @@ from tqdm import tqdm
 
 from cvae_grounding.core.batch import NO_CLASS, Batch, Visual
 from cvae_grounding.core.errors import InputError, listed
-from cvae_grounding.core.samples import Mention, Sample, Sentence
+from cvae_grounding.core.samples import Instances, Mention, Sample, Sentence
+from cvae_grounding.data.boxed import BoxedReader
 from cvae_grounding.data.classes import VECTORS_REMEDY, choose_classes, match_classes, unmatched
 from cvae_grounding.data.formats.own.agreement import require_current
 from cvae_grounding.data.formats.own.classes import noun_lemmas, require_language
@@ -169,6 +170,19 @@ class GroundingDataModule(LightningDataModule, ABC):
         if self.source.layout.video:
             return ActivityNetScorer(samples, lemmas)
         return Flickr30kScorer(samples, lemmas, result_ids=self.result_ids())
+
+    @property
+    def boxed_classes(self) -> Sequence[str]:
+        """Those of which `boxed` has every instance."""
+        return ()
+
+    def boxed(self, split: str) -> Mapping[str, Instances]:
+        """By sample id, the pictures that the user has labelled in full, and has named for this."""
+        return {}
+
+    def picture_key(self, sample_id: str) -> str:
+        """What tells a picture from those of other datasets too, where that is known."""
+        return self.source.origin.file_stamp(sample_id) or sample_id
 
     def result_ids(self) -> Mapping[str, int | str]:
         """By sample id, what result files call a picture, where that is something else."""
@@ -336,7 +350,8 @@ class GroundingDataModule(LightningDataModule, ABC):
         self._seed, self._batches_done = seed, batches_done
 
     def train_dataloader(self) -> Loader:
-        loader = self._loader(self.reader("train", self.train_frames), self.batch_size, self._seed)
+        reader = replace(self.reader("train", self.train_frames), boxed=self._boxed_reader())
+        loader = self._loader(reader, self.batch_size, self._seed)
         if trainer := self.trainer:
             # Outside `fit`, as in a notebook afterwards, the loader gives a whole epoch.
             loader.position = lambda: (
@@ -344,6 +359,16 @@ class GroundingDataModule(LightningDataModule, ABC):
                 self._batches_done() if trainer.training else 0,
             )
         return loader
+
+    def _boxed_reader(self) -> BoxedReader | None:
+        if not (pictures := self.boxed("train")):
+            return None
+        lexicon = Lexicon(self.schema, by_phrase=True)
+        classes = list(map(lexicon.class_phrase, self.boxed_classes))
+        rows, count = lexicon.text_rows(classes), len(self.usable("train"))
+        return BoxedReader(
+            [*pictures.items()], classes, rows, lexicon, self.source, count, self._seed
+        )
 
     def val_dataloader(self) -> Loader | list[Loader]:
         return self._evaluation_loader("val") if self.usable("val") else []

@@ -1,6 +1,7 @@
 """A user's own pictures or videos, with their captions."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from pytorch_lightning.utilities import rank_zero_only
 from cvae_grounding.core.errors import InputError, listed
 from cvae_grounding.core.io.folders import find_files
 from cvae_grounding.core.io.media import is_video
-from cvae_grounding.core.samples import Sample
+from cvae_grounding.core.samples import Instances, Sample
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.classes import choose_classes, mentioned
 from cvae_grounding.data.formats.own.agreement import (
@@ -26,6 +27,9 @@ from cvae_grounding.data.formats.own.layouts.subtitles import SUBTITLE_SUFFIXES
 from cvae_grounding.data.formats.own.samples import CaptionsFile, read_captions
 from cvae_grounding.data.formats.own.summary import report_captions
 from cvae_grounding.data.timed_boxes import on_extracted_frames
+from cvae_grounding.data.true_boxes import TrueBoxes, read_true_boxes
+from cvae_grounding.data.vocabulary import Vocabulary
+from cvae_grounding.text.tokens import plain_name
 
 _CAPTIONS = [f"captions.{kind}" for kind in ("jsonl", "csv", "tsv", "json", "txt", "vtt", "srt")]
 _PICTURES = ("photos", "pictures", "images")
@@ -47,6 +51,9 @@ class CaptionsDataModule(GroundingDataModule):
             `photos`, `pictures` or `images`, and failing those `root`.
         fields: Which of the file's fields has which meaning, such as `id=photo,caption=alt_text`.
             The default is to tell them by their names.
+        boxes: True boxes, as a COCO file or a YOLO folder. Those of training pictures teach q, and
+            the others are scored. With these, there need be no captions. The path may also be
+            within the working folder.
     """
 
     def __init__(
@@ -56,6 +63,7 @@ class CaptionsDataModule(GroundingDataModule):
         classes: str | Path | None = None,
         pictures: str | Path | None = None,
         fields: str | None = None,
+        boxes: str | Path | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(root, **kwargs)
@@ -63,22 +71,56 @@ class CaptionsDataModule(GroundingDataModule):
         self.classes = classes
         self.pictures = pictures
         self.fields = fields
+        # Labels often lie where the user works, and not with the pictures.
+        here = None if boxes is None else Path(boxes).expanduser().absolute()
+        self.boxes = here if here and here.exists() else boxes
 
     def setup(self, stage: str) -> None:
+        if (
+            stage == "fit"
+            and self._boxes
+            and not any(map(self._boxes.caption, self.boxed("train")))
+        ):
+            raise InputError(
+                f"{self._boxes.path}: has no box on a training picture, and those of val and test "
+                "are only scored. Label some training pictures, or leave out --data.boxes."
+            )
         super().setup(stage)
-        if stage == "fit":
+        if stage == "fit" and self._file:
             self._require_language()
+
+    @property
+    def boxed_classes(self) -> Sequence[str]:
+        return self._boxes.classes if self._boxes else ()
+
+    def boxed(self, split: str) -> Mapping[str, Instances]:
+        if self._boxes is None:
+            return {}
+        pictures, splits = self._boxes.pictures, self._box_splits
+        return {name: pictures[name] for name in splits if split in ("all", splits[name])}
 
     def read_split(self, split: str) -> list[Sample]:
         if split not in ("train", "val", "test", "all"):
             raise InputError(f"data: there is no split {split!r}. Choose train, val, test or all.")
-        splits = self._file.splits_in_use
-        samples = [sample for sample in self._file.samples if split in ("all", splits[sample.id])]
-        if self.source.layout.video:
-            return on_extracted_frames(samples, self.source, self._path)
-        return samples
+        samples = {}
+        if file := self._file:
+            samples = {s.id: s for s in file.samples if split in ("all", file.splits_in_use[s.id])}
+            if self.source.layout.video:
+                return on_extracted_frames([*samples.values()], self.source, self._path)
+        for name in self.boxed(split):
+            assert self._boxes is not None
+            if not samples.setdefault(name, Sample(name, ())).sentences and split == "train":
+                samples[name] = replace(samples[name], sentences=self._boxes.caption(name))
+        return list(samples.values())
+
+    def build_vocabulary(self) -> Vocabulary:
+        if self._file:
+            return super().build_vocabulary()
+        return Vocabulary.from_samples(self.samples("train"), self.read_classes(), min_count=1)
 
     def read_classes(self) -> Sequence[str]:
+        if self._file is None:
+            return list(map(plain_name, self.boxed_classes))
         if self.classes is None:
             return choose_classes(
                 self.samples("train"), self.source.classifier(), self._path, self.language
@@ -95,7 +137,7 @@ class CaptionsDataModule(GroundingDataModule):
         return None if self.classes is None else read_classes(self.root / self.classes)
 
     def result_ids(self) -> Mapping[str, int | str]:
-        return self._file.coco_ids
+        return self._file.coco_ids if self._file else {}
 
     def picture(self, sample_id: str, frame: int = 0) -> Path | None:
         found = self._find(sample_id)
@@ -118,14 +160,29 @@ class CaptionsDataModule(GroundingDataModule):
         return found
 
     @cached_property
-    def _path(self) -> Path:
+    def _boxes(self) -> TrueBoxes | None:
+        return None if self.boxes is None else read_true_boxes(self.root / self.boxes, self.source)
+
+    @cached_property
+    def _box_splits(self) -> dict[str, str]:
+        assert self._boxes is not None
+        splits = self._boxes.splits_beside(self._file, self.source.ids)
+        rank_zero_only(self._boxes.report)(splits)
+        return splits
+
+    @cached_property
+    def _found(self) -> list[Path]:
+        """What may be the captions."""
         if self.captions is not None:
-            return self.root / self.captions
+            return [self.root / self.captions]
         found = sorted(path for path in self.root.glob("*") if path.name.lower() in _CAPTIONS)
         # `test` may have written its own captions.json here, beside its scores.
         results = "captions.json" if (self.root / "metrics.json").exists() else None
-        found = [path for path in found if path.name != results] or self._sidecars() or found
-        if len(found) == 1:
+        return [path for path in found if path.name != results] or self._sidecars() or found
+
+    @cached_property
+    def _path(self) -> Path:
+        if len(found := self._found) == 1:
             return found[0]
         cause = f"both {found[0].name} and {found[1].name}" if found else f"no {listed(_CAPTIONS)}"
         raise InputError(
@@ -136,17 +193,25 @@ class CaptionsDataModule(GroundingDataModule):
     def _sidecars(self) -> list[Path]:
         """The first place that has a file of captions for each picture or video."""
         for folder in filter(Path.is_dir, (self.root / name for name in _SIDECAR_FOLDERS)):
-            if find_files(folder, SIDECAR_SUFFIXES):
+            if find_files(folder, SIDECAR_SUFFIXES) and not self._holds_boxes(folder):
                 return [folder]
         matcher = IdMatcher(self.source.ids)
         for path in self.root.glob("*"):
             kind = path.suffix.lower()
             if kind in SUBTITLE_SUFFIXES or (kind in SIDECAR_SUFFIXES and matcher.exact(path.stem)):
-                return [self.root]
+                return [] if self._holds_boxes(self.root) else [self.root]
         return []
 
+    def _holds_boxes(self, folder: Path) -> bool:
+        """YOLO's labels may be text files beside the pictures too."""
+        return self._boxes is not None and folder.resolve().is_relative_to(
+            self._boxes.path.resolve()
+        )
+
     @cached_property
-    def _file(self) -> CaptionsFile:
+    def _file(self) -> CaptionsFile | None:
+        if self.boxes is not None and not self._found:
+            return None
         ids, video = self.source.ids, self.source.layout.video
         file = read_captions(self._path, ids, video, self.fields)
         rank_zero_only(report_captions)(file)

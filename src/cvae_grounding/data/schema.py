@@ -29,6 +29,7 @@ class Schema:
         terms: By id, the terms of phrases that q has vectors for. Empty if q reads no phrases.
         components: How many principal components of the features those vectors have.
         all_classes: The detector's whole classifier, if phrases are looked up in it by name.
+        boxed: A key for each picture whose true boxes it has been trained on.
     """
 
     vocabulary: Vocabulary
@@ -39,6 +40,7 @@ class Schema:
     terms: tuple[str, ...] = ()
     components: int = 128
     all_classes: Classifier | None = None
+    boxed: tuple[str, ...] = ()
 
     def check(self, found: FeatureLayout, path: str | Path) -> None:
         """Refuse features that do not fit, or that come from another extractor."""

@@ -1,13 +1,14 @@
 """A split's captions joined to their features."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from cvae_grounding.core.batch import Batch, Captions
 from cvae_grounding.core.samples import Sample
+from cvae_grounding.data.boxed import BoxedReader
 from cvae_grounding.data.collate import collate_captions, collate_features
 from cvae_grounding.data.lexicon import Lexicon, PhrasesByCaption
 from cvae_grounding.data.loader import Share
@@ -35,6 +36,7 @@ class SplitReader:
         box_width: Boxes are moved to a picture of this width and the same shape, where a sample
             states no size of its own.
         phrases: For a q that reads phrases, those of each sample's captions.
+        boxed: Draws the pictures with true boxes that go with a batch.
     """
 
     samples: Sequence[Sample]
@@ -46,14 +48,16 @@ class SplitReader:
     box_width: int | None = None
     seed: int = 0
     phrases: SplitPhrases | None = None
+    boxed: BoxedReader | None = None
 
     def __call__(self, share: Share) -> Batch:
         samples = [self.samples[index] for index in share.indices]
         features = [self._features(index, share.epoch) for index in share.indices]
+        captions = self._captions(share)
         return Batch(
             ids=tuple(sample.id for sample in samples),
             visual=collate_features(features, self.schema.layout),
-            captions=self._captions(share),
+            captions=replace(captions, boxed=self.boxed(share)) if self.boxed else captions,
             filler=share.filler,
         )
 

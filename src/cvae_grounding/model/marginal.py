@@ -10,14 +10,16 @@ from cvae_grounding.model.network import Alignments, Network
 from cvae_grounding.model.objective import Loss, Objective
 from cvae_grounding.model.regions import kl_divergence
 from cvae_grounding.model.self_critical import SelfCriticalObjective
+from cvae_grounding.model.supervision import instance_loss, with_clutter
 
 
 class MarginalObjective(Objective):
-    """ce + posterior + penalty + prior_weight · prior, each a mean over words.
+    """ce + posterior + penalty + boxes + prior_weight · prior, each a mean over words.
 
         ce          −log Σ_i p(z_t = i) · p(y_t | z_t = i), which the word table gives exactly
         posterior   q's own loss, if it has one
         penalty     q's cost on its weights, divided by the number of training captions
+        boxes       q's loss on true boxes, if the user has given some
         prior       KL(q ‖ p), by which p learns from q, and not q from p
 
     There is no ELBO, no λ and no β. The likelihood does not involve q, so with a posterior that has
@@ -50,6 +52,9 @@ class MarginalObjective(Objective):
         if captions.queries is not None and (penalty := network.posterior.penalty()) is not None:
             phrases_per_word = len(captions.queries.rows) / len(captions.owner)
             terms["penalty"] = penalty * phrases_per_word / self._captions
+        if boxed := captions.boxed:
+            scores = network(network.encoder(with_clutter(boxed.visual)), boxed.captions)
+            terms["boxes"] = instance_loss(scores.q_of_phrases, boxed) / len(captions.owner)
         return self._sum(terms, captions)
 
     def validation_loss(self, alignments: Alignments, epoch: int, beta: float) -> Loss:

@@ -11,7 +11,7 @@ from cvae_grounding.core.batch import Captions, Visual
 from cvae_grounding.model.network import Alignments, Network
 from cvae_grounding.model.regions import kl_divergence
 
-LOSS_TERMS = ("loss", "ce", "reconstruction", "kl", "posterior", "prior")
+LOSS_TERMS = ("loss", "ce", "reconstruction", "kl", "posterior", "prior", "boxes")
 """The logged terms of our objectives. They are in nats, and lower is better."""
 
 

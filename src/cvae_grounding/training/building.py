@@ -1,5 +1,6 @@
 """The schema of a model that is about to train: what it takes from its data and its options."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from cvae_grounding.core.errors import InputError
@@ -37,7 +38,8 @@ def with_phrases_of(
     """The schema for training on this data's noun phrases, or else on its class words.
 
     Args:
-        add_terms: Give an id to each term of the training captions that has none yet.
+        add_terms: Give an id to each term of the training captions, or of the classes of its true
+            boxes, that has none yet.
     """
     data.schema = schema  # which refuses features that do not fit
     schema = replace(schema, language=data.language, by_phrase=by_phrase)
@@ -45,5 +47,12 @@ def with_phrases_of(
         schema = replace(schema, all_classes=data.read_classifier(schema.vocabulary.classes))
     if add_terms:
         found = terms_of(data.phrases("train", Lexicon(schema, by_phrase)))
-        schema = replace(schema, terms=tuple(dict.fromkeys(["", *schema.terms, *found])))
-    return schema
+        schema = _with_terms(schema, found)
+        classes = map(Lexicon(schema, by_phrase).class_phrase, data.boxed_classes)
+        schema = _with_terms(schema, terms_of([[list(classes)]]))
+    boxed = map(data.picture_key, data.boxed("train"))
+    return replace(schema, boxed=tuple(dict.fromkeys([*schema.boxed, *boxed])))
+
+
+def _with_terms(schema: Schema, terms: Sequence[str]) -> Schema:
+    return replace(schema, terms=tuple(dict.fromkeys(["", *schema.terms, *terms])))

@@ -10,10 +10,13 @@ import torch.distributed
 
 from cvae_grounding.core.batch import Batch
 from cvae_grounding.core.predictions import BatchPredictions, GroundedSentence
-from cvae_grounding.core.samples import Sentence
+from cvae_grounding.core.samples import Instances, Sentence
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.phrases import found_extents
+from cvae_grounding.data.schema import Schema
+from cvae_grounding.grounding.detection import detect
 from cvae_grounding.grounding.pipeline import AlignedBatch, Pipeline, Placed
+from cvae_grounding.metrics.detection import average_precision
 from cvae_grounding.metrics.phrases import has_boxed_phrases, score_phrases, share_found
 from cvae_grounding.metrics.records import gather
 from cvae_grounding.model.grounding import Grounding
@@ -21,6 +24,7 @@ from cvae_grounding.model.grounding import Grounding
 log = logging.getLogger(__name__)
 
 _ById = dict[str, list[GroundedSentence]]
+_INSTANCES = {"instances": False, "untrained_instances": True}  # whether each kind is untrained
 
 
 class Evaluation:
@@ -33,7 +37,8 @@ class Evaluation:
         predictions: By kind. `given` has the annotated words of the given captions, `phrases` all
             their phrases, and `generated` the written captions, each by the model's own rule.
             `q`, `p`, `detector` and `upper_bound` are the given captions, placed by that alone.
-            By phrase, `untrained` is the detector with the model's rule.
+            By phrase, `untrained` is the detector with the model's rule. `instances` and
+            `untrained_instances` are those of the classes of any boxed pictures.
     """
 
     def __init__(self, pipeline: Pipeline, data: GroundingDataModule, split: str) -> None:
@@ -49,6 +54,9 @@ class Evaluation:
                 self._baselines["untrained"] = replace(pipeline.grounding, by="detector")
         self._max_length, self._gathered = data.eval_max_length, False
         self._usable, self._split_size = len(data.usable(split)), len(self.scorer.samples)
+        self._classes, self._boxed = data.boxed_classes, _held_out(data, split, pipeline.schema)
+        samples = self.scorer.samples
+        self._sizes = {name: samples[name].size or data.source.size(name) for name in self._boxed}
 
     def read(self, batch: Batch) -> AlignedBatch:
         """The batch's captions, with the words and phrases that their annotations ask for."""
@@ -75,6 +83,14 @@ class Evaluation:
         for sample_id, (caption,) in generated.items():
             words = tuple(word for word in caption.words if word.label in classes)
             self.predictions["generated"][sample_id] = [replace(caption, words=words)]
+        if self._boxed.keys() & batch.ids:
+            names = {name: name for name in self._classes}
+            for kind, untrained in _INSTANCES.items():
+                found = detect(self.pipeline, aligned.alignments.scene, names, untrained=untrained)
+                pairs = zip(batch.ids, found, strict=True)
+                self.predictions[kind] |= {
+                    name: [one] for name, one in pairs if name in self._boxed
+                }
         if not self._has_boxes:
             return
         for kind in self._baselines:
@@ -92,7 +108,14 @@ class Evaluation:
         self._gathered = True
         if torch.distributed.is_initialized():
             device, ids = self.pipeline.network.word_classes.device, self.scorer.samples
-            for kind in ("given", "phrases", "generated", "upper_bound", *self._baselines):
+            for kind in (
+                "given",
+                "phrases",
+                "generated",
+                "upper_bound",
+                *self._baselines,
+                *_INSTANCES,
+            ):
                 merged = gather(self.predictions[kind], device)
                 self.predictions[kind] = {key: merged[key] for key in ids if key in merged}
         if len(seen := self.predictions["generated"]) < self._usable:
@@ -114,6 +137,10 @@ class Evaluation:
                 found = found if kind == "upper_bound" else self._annotated(found)
                 scores |= _prefixed(kind, scorer.score_given(found))
             scores |= self._phrase_scores() | scorer.score_generated(generated)
+        truth = {name: boxes for name, boxes in self._boxed.items() if name in scorer.samples}
+        for kind, untrained in _INSTANCES.items() if self._boxed else ():
+            ap = average_precision(self._classes, truth, self.predictions[kind], self._sizes)
+            scores |= _prefixed("untrained", ap) if untrained else ap
         scores |= scorer.score_captions(generated, official, spice)
         return scores | {"coverage": len(generated) / self._split_size}
 
@@ -150,6 +177,18 @@ class Evaluation:
             sample_id: list(map(_at_mentions, self.scorer.samples[sample_id].sentences, grounded))
             for sample_id, grounded in predictions.items()
         }
+
+
+def _held_out(data: GroundingDataModule, split: str, schema: Schema) -> dict[str, Instances]:
+    """The split's boxed pictures, without any whose boxes the model has been trained on."""
+    boxed, seen = data.boxed(split), set(schema.boxed if split in ("val", "test") else ())
+    unseen = {name: boxes for name, boxes in boxed.items() if data.picture_key(name) not in seen}
+    if left_out := len(boxed) - len(unseen):
+        log.warning(
+            f"AP leaves out {left_out:,} of the {len(boxed):,} boxed {split} pictures, as the "
+            "model was trained on their boxes."
+        )
+    return unseen
 
 
 def _by_id(batch: Batch, placed: Sequence[Sequence[Placed]]) -> _ById:

@@ -25,6 +25,7 @@ from cvae_grounding.model.architecture import Architecture
 from cvae_grounding.model.decoding import Decoding
 from cvae_grounding.model.encoder import Encoder
 from cvae_grounding.model.grounding import Grounding
+from cvae_grounding.model.marginal import MarginalObjective
 from cvae_grounding.model.network import Alignments, Network
 from cvae_grounding.model.objective import HybridObjective, Objective
 from cvae_grounding.model.posterior import LSTMPosterior, Posterior
@@ -203,8 +204,11 @@ class GroundingModule(LightningModule):
             self.config()  # whatever cannot be recorded should fail now, not at the first save
             self.seed = self.trainer.strategy.broadcast(torch.initial_seed())
             internals.find_unused_parameters(self.trainer)
+            self._require_learning_from_boxes()
             if self.schema is None:
                 self._start()
+            elif self.data.boxed_classes:  # a module that is fitted again, now with boxes
+                self._extend()
         if self.schema is not None:
             self.data.schema = self.schema
         self._min_score = self.data.min_score
@@ -243,8 +247,7 @@ class GroundingModule(LightningModule):
         if self.init_from is not None:
             self._load_weights(checkpoints.read_checkpoint(self.init_from), self.init_from)
             data.require_classes_of(self._require_schema(), self.init_from)
-            self.schema = self._for_training(self._require_schema(), add_terms)
-            self.posterior.grow(len(self.schema.terms))
+            self._extend()
             return
         data.schema = self._for_training(
             new_schema(data, self.architecture, self.encoder), add_terms
@@ -252,6 +255,19 @@ class GroundingModule(LightningModule):
         self._build(data.schema)
         if add_terms or data.schema.layout.appearance_width:
             self.network.measure(data.training_sample())
+
+    def _extend(self) -> None:
+        """Make room in a trained network for the words of the present data."""
+        self.schema = self._for_training(self._require_schema(), self.posterior.reads_phrases)
+        self.posterior.grow(len(self.schema.terms))
+
+    def _require_learning_from_boxes(self) -> None:
+        can = isinstance(self.objective, MarginalObjective) and self.posterior.reads_phrases
+        if self.data.boxed_classes and not (can and self.grounding.by == "phrase"):
+            raise InputError(
+                "--data.boxes: only `PhrasePosterior` learns from boxes, under `MarginalObjective` "
+                "and `grounding.by: phrase`. Use own-data.yaml, or give the boxes only to `test`."
+            )
 
     def _for_training(self, schema: Schema, add_terms: bool) -> Schema:
         return with_phrases_of(self.data, schema, self.grounding.by == "phrase", add_terms)
@@ -309,6 +325,10 @@ class GroundingModule(LightningModule):
             self._notice("The data has no global feature, so the mean region stands in for it.")
         if reads_grid(architecture, self.encoder) and not layout.grid_width:
             self._notice("The data has no grid features, so the decoder attends to regions alone.")
+        if self.schema.boxed and self.trainer.is_global_zero:
+            log.info(
+                f"This model learns from the true boxes of {len(self.schema.boxed):,} pictures."
+            )
         self.objective.prepare(
             [
                 [*encode(sentence.tokens[: self.data.max_length]), END]

@@ -20,6 +20,7 @@ CONFIG = "config.yaml"
 LAST = Path("checkpoints/last.ckpt")
 BEST = Path("checkpoints/best.ckpt")
 NOUNS = "nouns.html"
+BOXED = "boxed_pictures"  # in metrics.json: on how many pictures' true boxes the model was trained
 
 _ELSEWHERE = DEFAULT_ROOT / "elsewhere.txt"  # names the latest run made under another root
 _LOCK_SECONDS = 2  # the time for a killed run's workers to end

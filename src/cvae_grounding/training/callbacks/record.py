@@ -74,8 +74,15 @@ def require_same_data(checkpoint: Path, data: GroundingDataModule) -> None:
         same = root == str(data.root) or schema.vocabulary.words == data.build_vocabulary().words
     if same and schema.layout.provenance == data.source.layout.provenance:
         return
+    other = (
+        "features"
+        if same
+        else "captions or boxes"
+        if schema.boxed or data.boxed("train")
+        else "captions"
+    )
     raise InputError(
-        f"{checkpoint}: was trained on other {'features' if same else 'captions'} than those in "
+        f"{checkpoint}: was trained on other {other} than those in "
         f"{data.origin}, and resuming would overwrite it. Give this data a "
         "--trainer.default_root_dir of its own, or leave out --resume. To build on that model, "
         "name it as --model.init_from."
@@ -83,9 +90,10 @@ def require_same_data(checkpoint: Path, data: GroundingDataModule) -> None:
 
 
 def _fingerprint(data: GroundingDataModule) -> str:
-    """A hash of the training split's ids and captions, wherever its folder lies.
+    """A hash of the training split's ids, captions and boxes, wherever its folder lies.
 
     Checkpoints store it, so a change to how captions are tokenised keeps old runs from resuming.
     """
     samples = sorted((s.id, [one.tokens for one in s.sentences]) for s in data.samples("train"))
-    return hashlib.sha256(json.dumps(samples).encode()).hexdigest()
+    boxes = [(name, [part.tolist() for part in own]) for name, own in data.boxed("train").items()]
+    return hashlib.sha256(json.dumps([*samples, *boxes]).encode()).hexdigest()

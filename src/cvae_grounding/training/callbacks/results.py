@@ -6,6 +6,7 @@ from typing import Any
 
 from pytorch_lightning import Callback, Trainer
 
+from cvae_grounding.core.errors import counted
 from cvae_grounding.core.io.files import write_json, write_text
 from cvae_grounding.core.io.outputs import OutputFolder
 from cvae_grounding.metrics.confidence import score_confidence
@@ -16,6 +17,7 @@ from cvae_grounding.metrics.table import (
     format_per_class,
     format_scores,
 )
+from cvae_grounding.training.runs import BOXED
 
 log = logging.getLogger(__name__)
 
@@ -52,8 +54,14 @@ class ResultWriter(Callback):
             self._write_scores(pl_module, self.output.stage)
 
     def _write_scores(self, pl_module: Any, folder: Path) -> None:
-        write_json(folder / "metrics.json", pl_module.scores, indent=2)
-        print(f"\n{format_scores(pl_module.scores)}\n")
+        scores, boxed = pl_module.scores, len(pl_module.schema.boxed)
+        write_json(folder / "metrics.json", scores | ({BOXED: boxed} if boxed else {}), indent=2)
+        print(f"\n{format_scores(scores)}\n")
+        if boxed:
+            print(f"This model was trained with the true boxes of {counted(boxed, 'picture')}.\n")
+        if "ap50" in scores:
+            before, after = scores["untrained_ap50"], scores["ap50"]
+            print(f"AP50: {after:.1%}, and {before:.1%} without training.\n")
         if (before := pl_module.scores.get("untrained_phrase_accuracy")) is not None:
             after = pl_module.scores["phrase_accuracy"]
             print(f"Phrases right: {after:.1%}, and {before:.1%} without training.\n")
@@ -69,7 +77,7 @@ class ResultWriter(Callback):
             if confidence := score_confidence(scorer.samples.values(), phrases):
                 write_json(folder / "confidence.json", confidence, indent=2)
                 print(f"{format_confidence(confidence)}\n")
-        else:
+        elif "ap50" not in scores:
             log.info(
                 f"The {pl_module.data.test_split} split has no true boxes, so grounding cannot be "
                 "scored here. The submission files are written all the same."

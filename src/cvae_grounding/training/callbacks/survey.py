@@ -19,15 +19,18 @@ from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.lexicon import PhrasesByCaption
 from cvae_grounding.data.loader import Share
 from cvae_grounding.grounding.confidence import FITTED, logistic, logit, refitted
+from cvae_grounding.grounding.detection import class_scores
 from cvae_grounding.grounding.pipeline import Pipeline
 from cvae_grounding.metrics.phrases import is_hit, match_phrases
 from cvae_grounding.model.network import evaluating
+from cvae_grounding.model.regions import IMPOSSIBLE
 from cvae_grounding.text.phrases import Phrase
 
 _MOST_NOUNS = 16
 _MOST_PICTURES = 400
 _FRAMES = 2  # of each segment
 _ABSENT_WEIGHT = 2.0  # of the pictures that do not name a noun, beside those that do
+_LEAST_GAIN = 0.1  # so that a poor val split cannot turn the order of instances round
 
 
 class Finding(NamedTuple):
@@ -63,7 +66,8 @@ class Survey(Callback):
             return
         pipeline, data = pl_module.pipeline(), pl_module.data
         phrases = data.phrases("val", pipeline.lexicon)
-        indices = list(range(0, len(phrases), len(phrases) // _MOST_PICTURES + 1))
+        captioned = [index for index, captions in enumerate(phrases) if captions]
+        indices = captioned[:: len(captioned) // _MOST_PICTURES + 1]
         pictures = [_flat(phrases[index]) for index in indices]
         named = {
             noun: np.array([any(names(noun, phrase) for phrase in own) for own in pictures])
@@ -73,12 +77,16 @@ class Survey(Callback):
         pl_module.calibration, self.findings = FITTED, []
         if not named:
             return
-        before, after = _presence_cues(pipeline, data, indices, list(named))
+        before, after, peaks = _presence_cues(pipeline, data, indices, list(named))
         truth = np.array(list(named.values()))
         share = truth.sum(1, keepdims=True)
         counts = np.where(truth, 1, _ABSENT_WEIGHT * share / (len(indices) - share))
         presence = refitted(FITTED.presence, np.hstack([*after]), truth.ravel(), counts.ravel())
-        pl_module.calibration, samples = FITTED._replace(presence=presence), data.usable("val")
+        pl_module.calibration = FITTED._replace(presence=presence)
+        if pipeline.lexicon.reads_text and pipeline.network.posterior.reads_phrases:
+            instance = _instance_weights(peaks.ravel(), truth.ravel())
+            pl_module.calibration = pl_module.calibration._replace(instance=instance)
+        samples = data.usable("val")
         for (noun, row), untrained, trained in zip(named.items(), before, after, strict=True):
             naming = [samples[index] for index in np.compress(row, indices)]
             aucs = _auc(FITTED.presence, untrained, row), _auc(presence, trained, row)
@@ -131,11 +139,13 @@ def _frequent_nouns(pictures: Iterable[PhrasesByCaption]) -> list[Phrase]:
 
 def _presence_cues(
     pipeline: Pipeline, data: GroundingDataModule, indices: list[int], nouns: list[Phrase]
-) -> tuple[np.ndarray, np.ndarray]:
-    """(nouns, cues, pictures) by the detector alone, and by the model."""
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """(nouns, cues, pictures) by the detector alone, and by the model; and each noun's best score
+    in each picture, when it is looked for as a class."""
     reader, device = data.reader("val", _FRAMES), pipeline.network.word_classes.device
     sentences, phrases = [Sentence(noun.words) for noun in nouns], [[noun] for noun in nouns]
     rules, found = (replace(pipeline.grounding, by="detector"), pipeline.grounding), []
+    names, peaks = [" ".join(noun.words) for noun in nouns], []
     with evaluating(pipeline.network):
         for start in range(0, len(indices), data.eval_batch_size):
             part = indices[start : start + data.eval_batch_size]
@@ -144,8 +154,20 @@ def _presence_cues(
             aligned = pipeline.read(visual, scene, [sentences] * count, None, [phrases] * count)
             cues = np.array([pipeline.presence_cues(aligned, rule) for rule in rules])
             found.append(cues.reshape(len(rules), count, len(nouns), -1))
+            totals = class_scores(pipeline, scene, names).total.unflatten(0, (count, -1))
+            peaks.append(
+                totals.masked_fill(~visual.mask[:, None], IMPOSSIBLE).amax(-1).float().cpu()
+            )
     before, after = np.concatenate(found, 1).transpose(0, 2, 3, 1)
-    return before, after
+    return before, after, torch.cat(peaks).T.numpy()
+
+
+def _instance_weights(peaks: np.ndarray, truth: np.ndarray) -> tuple[float, ...]:
+    """Rescaled, so that a class's best instance is as sure as its picture is to name the class."""
+    of_score, *_, bias = FITTED.instance
+    gain, shift = refitted((1, 0), of_score * peaks[None] + bias, truth)
+    *weights, bias = (max(gain, _LEAST_GAIN) * weight for weight in FITTED.instance)
+    return (*weights, bias + shift)
 
 
 def _auc(weights: Sequence[float], cues: np.ndarray, truth: np.ndarray) -> float:

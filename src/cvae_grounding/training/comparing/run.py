@@ -11,6 +11,7 @@ from typing import Any
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.io.files import expecting, read_json, read_text, read_yaml
+from cvae_grounding.training.runs import BOXED
 
 Curve = dict[int, float]
 """Logged values by step, in order."""
@@ -60,7 +61,7 @@ class Run:
         if not (path := self.folder / split / "metrics.json").is_file():
             return {}
         with expecting(path, "the scores of a test"):
-            return {name: float(value) for name, value in read_json(path).items()}
+            return {name: float(value) for name, value in read_json(path).items() if name != BOXED}
 
 
 def find_runs(paths: Iterable[str | Path]) -> list[Run]:

@@ -79,15 +79,22 @@ def require_same_folders(
     """
     first_rows = {row.name: index for index, row in reversed([*enumerate(source.rows)])}
     for name, found in source.found.items():
-        if found is None or not (folders := re.split(r"[/\\]", name)[:-1]):
-            continue
-        row = source.rows[index := first_rows[name]]
-        file = file_of(found) or (file_of(row_ids[index]) if row_ids else None)
-        if file is not None and _is_elsewhere(folders, file.absolute()):
-            raise InputError(
-                f"{row.record.where}: {row.name!r} is in another folder than {file}, which has the "
-                "same name. Use that folder or one that holds both, or correct the name."
-            )
+        if found is not None and _folders(name):
+            row = source.rows[index := first_rows[name]]
+            file = file_of(found) or (file_of(row_ids[index]) if row_ids else None)
+            require_same_folder(name, file, row.record.where)
+
+
+def require_same_folder(name: str, file: Path | None, where: str) -> None:
+    if file is not None and _is_elsewhere(_folders(name), file.absolute()):
+        raise InputError(
+            f"{where}: {name!r} is in another folder than {file}, which has the same name. Use "
+            "that folder or one that holds both, or correct the name."
+        )
+
+
+def _folders(name: str) -> list[str]:
+    return re.split(r"[/\\]", name)[:-1]
 
 
 def _is_elsewhere(folders: Sequence[str], file: Path) -> bool:

@@ -15,6 +15,7 @@ _NUMBER = re.compile(r"(\d+)(?:\.0)?")
 _NO_BREAK_SPACE = re.compile("[\u00a0\u202f]")  # macOS puts the second into screenshots' names
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio puts this before a file's name
 _DEEPEST = 32  # parts of a path that are compared
+_LONGEST_STEM = 50
 _END = "/"  # follows the last part of a whole path in an index
 
 Parts = tuple[str, ...]
@@ -90,6 +91,11 @@ def without_suffix(name: str) -> str:
     """A name without its extension, if that is a picture's or a video's."""
     stem, dot, suffix = name.rpartition(".")
     return stem if stem and dot + suffix.lower() in _SUFFIXES else name
+
+
+def safe_stem(sample_id: str) -> str:
+    """What a file that is written for a sample is called, unless another has that name."""
+    return re.sub(r"[^\w-]+", "_", without_suffix(sample_id))[-_LONGEST_STEM:]
 
 
 def has_suffix(name: object) -> bool:
