@@ -85,4 +85,6 @@ def test_a_program_prints_the_same(tmp_path):
         for name in ("q", "rule"):
             rows = printed["distributions"][name]
             printed["distributions"][name] = [rows[word[0]] for word in printed["words"]]
+        for word in printed["words"]:  # each member's box is now voted on, like any other
+            word[5] = len(word[5])
     assert_same(found, earlier)

@@ -7,6 +7,7 @@ import pytest
 
 import cvae_grounding as cg
 from tests.outputs.exporting.lines import LEFT, RIGHT, line, word
+from tests.test_release import leaves
 
 RELEASE = Path(__file__).parents[1] / "stored" / "a2c4f75"
 
@@ -19,7 +20,9 @@ def stored_lines(name):
 def test_a_line_comes_back_as_it_was(name):
     for written in stored_lines(name):
         result = cg.Result.from_line(written)
-        assert result.to_line() == written
+        again = result.to_line()
+        assert leaves(again).items() >= leaves(written).items()
+        assert all("member_confidences" in path for path in leaves(again).keys() - leaves(written))
         assert [result.spelling(w) for w in result.words] == [
             w.phrase.lower() for w in result.words
         ]

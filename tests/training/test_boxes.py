@@ -1,4 +1,4 @@
-"""Training with true boxes, which here are half as wide as the detector's."""
+"""Training with true boxes, which here are so small that the detector's all miss them."""
 
 import json
 import shutil
@@ -44,7 +44,7 @@ def world(yard, tmp_path_factory):
     rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("yard")
     pictures = {name: rng.permutation([*rng.integers(3, size=2), None, None]) for name in SPLITS}
     pictures = {name: [k if k is None else int(k) for k in ks] for name, ks in pictures.items()}
-    coco = yard.write(folder, pictures, inset=10)
+    coco = yard.write(folder, pictures, inset=8)
     with chdir(folder), Path("captions.jsonl").open("w") as file:
         for name, kinds in pictures.items():
             caption = " and ".join(NOUNS[kind] for kind in set(kinds) - {None})

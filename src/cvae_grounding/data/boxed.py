@@ -16,8 +16,9 @@ from cvae_grounding.data.loader import Share
 from cvae_grounding.features.source import FeatureSource
 from cvae_grounding.text.phrases import Phrase
 
-# Boxed pictures for each captioned one. If they are few, they come round more often.
-_LEAST_RATE, _MOST_RATE = 1 / 3, 1.0
+# Boxed pictures for each captioned one. If they are few, they come round more often, and weigh less
+# each time: counted more than once an epoch, they are learnt by heart.
+_LEAST_RATE = 1 / 3
 _MOST_ABSENT = 24  # classes that a picture is asked for in one step, beside those that it shows
 
 
@@ -40,8 +41,8 @@ class BoxedReader:
 
     def __call__(self, share: Share) -> Boxed:
         generator = np.random.default_rng([self.seed, share.epoch, *share.indices])
-        rate = np.clip(len(self.pictures) / self.captioned, _LEAST_RATE, _MOST_RATE)
-        count = min(math.ceil(due := rate * len(share.indices)), len(self.pictures))
+        rate, size = min(len(self.pictures) / self.captioned, 1), len(share.indices)
+        count = min(math.ceil(max(rate, _LEAST_RATE) * size), len(self.pictures))
         features, phrases, edges, crowds = [], [], [], []
         for index in generator.choice(len(self.pictures), count, replace=False):
             sample_id, (classes, boxes, is_crowd) = self.pictures[index]
@@ -57,7 +58,7 @@ class BoxedReader:
             captions=self.lexicon.collate(sentences, phrases, None, self.text_rows),
             edges=_padded(edges),
             is_crowd=_padded(crowds),
-            weight=float(due / count),
+            weight=rate * size / count,
         )
 
 

@@ -178,7 +178,7 @@ class PhrasePosterior(Posterior):
             presence, owner, silent = self._presence(regions, vectors, queries)
             # Phrases of one noun have nearly the same scores, and would teach each other's box.
             sure = (presence.gather(1, owner[:, None])[:, 0].detach() - _SURE_ABOVE).sigmoid()
-            taught = sure * ~queries.has_twin * self._box_loss(regions, vectors, visual, queries)
+            taught = sure * ~queries.has_twin * self._box_loss(regions, vectors, visual, captions)
             loss = presence_loss(presence, owner, silent) + taught
         return loss.sum() / len(captions.owner)
 
@@ -213,9 +213,11 @@ class PhrasePosterior(Posterior):
         return presence, first + queries.owner, silent
 
     def _box_loss(
-        self, regions: _Regions, vectors: _Vectors, visual: Visual, queries: Queries
+        self, regions: _Regions, vectors: _Vectors, visual: Visual, captions: Captions
     ) -> Tensor:
         """In a video, within the frame on which the phrase scores best."""
+        queries = captions.queries
+        assert queries is not None
         clean = self._by_looks(regions, vectors, queries).total
         # A count is news to the looks, so they learn from it. One thing's box is their own opinion.
         clean = clean.where(queries.things[:, None] != 1, clean.detach())
@@ -227,6 +229,8 @@ class PhrasePosterior(Posterior):
         noisy = clean + self.noise * torch.randn_like(clean) if self.training else clean
         found = self._candidates(noisy + queries.match(vectors.prior, keys), visual, queries, frame)
         more, shifts = self.refiner(found, keys, queries)
+        if captions.boxed:  # true boxes teach the shifts, and guessed ones would pull against them
+            shifts = shifts.detach()
         return box_loss(found._replace(scores=found.scores + more), shifts, *targets)
 
     def _alone(self, scene: Scene, visual: Visual, queries: Queries) -> tuple[PhraseScores, Tensor]:

@@ -12,7 +12,7 @@ from cvae_grounding.model.posterior import PhraseScores
 # All were chosen on the val splits of NWPU VHR-10 and m2cai16.
 _GAIN, _OFFSET = 1.4, 1.5  # from a score on the detector's scale to the log-odds that are taught
 _WRONG_BELOW, _RIGHT_ABOVE = 0.3, 0.7  # the IoUs between which a region's target rises from 0 to 1
-_SCORE_WEIGHT, _MISFIT_WEIGHT = 0.25, 8.0
+_SCORE_WEIGHT, _MISFIT_WEIGHT = 0.35, 6.0
 _CLUTTER = 0.4
 
 
