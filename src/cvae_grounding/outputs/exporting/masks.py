@@ -46,8 +46,10 @@ class Segmenter:
         longest, outlines = max(picture.size), []  # SAM pads a picture to a square of that side
         for part in corners.float().split(_BOXES_AT_ONCE):
             prompts = (part * pixels.shape[-1] / longest)[None].to(device)
-            found = model(image_embeddings=embedded, input_boxes=prompts, multimask_output=False)
-            masks: Tensor = found.pred_masks[0, :, 0].cpu()
+            found = model(image_embeddings=embedded, input_boxes=prompts, multimask_output=True)
+            # The surest of its three guesses fits better than the one that it gives alone.
+            surest = found.iou_scores[0].argmax(1)
+            masks: Tensor = found.pred_masks[0, range(len(part)), surest].cpu()
             for logits, box in zip(masks.numpy(), part.tolist(), strict=True):
                 outlines.append(outline(logits, longest / len(logits), box))
         return outlines
