@@ -19,3 +19,7 @@ def test_a_hit_rises_and_a_miss_falls_while_crowds_and_padding_teach_nothing():
     assert total.grad.sign().tolist() == [[-1, 1, 0, 0]]
     assert shifts.grad[0, 0, 2] > 0  # its right edge moves in
     assert not shifts.grad[0, 1:].any()
+
+    inside_out = torch.tensor([0.7, 0, -0.7, 0]).repeat(1, 4, 1).requires_grad_()
+    instance_loss(PhraseScores.of(total)._replace(shifts=inside_out), boxed).backward()
+    assert inside_out.grad[0, 0, ::2].sign().tolist() == [1, -1]  # it is drawn back

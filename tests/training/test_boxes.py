@@ -3,10 +3,12 @@
 import json
 import shutil
 from contextlib import chdir
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from torch.testing import assert_close
 
 import cvae_grounding as cg
@@ -69,6 +71,25 @@ def test_a_few_boxes_teach_where_a_thing_ends_and_every_record_says_so(cli, worl
     assert found["boxed_pictures"] == len(cg.load(last(world[0])).module.schema.boxed) == 10
     assert "trained with the true boxes of 10 pictures" in output.out
     assert "some.json" in (last(world[0]).parent.parent / "config.yaml").read_text()
+
+
+def test_a_few_boxes_teach_their_own_class_in_full_and_what_all_share_in_part(world, coco):
+    module = cg.GroundingModule.load_from_checkpoint(last(world[0])).eval()
+    write_boxes(coco, TRAIN[:10])
+    data = cg.CaptionsDataModule(".", boxes="some.json")
+    data.schema = module.schema
+    data.setup("fit")
+    boxed, q = next(iter(data.train_dataloader())).captions.boxed, module.posterior
+
+    def gradients(captions):
+        scores = module.network(module.network.encoder(boxed.visual), captions).q_of_phrases
+        return torch.autograd.grad(scores.total.logsumexp(1).sum(), (q.trust, q.hidden.bias))
+
+    few = boxed.captions
+    own, shared = gradients(few)
+    whole = gradients(replace(few, queries=replace(few.queries, reach=1)))
+    assert_close(own, whole[0], rtol=0.05, atol=0.05)
+    assert 0 < shared.norm() < 0.1 * whole[1].norm()
 
 
 def test_boxes_of_val_and_test_change_nothing_that_is_learnt(cli, world, coco):

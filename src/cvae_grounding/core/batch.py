@@ -90,6 +90,8 @@ class Queries:
     partners: Tensor
     has_twin: Tensor  # (P,) whether another phrase of its caption has the same noun
     counts: tuple[int, ...]  # phrases of each picture
+    # From 0 to 1: how far these may teach the weights that all phrases share. See `BoxedReader`.
+    reach: float = 1.0
 
     def match(self, vectors: Tensor, keys: Tensor) -> Tensor:
         """Each phrase's vector (P, X) times its own picture's keys (B, M, X): (P, M)."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -19,6 +19,9 @@ from cvae_grounding.text.phrases import Phrase
 # Boxed pictures for each captioned one. If they are few, they come round more often, and weigh less
 # each time: counted more than once an epoch, they are learnt by heart.
 _LEAST_RATE = 1 / 3
+# Fewer boxed pictures than this teach mostly their own classes. What all phrases share would learn
+# their quirks, such as that every box is small, and spoil the classes that they hardly show.
+_ENOUGH = 250
 _MOST_ABSENT = 24  # classes that a picture is asked for in one step, beside those that it shows
 
 
@@ -53,9 +56,12 @@ class BoxedReader:
             edges += [boxes[classes == kind].astype(np.float32) for kind in asked]
             crowds += [is_crowd[classes == kind] for kind in asked]
         sentences = [[Sentence(phrase.words) for (phrase,) in asked] for asked in phrases]
+        captions = self.lexicon.collate(sentences, phrases, None, self.text_rows)
+        assert captions.queries is not None
+        queries = replace(captions.queries, reach=min(len(self.pictures) / _ENOUGH, 1))
         return Boxed(
             visual=collate_features(features, self.lexicon.schema.layout),
-            captions=self.lexicon.collate(sentences, phrases, None, self.text_rows),
+            captions=replace(captions, queries=queries),
             edges=_padded(edges),
             is_crowd=_padded(crowds),
             weight=rate * size / count,

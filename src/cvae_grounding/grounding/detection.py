@@ -28,7 +28,7 @@ from cvae_grounding.outputs.plotting.frames import Frames
 from cvae_grounding.outputs.result import Result, SampleInfo
 from cvae_grounding.text.tokens import tokenize
 
-LEAST_CONFIDENCE = 0.002
+LEAST_CONFIDENCE = 0.0001
 """Less sure instances are never given. Leaving them out costs AP next to nothing."""
 
 _SHORTLIST = 192  # regions of each frame, for each class

@@ -155,6 +155,7 @@ class PhrasePosterior(Posterior):
             for frame in visual.frames.unique():
                 found = self._candidates(scores.total, visual, queries, frame)
                 more, moved = self.refiner(found, keys, queries)
+                more = _damped(more, queries)
                 # Together the candidates stay as likely as they were, beside those of other frames.
                 more, moved = self.refine * self.weight * more, self.refine * moved
                 more = more - (found.scores.log_softmax(-1) + more).logsumexp(-1, keepdim=True)
@@ -237,6 +238,7 @@ class PhrasePosterior(Posterior):
         """The scores before the refiner, and the keys that it reads."""
         regions, vectors = self._regions(scene, visual), self._vectors(queries)
         scores, keys = self._by_looks(regions, vectors, queries), self._keys(regions, visual)
+        keys = _damped(keys, queries)
         prior = self.refine * self.weight * queries.match(vectors.prior, keys)
         return scores._replace(total=scores.total + prior, context=scores.context + prior), keys
 
@@ -271,8 +273,9 @@ class PhrasePosterior(Posterior):
         trust = self.gamma * (1 + TRUST_SCALE * functional.embedding(nouns, self.trust, NO_TERM))
         bias = _NOUN_BIAS_SCALE * self.bias[nouns] * (nouns != NO_TERM)[:, None]
         noun, modifiers = of_noun * terms[:, 0], terms[:, -MOST_MODIFIERS:].sum(1)
-        whole = noun + of_governor * terms[:, 1] + of_modifier * modifiers + of_any * self.of_any
-        whole = whole + of_row * trust * is_read * (self.rows(queries.rows) @ self.of_rows)
+        by_any, by_rows = _damped(self.of_any, queries), _damped(self.of_rows, queries)
+        whole = noun + of_governor * terms[:, 1] + of_modifier * modifiers + of_any * by_any
+        whole = whole + of_row * trust * is_read * (self.rows(queries.rows) @ by_rows)
         # As far as the detector is in doubt, the noun's evidence stands in for it, in full.
         stand_in = (1 - trust * is_read).clamp(0, 1) * noun[:, : self.features.width]
         width = self.features.width + self.appearance.width
@@ -314,6 +317,11 @@ class PhrasePosterior(Posterior):
         place = geometry(visual.relative_boxes.to(features.dtype))
         hidden = self.hidden(torch.cat([FEATURE_SCALE * features, place], -1)).relu()
         return torch.cat([place, hidden], -1)
+
+
+def _damped(shared: Tensor, queries: Queries) -> Tensor:
+    """The same values, with their gradient scaled by `Queries.reach`."""
+    return shared if queries.reach == 1 else shared.detach().lerp(shared, queries.reach)
 
 
 def _in_each_picture(vectors: Tensor, keys: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """The part of q that weighs a caption's best candidates together, and adjusts their boxes.
 
-No box teaches it. It is shown q's scores with noise added, and must recover the boxes that the
+It needs no true box. It is shown q's scores with noise added, and must recover the boxes that the
 clean scores give. To do so it learns what such boxes usually are: their size, that many candidates
 agree on them, and that a shirt lies within its wearer. The same knowledge then corrects the
 detector's own noise.
@@ -22,6 +22,7 @@ _RELATIONS = 4 * 4  # four measures of overlap, with its own candidates and with
 _CUES = 5  # two of its score and size, and three of its phrase
 _RELATION_SCALE = 3.0  # brings a share to about unit variance
 _SHIFT_SCALE = 0.1
+_DROPOUT = 0.4  # of its inputs, when very few true boxes teach it
 
 _HIT, _HIT_SHARPNESS = 0.5, 10.0  # of the smooth step that says whether two boxes match
 _MOST_TAUGHT = 6  # members of one phrase
@@ -79,8 +80,9 @@ class Refiner(nn.Module):
             partners[:, :1] != NO_PHRASE,
         )
         inputs = keys[queries.owner[:, None], found.regions], _RELATION_SCALE * relations
-        outputs = self.layers(torch.cat([*inputs, torch.stack(cues, -1)], -1))
-        outputs = outputs * found.are_real[..., None]
+        joined = torch.cat([*inputs, torch.stack(cues, -1)], -1)
+        joined = nn.functional.dropout(joined, _DROPOUT * (1 - queries.reach), self.training)
+        outputs = self.layers(joined) * found.are_real[..., None]
         return outputs[..., 0], _SHIFT_SCALE * outputs[..., 1:]
 
 

@@ -41,7 +41,9 @@ def instance_loss(scores: PhraseScores, boxed: Boxed) -> Tensor:
     moved = boxes + shifts * (boxes[..., 2:] - boxes[..., :2]).repeat(1, 1, 2)
     true = boxed.edges.gather(1, nearest[..., None].expand_as(boxes))
     moved_fit = overlaps(moved[..., None, :], true[..., None, :])[..., 0, 0, 0] * (fit > 0)
-    misfit = (fit - _WRONG_BELOW).relu() * (1 - moved_fit)
+    # An IoU of 0 has no slope, so a box that was moved too far is drawn back by its distance.
+    astray = (moved_fit == 0) * (moved - true).abs().sum(-1)
+    misfit = (fit - _WRONG_BELOW).relu() * (1 - moved_fit + astray)
 
     targets = ((moved_fit.detach() - _WRONG_BELOW) / (_RIGHT_ABOVE - _WRONG_BELOW)).clamp(0, 1)
     logits = _GAIN * scores.total + _OFFSET
