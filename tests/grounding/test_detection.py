@@ -48,9 +48,9 @@ def test_a_class_takes_the_instances_of_all_its_names(yard, model):
 
 def test_a_threshold_only_leaves_instances_out(yard, model):
     photos = [yard.features([DOG, DOG], seen=[0, -2.5]), yard.features([DOG], seen=-3)]
-    usual, all_ = (model.detect(photos, ["dog"], min_confidence=least) for least in (0.3, 0))
+    usual, all_ = (model.detect(photos, ["dog"], min_confidence=least) for least in (0.25, 0))
     assert [len(result.words) for result in (*usual, *all_)] == [1, 0, 2, 1]
-    assert all_[0].confident(0.3).words == usual[0].words
+    assert all_[0].confident(0.25).words == usual[0].words
 
 
 def test_members_are_the_instances_and_each_has_its_own_confidence(yard, model):

@@ -44,7 +44,7 @@ def predict(
         output_dir: For predictions.jsonl, overlays/ and report.html.
         overwrite: Delete earlier results there, instead of keeping them.
         min_confidence: Leave out boxes whose chance of being right is less, such as 0.7. The
-            default keeps all, and with --classes those from 0.3.
+            default keeps all, and with --classes those from 0.25.
         least_confident_first: Fill the report with the captions that have the most doubtful boxes.
         fps: Frames to look at in each second of a video. The default is 2, or as in training.
         no_mp4: Do not write videos with their boxes.

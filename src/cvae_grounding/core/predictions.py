@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 from cvae_grounding.core.arrays import to_array
 from cvae_grounding.core.samples import Box
 
-INSTANCE_CONFIDENCE = 0.3
+INSTANCE_CONFIDENCE = 0.25
 """The least confidence of a class's instance, by default. About there, F1 is highest."""
 
 

@@ -50,7 +50,7 @@ def export(
         predictions: The folder that `cvae-ground predict` wrote, or its `predictions.jsonl`.
         output: The file to write or, for YOLO, the folder.
         min_confidence: Drop labels whose chance of being right is less, once boxes are merged. The
-            default is 0.7, and 0.3 for the results of `predict --classes`.
+            default is 0.7, and 0.25 for the results of `predict --classes`.
         categories: Keep only these: a file with one a line, alone or as in `dog: puppy`; a COCO
             file; or a data.yaml. In Python, also a list, or a mapping from each to its words.
         pictures: The folder of pictures or videos, if they have moved. Names are relative to it.
