@@ -124,9 +124,10 @@ def test_what_export_wrote_comes_back(coco, cli, format):
         ("images", {"id": 1}, "have the same id"),
         ("annotations", {"category_id": 7}, "annotation 1: .* category_id 7 is not listed"),
         ("annotations", {"bbox": [0, 0, 900, 9]}, "far outside its picture"),
-        ("annotations", {"bbox": [0, 0, float("nan"), 9]}, "far outside its picture"),
+        ("annotations", {"bbox": [0, 0, float("nan"), 9]}, "lacks a number"),
         ("annotations", {"bbox": [0.1, 0.1, 0.5, 0.5]}, "look like fractions"),
         ("categories", {"name": "?"}, "has no word"),
+        ("categories", {"name": None}, "has no name"),
     ],
 )
 def test_a_coco_file_that_does_not_fit_is_refused(coco, part, change, message):

@@ -47,6 +47,8 @@ def read_coco(path: Path) -> tuple[list[str], list[Entry]]:
             instances = Instances(rows[:, 0].astype(int), rows[:, 1:5], rows[:, 5].astype(bool))
             where, split = f"{path}, image {image_id}", SPLITS.get(str(image.get("split")).lower())
             entries.append(Entry(where, str(image["file_name"]), _size(image), split, instances))
+        if nameless := [category["id"] for category in categories if category["name"] is None]:
+            raise ValueError(f"the category {nameless[0]} has no name")
         return [str(category["name"]) for category in categories], entries
 
 
@@ -72,5 +74,5 @@ def _edges(annotation: dict[str, Any], size: tuple[int, int]) -> np.ndarray:
     else:
         points = np.concatenate(annotation["segmentation"]).reshape(-1, 2) / size
     if not (np.abs(points - 0.5) <= 0.5 + _OVERHANG).all():
-        raise ValueError("its box lies far outside its picture")
+        raise ValueError("its box lacks a number, or lies far outside its picture")
     return np.concatenate([points.min(0), points.max(0)])
