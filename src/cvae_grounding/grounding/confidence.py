@@ -91,7 +91,7 @@ class Calibration(NamedTuple):
     unread: float
     intangible: float
     scale: Sequence[float] = (1.0, 0.0)
-    instance: Sequence[float] = (1.45, -0.3, -1.3, 1.5, 1.7)
+    instance: Sequence[float] = (1.45, -0.3, -1.3, 1.0, 1.7)
 
 
 FITTED = Calibration(
