@@ -83,12 +83,12 @@ def test_a_few_boxes_teach_their_own_class_in_full_and_what_all_share_in_part(wo
 
     def gradients(captions):
         scores = module.network(module.network.encoder(boxed.visual), captions).q_of_phrases
-        return torch.autograd.grad(scores.total.logsumexp(1).sum(), (q.trust, q.hidden.bias))
+        return torch.autograd.grad(scores.total.logsumexp(1).sum(), (q.terms, q.hidden.bias))
 
     few = boxed.captions
     own, shared = gradients(few)
     whole = gradients(replace(few, queries=replace(few.queries, reach=1)))
-    assert_close(own, whole[0], rtol=0.05, atol=0.05)
+    assert (own - whole[0]).norm() < 0.05 * whole[0].norm()
     assert 0 < shared.norm() < 0.1 * whole[1].norm()
 
 
