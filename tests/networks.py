@@ -6,6 +6,7 @@ import torch
 
 from cvae_grounding.core.batch import END, NO_CLASS, NO_PHRASE, Batch, Captions, Queries, Visual
 from cvae_grounding.core.layout import FeatureLayout
+from cvae_grounding.core.samples import Which
 from cvae_grounding.model.architecture import Architecture, DataSizes
 from cvae_grounding.model.detector import Detector
 from cvae_grounding.model.network import Network
@@ -90,7 +91,9 @@ def with_queries(captions, network):
     earlier = (index - 1).where(owner == owner.roll(1), NO_PHRASE)
     partners = torch.stack([earlier, torch.full_like(noun, NO_PHRASE), earlier], 1)
     classes, things, twins = torch.full_like(noun, NO_CLASS), (index + 1) % 3, index == 1
-    queries = Queries(rows, classes, terms, owner, noun, things, partners, twins, counts)
+    which, absent = torch.zeros(len(noun), len(Which._fields)), (terms[:0], owner[:0])
+    parts = rows, classes, terms, owner, noun, things, partners, twins, which, *absent
+    queries = Queries(*parts, counts)
     return replace(captions, queries=queries)
 
 

@@ -78,7 +78,7 @@ def test_scores_and_contrast_are_those_of_the_equations(fc7):
 
 
 def test_one_unmentioned_thing_costs_little_however_plain_it_is():
-    owner, silent = torch.tensor([0]), torch.tensor([[False, True]])
+    owner, silent = torch.tensor([0]), torch.tensor([[1, UNMENTIONED]])
     plain = presence_loss(torch.tensor([[50.0, 50.0]]), owner, silent)
     assert plain.item() == pytest.approx(-math.log(UNMENTIONED))
     assert presence_loss(torch.tensor([[-50.0, -50.0]]), owner, silent).item() == pytest.approx(50)

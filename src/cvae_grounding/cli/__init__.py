@@ -4,6 +4,7 @@ Each verb is a module here, imported only when it is used. `verbs.py` says what 
 `test` are LightningCLI commands, and have a `main(args)` instead.
 """
 
+import io
 import logging
 import os
 import sys
@@ -70,6 +71,10 @@ def main(args: Sequence[str] | None = None) -> int:
         return 0
     if "OMP_WAIT_POLICY" not in os.environ:
         os.environ.setdefault("GOMP_SPINCOUNT", _SPIN_COUNT)  # read once, when torch is imported
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # a console's code page may lack a caption's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     log, handler = logging.getLogger("cvae_grounding"), logging.StreamHandler()
     log.setLevel(logging.INFO)
     handler.addFilter(_EachWarningOnce())

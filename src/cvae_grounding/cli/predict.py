@@ -5,7 +5,7 @@ from pathlib import Path
 import cvae_grounding
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.io.signals import exiting_on_sigterm
-from cvae_grounding.core.limits import check_confidence, check_fps
+from cvae_grounding.core.limits import check_confidence, check_fps, check_top
 from cvae_grounding.core.predictions import INSTANCE_CONFIDENCE
 from cvae_grounding.training import runs
 
@@ -18,6 +18,7 @@ def predict(
     caption: str | None = None,
     captions: Path | None = None,
     classes: Path | None = None,
+    top: int | None = None,
     fields: str | None = None,
     phrases: bool = False,
     output_dir: Path = Path("predictions"),
@@ -39,6 +40,7 @@ def predict(
         caption: Ground this sentence in every input, instead of writing captions.
         captions: Or ground each caption of this file in its own picture. Any that `fit` reads.
         classes: Or find every instance of the classes in this file: one a line, COCO or data.yaml.
+        top: With --caption, keep only so many pictures or moments: the best, best first.
         fields: The captions file's fields, as MEANING=FIELD,..., if their names do not tell.
         phrases: Ground every phrase, with a model that was trained to ground single words.
         output_dir: For predictions.jsonl, overlays/ and report.html.
@@ -62,6 +64,11 @@ def predict(
             "--untrained has no captioner. Give it words with --caption, --captions or --classes.",
         ),
         (detector and not untrained, "--detector goes only with --untrained. Add that."),
+        (top is not None and caption is None, "--top goes only with --caption. Add that."),
+        (
+            top and least_confident_first,
+            "--top has its own order. Leave --least_confident_first out.",
+        ),
         (fields and not captions, "--fields goes only with --captions. Add that."),
     ):
         if is_wrong:
@@ -70,6 +77,8 @@ def predict(
         min_confidence = INSTANCE_CONFIDENCE if classes else 0.0
     check_confidence(min_confidence, "--min_confidence")
     check_fps(fps)
+    if top is not None:
+        check_top(top, "--top")
     if not untrained and (ckpt_path := ckpt_path or runs.latest_checkpoint(None)) is None:
         raise InputError(
             f"{runs.DEFAULT_ROOT}: no trained run. Run `cvae-ground fit` first, name a checkpoint "
@@ -89,9 +98,8 @@ def predict(
             "predict on the videos themselves."
         )
     categories = Categories(classes) if classes else None
-    output = Output(
-        output_dir, pictures, min_confidence, least_confident_first, not no_mp4, overwrite
-    )
+    mp4 = not (no_mp4 or top)  # it would hold all of each video for a moment of it
+    output = Output(output_dir, pictures, min_confidence, least_confident_first, mp4, overwrite)
     if ckpt_path:
         model = cvae_grounding.load(ckpt_path, device, phrases)
     elif detector:
@@ -102,5 +110,5 @@ def predict(
     output.language, reader_of(model).fps = model.language, fps
     print(f"Predicting with {ckpt_path or 'the untrained detector'}")
     with exiting_on_sigterm():
-        predict_all(model, inputs, caption, captions, fields, categories, output)
+        predict_all(model, inputs, caption, captions, fields, categories, output, top)
     return str(output)

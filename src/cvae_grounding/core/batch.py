@@ -89,7 +89,11 @@ class Queries:
     # (P, 3) in its caption: the phrase that wears or holds it, one that it does, and a neighbour
     partners: Tensor
     has_twin: Tensor  # (P,) whether another phrase of its caption has the same noun
+    which: Tensor  # (P, 7) as a `Which`; zeros if its words do not say which of its kind it is
+    absent: Tensor  # (·, 2 + MOST_MODIFIERS) the terms of the things that are said not to be there
+    absent_from: Tensor  # (·,) the picture of each
     counts: tuple[int, ...]  # phrases of each picture
+    chooses: bool = False  # whether any has a `which`
     # From 0 to 1: how far these may teach the weights that all phrases share. See `BoxedReader`.
     reach: float = 1.0
 

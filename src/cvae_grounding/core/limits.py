@@ -1,6 +1,7 @@
 """The largest inputs accepted. Each is far beyond real use, and is checked before heavy work."""
 
 from collections.abc import Sized
+from numbers import Integral
 
 from cvae_grounding.core.errors import InputError
 
@@ -79,6 +80,12 @@ def check_fps(fps: float | None) -> None:
         raise InputError(
             f"fps: {fps:g} frames a second. Choose more than 0 and up to {MAX_FPS}, such as 2."
         )
+
+
+def check_top(top: int, name: str) -> None:
+    """Refuse a number of results that is no count."""
+    if not isinstance(top, Integral) or top < 1:
+        raise InputError(f"{name}: {top!r}. Give a whole number from 1 up, such as 20.")
 
 
 def check_confidence(value: float, name: str) -> None:

@@ -12,6 +12,25 @@ Box = tuple[float, float, float, float]
 """x1, y1, x2, y2 in 0-based pixels, both ends included."""
 
 
+class Which(NamedTuple):
+    """Which of several things of one kind is meant: the first in an order, or a later one.
+
+    The first five give the order, as weights on what they name. "Top left" is -1 on the first two.
+
+    Attributes:
+        rank: How many come before it: 1 for "the second from the left".
+        force: From 0 to 1, how surely the words compare: less for "small" than for "smaller".
+    """
+
+    right: float = 0.0
+    low: float = 0.0
+    central: float = 0.0
+    large: float = 0.0
+    tall: float = 0.0
+    rank: int = 0
+    force: float = 1.0
+
+
 class Instances(NamedTuple):
     """The N true boxes of a picture that is labelled in full.
 

@@ -21,9 +21,15 @@ from cvae_grounding.core.batch import (
     Captions,
     Queries,
 )
-from cvae_grounding.core.samples import Sentence
+from cvae_grounding.core.samples import Sentence, Which
 from cvae_grounding.data.collate import collate_captions
-from cvae_grounding.data.phrases import noun_phrases, with_class_words, word_phrase
+from cvae_grounding.data.phrases import (
+    absent_phrases,
+    noun_phrases,
+    with_class_words,
+    without_idle_words,
+    word_phrase,
+)
 from cvae_grounding.data.schema import Schema
 from cvae_grounding.features.extraction.settings import ExtractorSettings
 from cvae_grounding.features.extraction.text_encoder import PROMPT, TextEncoder
@@ -40,6 +46,7 @@ EVERYDAY_LOGIT = -6.0
 
 _FEWEST_EVERYDAY_CLASSES = 50  # the mean logit of fewer is no guide to that
 _SOME_EVERYDAY_NOUNS = EVERYDAY_NOUNS[::8]  # enough for a mean, and quick to encode
+_ALIKE_NOUNS = 3
 _TEXTS_AT_ONCE = 2048  # between two moves of the progress bar
 _SHORTEST_PART = 4  # letters of a compound's last part
 
@@ -67,9 +74,14 @@ class Lexicon:
         return self.reads_text or bool(self._named_rows)
 
     def unannotated(self, sentence: Sentence) -> Sentence:
-        """The sentence as it is trained on and grounded for users: by its words alone."""
+        """The sentence as it is trained on and scored: by its words alone."""
         bare = Sentence(sentence.tokens, text=sentence.text)
         return bare if self.by_phrase else with_class_words(bare, self.schema.vocabulary)
+
+    def asked(self, sentence: Sentence) -> Sentence:
+        """As `unannotated`, with its given phrases. The "hat" of "no hat" is no class word."""
+        bare = without_idle_words(self.unannotated(sentence), self.schema.language)
+        return replace(bare, phrases=sentence.phrases)
 
     def phrases(self, sentence: Sentence, max_length: int | None = None) -> list[Phrase]:
         """Its noun phrases, or else its mentions within the first `max_length` words."""
@@ -119,6 +131,13 @@ class Lexicon:
             classes = captions.pack(captions.classes)[noun]
             rows = self._class_rows[classes.numpy()]
         terms = torch.tensor(list(map(self._term_ids, flat)), dtype=torch.long)
+        absent = [
+            (b, *ids)
+            for b, picture in enumerate(sentences)
+            for ids in (self._absent_ids(picture) if phrases[b] else ())
+        ]
+        denials = torch.tensor(absent, dtype=torch.long).view(len(absent), 3 + MOST_MODIFIERS)
+        which = torch.tensor([p.which or Which(force=0) for p in flat], dtype=torch.float)
         queries = Queries(
             rows=torch.from_numpy(rows),
             classes=classes,
@@ -128,7 +147,11 @@ class Lexicon:
             things=torch.tensor([p.count or SEVERAL for p in flat], dtype=torch.long),
             partners=torch.tensor(partners, dtype=torch.long).view(len(flat), 3),
             has_twin=torch.tensor(twins, dtype=torch.bool),
+            which=which.view(len(flat), len(Which._fields)),
+            absent=denials[:, 1:],
+            absent_from=denials[:, 0],
             counts=tuple(sum(map(len, picture)) for picture in phrases),
+            chooses=any(phrase.which for phrase in flat),
         )
         return replace(captions, queries=queries)
 
@@ -147,6 +170,14 @@ class Lexicon:
         if not (self.reads_text and phrases):
             return None
         return read_texts(self.schema.layout.extractor, [PROMPT.format(p.lemma) for p in phrases])
+
+    def alike_rows(self, phrases: Sequence[Phrase]) -> np.ndarray:
+        """For each phrase, the mean row of the other everyday nouns that are most like it."""
+        texts, extractor = list(map(self._text, phrases)), self.schema.layout.extractor
+        everyday = read_texts(extractor, EVERYDAY_NOUNS)
+        likeness = read_texts(extractor, texts) @ everyday.T
+        likeness[np.array(texts)[:, None] == np.array(EVERYDAY_NOUNS)] = -np.inf
+        return everyday[np.argsort(-likeness)[:, :_ALIKE_NOUNS]].mean(1)
 
     @cached_property
     def everyday_row(self) -> np.ndarray:
@@ -208,6 +239,14 @@ class Lexicon:
             parts = (phrase.lemma[at:] for at in range(len(phrase.lemma) - _SHORTEST_PART + 1))
             ids[0] = next(filter(None, (self._ids.get(f"noun {part}") for part in parts)), ids[0])
         return ids + [NO_TERM] * (2 + MOST_MODIFIERS - len(ids))
+
+    def _absent_ids(self, sentences: Iterable[Sentence]) -> Iterator[list[int]]:
+        """Only of phrases whose words are all known: "no purple hat" must not deny every hat."""
+        for sentence in sentences if len(self.schema.terms) > 1 else ():
+            for phrase in absent_phrases(sentence, self.schema.language):
+                noun, _, *modifiers = ids = self._term_ids(phrase)
+                if NO_TERM not in (noun, *modifiers[: len(phrase.modifiers)]):
+                    yield ids
 
     @cached_property
     def _ids(self) -> dict[str, int]:

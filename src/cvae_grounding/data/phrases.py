@@ -6,6 +6,7 @@ from dataclasses import replace
 from cvae_grounding.core.batch import MOST_MODIFIERS, NO_CLASS
 from cvae_grounding.core.samples import Mention, Sentence
 from cvae_grounding.data.vocabulary import Vocabulary
+from cvae_grounding.text.cues import DENYING_WORDS
 from cvae_grounding.text.english import ARTICLES, LINKS, group_size, start_of
 from cvae_grounding.text.languages import ENGLISH, LANGUAGES
 from cvae_grounding.text.phrases import Extent, Phrase, parse
@@ -16,6 +17,22 @@ def with_class_words(sentence: Sentence, vocabulary: Vocabulary) -> Sentence:
     classes = vocabulary.classes_of(sentence.tokens)
     mentions = (Mention(at, vocabulary.classes[c]) for at, c in enumerate(classes) if c != NO_CLASS)
     return replace(sentence, mentions=tuple(mentions))
+
+
+def without_idle_words(sentence: Sentence, language: str) -> Sentence:
+    """The sentence without the mentions that name nothing in the picture."""
+    if not sentence.mentions or language not in LANGUAGES:
+        return sentence
+    parsed = parse(sentence, LANGUAGES[language])
+    kept = (mention for mention in sentence.mentions if not parsed.names_nothing(mention.position))
+    return replace(sentence, mentions=tuple(kept))
+
+
+def absent_phrases(sentence: Sentence, language: str) -> list[Phrase]:
+    """The things that the sentence says are not there."""
+    if language not in LANGUAGES or DENYING_WORDS.isdisjoint(sentence.tokens):
+        return []  # every training step asks, so most captions must get by without a parse
+    return parse(sentence, LANGUAGES[language]).absent()
 
 
 def word_phrase(tokens: Sequence[str], mention: Mention) -> Phrase:

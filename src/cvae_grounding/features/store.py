@@ -129,6 +129,12 @@ class FeatureStore(Hdf5Source):
             )
         return require_finite(features, self.path, sample_id)
 
+    def project(self, sample_id: str, weights: np.ndarray) -> np.ndarray:
+        """`read(sample_id).regions @ weights`, without reading the rest of the sample."""
+        row = self._row(sample_id)
+        with self._reading():
+            return self._floats("regions", row, slice(int(self._small["counts"][row]))) @ weights
+
     def size(self, sample_id: str) -> tuple[int, int]:
         width, height = self._small["sizes"][self._row(sample_id)]
         return int(width), int(height)

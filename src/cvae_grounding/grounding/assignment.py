@@ -6,6 +6,7 @@ import numpy as np
 
 from cvae_grounding.grounding.placer import areas
 from cvae_grounding.metrics.boxes import iou, shared_area
+from cvae_grounding.text.cues import Relation
 from cvae_grounding.text.phrases import Phrase
 
 Bonds = Mapping[tuple[int, int], np.ndarray]
@@ -21,6 +22,19 @@ _OVERLAPS = (0.15, 0.45)  # ... rising between these IoUs
 _NESTED, _NESTED_SHARE = 0.5, 0.8  # and against one of those lying this much within the other
 _SAME_BOX, _SAME_BOX_IOU = 0.5, 0.7  # against two different nouns in the same box
 _GROUP = 0.5  # one region only stands in for a group, so its bonds count this much
+
+# Against lying on the wrong side of the other thing, and against the logarithm of the distance.
+_RELATIONS: dict[Relation, tuple[float, float]] = {
+    "left": (3.0, 0.0),
+    "right": (3.0, 0.0),
+    "above": (1.5, 0.5),
+    "under": (1.5, 0.5),
+    "behind": (0.5, 1.0),
+    "in front": (0.5, 1.0),
+    "beside": (0.0, 1.5),
+    "away": (0.0, -1.5),
+}
+_RIGHT_SIDE = (0.0, 0.4)  # between these offsets a thing comes to lie on the right side
 
 
 def bonds_of(phrases: Sequence[Phrase], boxes: np.ndarray) -> Bonds:
@@ -46,8 +60,28 @@ def bonds_of(phrases: Sequence[Phrase], boxes: np.ndarray) -> Bonds:
                 bond = worn.T if earlier.is_worn else touching
             else:
                 bond = unlike
+            if later.relation and later.relation[0] == a:
+                bond = bond + _related(later.relation[1], boxes)
+            elif earlier.relation and earlier.relation[0] == b:
+                bond = bond + _related(earlier.relation[1], boxes).T
             bonds[a, b] = bond if earlier.count == later.count == 1 else _GROUP * bond
     return bonds
+
+
+def _related(relation: Relation, boxes: np.ndarray) -> np.ndarray:
+    """(M, M) the cost, from 0 down, of saying that the thing in box i lies so to that in box j."""
+    sides = boxes[:, 2:] - boxes[:, :2] + 1
+    centres, reach = boxes[:, :2] + sides / 2, (sides[:, None] + sides) / 2
+    # At an offset of 1 the two boxes just touch.
+    right, low = np.moveaxis((centres[:, None] - centres) / reach, -1, 0)
+    gap = np.hypot(*(np.abs([right, low]) - 1).clip(min=0) * np.moveaxis(reach, -1, 0))
+    distance = np.log1p(gap / np.sqrt(reach.prod(-1)))
+    nearer = (boxes[:, None, 3] - boxes[:, 3]) / reach[..., 1]  # a nearer thing stands lower
+    ahead = {"left": -right, "right": right, "above": -low, "under": low}
+    ahead |= {"behind": -nearer, "in front": nearer}
+    sidedness, closeness = _RELATIONS[relation]
+    wrong_side = np.interp(ahead.get(relation, 0), _RIGHT_SIDE, (1, 0))
+    return -sidedness * wrong_side - closeness * distance
 
 
 def assign(scores: np.ndarray, bonds: Bonds, beam: int = _BEAM) -> np.ndarray:

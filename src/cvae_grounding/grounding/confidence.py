@@ -40,6 +40,8 @@ class Logits(NamedTuple):
         everyday: The detector's mean logit for everyday nouns.
         evidence: What else has been learnt of whether the thing is there.
         context: What else training adds to `phrase` in choosing a region.
+        distinct: By how much the detector prefers the phrase to the everyday nouns that are most
+            like it, as "girl" and "man" are like "woman". It is worked out only for tracks.
     """
 
     phrase: np.ndarray
@@ -47,14 +49,26 @@ class Logits(NamedTuple):
     everyday: np.ndarray
     evidence: np.ndarray
     context: np.ndarray
+    distinct: np.ndarray
+
+    @classmethod
+    def nothing(cls, regions: int) -> "Logits":
+        return cls(*np.zeros((len(cls._fields), regions)))
 
     def at(self, regions: np.ndarray | slice) -> "Logits":
         return Logits(*(part[regions] for part in self))
 
     def presence_cues(self, scores: np.ndarray) -> np.ndarray:
         """The means of contrast with everyday nouns, noun and evidence, by softmax(scores)."""
-        cues = [self.phrase - self.everyday, self.noun, self.evidence]
-        return np.array(cues) @ _softmax(scores)
+        return self._cues() @ _softmax(scores)
+
+    def plainness(self, calibration: "Calibration") -> np.ndarray:
+        """(M,) the log-odds that the thing is there, by each region alone, plus `distinct`."""
+        *weights, bias = calibration.presence
+        return np.array(weights) @ self._cues() + bias + self.distinct
+
+    def _cues(self) -> np.ndarray:
+        return np.array([self.phrase - self.everyday, self.noun, self.evidence])
 
 
 class Cues(NamedTuple):
@@ -169,7 +183,7 @@ class Rater:
     """
 
     def __init__(self, placer: Placer, calibration: Calibration | None) -> None:
-        self._placer, self._calibration = placer, calibration
+        self._placer, self.calibration = placer, calibration
 
     def __call__(
         self, word: GroundedWord, scores: np.ndarray, logits: Logits | None, phrase: Phrase
@@ -192,12 +206,12 @@ class Rater:
         self, point: TrackPoint, logits: Logits | None, whole: float
     ) -> tuple[Member, ...]:
         """Each is as sure as the surest region that has its box; uncalibrated, as the `whole`."""
-        if not point.members or logits is None or self._calibration is None:
+        if not point.members or logits is None or self.calibration is None:
             return tuple(Member(box, whole) for box in point.members)
         placer, scores = self._placer, logits.noun + logits.context
         regions = placer.by_frame[point.frame]
         cues = instance_cues(placer, scores, scores, is_named=True)
-        chances = logistic(self._calibration.instance, cues[:, regions])
+        chances = logistic(self.calibration.instance, cues[:, regions])
         overlaps = iou(as_array(point.members)[:, None], placer.boxes[regions])
         is_same = overlaps >= overlaps.max(1, keepdims=True).clip(max=HIT_ABOVE)
         return tuple(map(Member, point.members, (is_same * chances).max(1).tolist()))
@@ -211,14 +225,14 @@ class Rater:
         overlaps = iou(self._placer.boxes[regions, None], parts).max(1)
         size_prior = 0 if point.members else self._placer.size_prior[regions]
         chances = _softmax(scores[regions] + size_prior)
-        if self._calibration is None:
+        if self.calibration is None:
             matching = min(chances[overlaps > HIT_ABOVE].sum(), 1)
             return float(matching if is_tangible else matching * FITTED.intangible)
-        here = Logits(*np.zeros((5, len(regions)))) if logits is None else logits.at(regions)
+        here = Logits.nothing(len(regions)) if logits is None else logits.at(regions)
         agreement = _softmax(here.phrase + size_prior) @ overlaps
         of_place = np.array([_rival(chances, overlaps), agreement])
         cues = Cues(here.presence_cues(scores[regions]), of_place, logits is not None, is_tangible)
-        return float(estimate(cues, self._calibration))
+        return float(estimate(cues, self.calibration))
 
 
 def _rival(chances: np.ndarray, overlaps: np.ndarray) -> float:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, Protocol, overload
 
@@ -10,14 +10,16 @@ import numpy as np
 
 from cvae_grounding.core.batch import Visual
 from cvae_grounding.core.errors import InputError, listed
-from cvae_grounding.core.limits import check_caption, check_confidence, check_text
+from cvae_grounding.core.limits import check_caption, check_confidence, check_text, check_top
 from cvae_grounding.core.predictions import INSTANCE_CONFIDENCE
 from cvae_grounding.core.samples import Sentence
 from cvae_grounding.data.collate import collate_features
 from cvae_grounding.data.formats.own.phrases import with_phrases
+from cvae_grounding.data.phrases import absent_phrases
 from cvae_grounding.features.store import FeatureStore
 from cvae_grounding.grounding.detection import detections, require_open_vocabulary
 from cvae_grounding.grounding.pipeline import Pipeline
+from cvae_grounding.grounding.search import Ranking, on_original, promising
 from cvae_grounding.grounding.sources import Backdrop, Prepared, Source, SourceReader, naming
 from cvae_grounding.outputs.exporting.categories import Categories, GivenCategories
 from cvae_grounding.outputs.plotting.frames import Frames
@@ -207,6 +209,33 @@ class Grounder:
                 found += detections(self._by_phrase, visual, pictures, wanted, min_confidence)
         return found if _is_list(source) else found[0]
 
+    def search(
+        self,
+        collection: "str | Path | FeatureStore | Sequence[Source]",
+        sentence: str,
+        top: int = 20,
+    ) -> list[Result]:
+        """The `top` pictures, or moments of videos, that suit `sentence` best, the best first.
+
+        Each has `sample.score`, and `sample.id`: its id in the store, or its index in the list.
+
+        Args:
+            collection: A feature store or its path; or a list of what `ground` takes.
+        """
+        check_top(top, "top")
+        parsed, ranking = self._parse(sentence), Ranking[str](top)
+        if isinstance(collection, str | Path | FeatureStore):
+            store = collection if isinstance(collection, FeatureStore) else FeatureStore(collection)
+            self._schema.check(store.layout, store.path)
+            for name in promising_in(self, store, parsed, top):
+                ranking.add(name, self.ground(store.read(name), sentence))
+            best = [(name, on_original(result, store, name)) for name, result in ranking.best]
+        else:
+            for index, source in enumerate(chain.from_iterable(self._read(collection, None, None))):
+                ranking.add(str(index), *self._run([source], [parsed]))
+            best = ranking.best
+        return [replace(result, sample=result.sample._replace(id=name)) for name, result in best]
+
     def open_store(self, path: str | Path) -> FeatureStore:
         """A feature store, refused unless it was made as the model's features were."""
         store = FeatureStore(path)
@@ -232,7 +261,12 @@ class Grounder:
                 entries = ({"span": span} for span in (spans if np.iterable(spans) else [spans]))
                 return with_phrases(sentence, entries, "spans")
             lexicon = self._pipeline.lexicon
-            if not lexicon.phrases(lexicon.unannotated(sentence)):
+            if not lexicon.phrases(lexicon.asked(sentence)):
+                if absent_phrases(sentence, self.language):
+                    raise InputError(
+                        f"{text[:100]!r} only says what is not there, and that has no box. "
+                        "Name something that is there."
+                    )
                 remedy = f"Use one of its {len(self.classes):,} classes: {listed(self.classes, 12)}"
                 raise InputError(
                     f"{text[:100]!r} has no word that this model can ground. "
@@ -269,8 +303,7 @@ class Grounder:
         for are_given, run in groupby(pairs, lambda pair: pair[1].phrases is not None):
             pipeline = self._by_phrase if are_given else self._pipeline
             sources, texts = zip(*run, strict=True)
-            asked = [replace(pipeline.lexicon.unannotated(s), phrases=s.phrases) for s in texts]
-            results += self._in_batches(pipeline, sources, asked)
+            results += self._in_batches(pipeline, sources, list(map(pipeline.lexicon.asked, texts)))
         return results
 
     def _in_batches(
@@ -298,6 +331,10 @@ def reader_of(model: Grounder) -> SourceReader:
 def ground_prepared(model: Grounder, pairs: Sequence[tuple[Prepared, Sentence]]) -> list[Result]:
     """Unlike `ground`, it takes a sentence in which nothing is found."""
     return model._run([prepared for prepared, _ in pairs], [sentence for _, sentence in pairs])
+
+
+def promising_in(model: Grounder, store: FeatureStore, sentence: Sentence, top: int) -> list[str]:
+    return promising(model._pipeline, store, sentence, top)
 
 
 def require_detection(model: Grounder) -> None:

@@ -49,10 +49,16 @@ class AlignedBatch(NamedTuple):
 
 
 class Placed(NamedTuple):
-    """A grounded caption, and for each of its words the (M,) log-probabilities behind the box."""
+    """A grounded caption.
+
+    Attributes:
+        scores: For each of its words, the (M,) log-probabilities behind the box.
+        again: For each, the tracks of its further appearances.
+    """
 
     sentence: GroundedSentence
     scores: np.ndarray
+    again: Sequence[Sequence[GroundedWord]]
 
 
 @dataclass(frozen=True)
@@ -127,7 +133,9 @@ class Pipeline:
         if scores.shifts is not None and scores.shifts.any():
             shifts = _to_numpy(scores.shifts)
         # Only confidence and linking read these.
-        logits = [None] * len(totals) if baseline and not timings else self._logits(aligned, scores)
+        logits: Sequence[Logits | None] = [None] * len(totals)
+        if timings or not baseline:
+            logits = self._logits(aligned, scores, bool(timings) and bool(visual.frames.any()))
         calibration = self.calibration if is_calibrated(layout) else None
         boxes, frames = visual.boxes.cpu().numpy(), visual.frames.cpu().numpy()
         sizes, indices, pictures = visual.sizes.tolist(), iter(range(len(totals))), []
@@ -138,7 +146,7 @@ class Pipeline:
             for sentence, phrases in zip(aligned.sentences[b], aligned.phrases[b], strict=True):
                 own = list(islice(indices, len(phrases)))
                 rows, kept = totals[own, :count].astype(float), np.arange(count)
-                words: list[GroundedWord] = []
+                found: list[list[GroundedWord]] = []
                 if phrases:
                     if self.lexicon.by_phrase:  # what follows takes a time quadratic in the regions
                         kept = shortlist(rows, frames[b, :count])
@@ -147,15 +155,17 @@ class Pipeline:
                         placer if shifts is None else placer.moved(shifts[n, kept], sizes[b])
                         for n in own
                     ]
-                    known = [(found := logits[n]) and found.at(kept) for n in own]
+                    known = [(read := logits[n]) and read.at(kept) for n in own]
                     rate = None if baseline else Rater(placer, calibration)
-                    words, chosen = place_phrases(
+                    found, chosen = place_phrases(
                         placer, adjusted, phrases, rows[:, kept], known, jointly, linked, rate
                     )
                     rows[:], rows[:, kept] = IMPOSSIBLE, chosen
+                words, again = [own[0] for own in found], [own[1:] for own in found]
                 if self.lexicon.by_phrase:
                     words = self._labelled(sentence, phrases, words)
-                captions.append(Placed(GroundedSentence(sentence.tokens, tuple(words)), rows))
+                grounded = GroundedSentence(sentence.tokens, tuple(words))
+                captions.append(Placed(grounded, rows, again))
             pictures.append(captions)
         return pictures
 
@@ -165,9 +175,17 @@ class Pipeline:
         scores = self.scores(aligned.alignments, rule)
         assert queries is not None
         totals = _to_numpy(normalise(scores.total, aligned.visual.mask[queries.owner]))
-        nothing = Logits(*np.zeros((len(Logits._fields), totals.shape[1])))
+        nothing = Logits.nothing(totals.shape[1])
         pairs = zip(self._logits(aligned, scores), totals, strict=True)
         return np.array([(logits or nothing).presence_cues(total) for logits, total in pairs])
+
+    def plainness(self, aligned: AlignedBatch) -> np.ndarray:
+        """(P, M) how plainly each region shows each phrase's thing, without placing it."""
+        scores = self.scores(aligned.alignments, self.grounding)
+        pairs = zip(self._logits(aligned, scores), _to_numpy(scores.total), strict=True)
+        return np.array(
+            [row if own is None else own.plainness(self.calibration) for own, row in pairs]
+        )
 
     def results(
         self,
@@ -199,7 +217,7 @@ class Pipeline:
                 by_token["rule"][word.position] = np.exp(scores)
             result = Result(
                 tokens=sentence.tokens,
-                words=spelt(sentence, found.sentence.words),
+                words=spelt(sentence, found.sentence.words, found.again),
                 size=(width, height),
                 boxes=visual.boxes[b, real].cpu().numpy(),
                 frames=visual.frames[b, real].cpu().numpy(),
@@ -232,7 +250,9 @@ class Pipeline:
             return scores._replace(total=scores.total + class_logit)
         return scores
 
-    def _logits(self, aligned: AlignedBatch, scores: PhraseScores) -> list[Logits | None]:
+    def _logits(
+        self, aligned: AlignedBatch, scores: PhraseScores, for_tracks: bool = False
+    ) -> list[Logits | None]:
         """For each phrase; None if the detector cannot read it, and its noun was not learnt."""
         alignments, queries = aligned.alignments, aligned.alignments.captions.queries
         assert queries is not None
@@ -249,9 +269,12 @@ class Pipeline:
             for of_kind in (rows, rows if nouns is None else _like(rows, nouns))
         )
         is_known = is_read[:, 0] | (queries.terms[:, 0] != NO_TERM) & scores.look.any(1)
-        stacked = _to_numpy(
-            torch.stack([phrase, noun, everyday, scores.evidence, scores.context], 1)
-        )
+        distinct = torch.zeros_like(phrase)
+        if for_tracks and self.lexicon.reads_text:
+            alike = _like(rows, self.lexicon.alike_rows(flat))
+            distinct = alignments.detector_logit(rows - alike)
+        parts = phrase, noun, everyday, scores.evidence, scores.context, distinct
+        stacked = _to_numpy(torch.stack(parts, 1))
         pairs = zip(stacked, is_known.tolist(), strict=True)
         return [Logits(*logits) if known else None for logits, known in pairs]
 

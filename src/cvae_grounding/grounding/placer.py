@@ -42,6 +42,12 @@ class Placer:
         """For other regions of the same picture or segment."""
         return Placer(boxes, frames, self.rule, self.video, self.timing)
 
+    def at(self, regions: np.ndarray) -> "Placer":
+        """For some of its regions."""
+        other = self.over(self.boxes[regions], self.frames[regions])
+        other.size_prior = self.size_prior[regions]
+        return other
+
     def moved(self, shifts: np.ndarray, size: Sequence[float]) -> Self:
         """With (M, 4) shifts added, in each box's own sides. No box leaves a picture of `size`."""
         boxes, other = self.boxes, copy(self)

@@ -81,7 +81,7 @@ class SourceReader:
                 if isinstance(source, Features):
                     if fps is not None:
                         raise InputError("Features have their frames already. Leave `fps` out.")
-                    prepared[index] = Prepared(self._checked(source), _frames(backdrop, source))
+                    prepared[index] = Prepared(self._checked(source), frames_of(backdrop, source))
                 elif backdrop is not None:
                     raise InputError("`picture` goes only with features. Leave it out.")
                 elif is_video(media := resolve(source)):
@@ -127,7 +127,8 @@ def naming(name: str) -> Iterator[None]:
         raise InputError(f"{name}: {error}" if name else str(error)) from None
 
 
-def _frames(backdrop: Backdrop, features: Features) -> Frames:
+def frames_of(backdrop: Backdrop, features: Features) -> Frames:
+    """What each frame of the features shows."""
     if backdrop is None:
         return Frames((), features.timing)
     if isinstance(backdrop, Sequence) and not isinstance(backdrop, str):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,13 +22,21 @@ from cvae_grounding.text.phrases import Phrase
 _CHOICES = 5  # things among which a phrase chooses
 
 
+class Tracked(NamedTuple):
+    """A word with its track; its thing's path; and those of the look-alikes in view with that."""
+
+    word: GroundedWord
+    path: Path
+    rivals: list[Path]
+
+
 def track_phrases(
     placer: Placer,
     adjusted: Sequence[Placer],
     phrases: Sequence[Phrase],
     scores: np.ndarray,
     context: np.ndarray,
-) -> tuple[list[GroundedWord], np.ndarray]:
+) -> tuple[list[Tracked], np.ndarray]:
     """Assign whole paths to the phrases together, as regions are assigned in a picture.
 
     Args:
@@ -37,7 +46,7 @@ def track_phrases(
             tell whether one is still in view.
 
     Returns:
-        The words with their tracks, and their log-probabilities given the others' paths.
+        Each phrase's track, and its log-probabilities given the others' paths.
     """
     counts = list(map(placer.count_of, phrases))
     rankings = scores + np.outer([count == 1 for count in counts], placer.size_prior)
@@ -51,13 +60,15 @@ def track_phrases(
         row[: len(paths)] = list(map(linker.mass, paths))
     chosen = assign(masses, _path_bonds(placer, phrases, choices))
     best = [paths[index] for paths, index in zip(choices, chosen, strict=True)]
-    scores, words = _given_the_others(placer, phrases, scores, best), []
+    scores, tracks = _given_the_others(placer, phrases, scores, best), []
     for n, (phrase, count) in enumerate(zip(phrases, counts, strict=True)):
         members = []
         if count != 1:
             members = _members(placer, linkers[n], choices[n], masses[n], chosen[n], count)
-        words.append(_tracked(adjusted[n], phrase, best[n], members, rankings[n], scores[n]))
-    return words, scores
+        word = _tracked(adjusted[n], phrase, best[n], members, rankings[n], scores[n])
+        rivals = [path for path in choices[n] if path.keys() & best[n].keys()]
+        tracks.append(Tracked(word, best[n], rivals))
+    return tracks, scores
 
 
 def _path_bonds(placer: Placer, phrases: Sequence[Phrase], choices: list[list[Path]]) -> Bonds:

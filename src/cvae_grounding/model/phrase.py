@@ -8,13 +8,14 @@ from torch.nn import functional
 
 from cvae_grounding.core.batch import MOST_MODIFIERS, NO_CLASS, NO_TERM, Captions, Queries, Visual
 from cvae_grounding.model.architecture import Architecture, DataSizes
-from cvae_grounding.model.contrast import is_named, of_all_processes, presence_loss
+from cvae_grounding.model.contrast import Said, chance_unnamed, of_all_processes, presence_loss
 from cvae_grounding.model.encoder import Scene
 from cvae_grounding.model.geometry import GEOMETRY_WIDTH, geometry, overlaps
 from cvae_grounding.model.posterior import PhraseScores, Posterior
 from cvae_grounding.model.precision import without_autocast
 from cvae_grounding.model.refiner import Candidates, Refiner, box_loss, members
 from cvae_grounding.model.regions import IMPOSSIBLE, padded
+from cvae_grounding.model.which import which_scores
 from cvae_grounding.model.whitening import Whitening
 
 HIDDEN_WIDTH = 64
@@ -59,10 +60,12 @@ class _Vectors(NamedTuple):
 
 
 class PhrasePosterior(Posterior):
-    """q(z = i | phrase) ∝ exp(trust · logit_i + weight · (ratio · evidence_i + prior_i + joint_i)).
+    """q(z = i | phrase) ∝ exp(trust · logit_i + which_i + weight · learnt_i).
 
-    `logit` is the detector's, for the phrase. The rest is learnt, and starts at no effect:
+    `logit` is the detector's, for the phrase, and `which` is from `which_scores`. The rest starts
+    at no effect:
 
+        learnt_i = ratio · evidence_i + prior_i + joint_i
         evidence_i = u · [features_i ; appearance_i]   whether the region looks as described
         prior_i = v · [geometry_i ; hidden_i]          the sizes and places that the phrase favours
         joint_i                                        the `Refiner`'s, which also adjusts the box
@@ -156,10 +159,8 @@ class PhrasePosterior(Posterior):
                 found = self._candidates(scores.total, visual, queries, frame)
                 more, moved = self.refiner(found, keys, queries)
                 more = _damped(more, queries)
-                # Together the candidates stay as likely as they were, beside those of other frames.
                 more, moved = self.refine * self.weight * more, self.refine * moved
-                more = more - (found.scores.log_softmax(-1) + more).logsumexp(-1, keepdim=True)
-                joint = joint.scatter_add(1, found.regions, more * found.are_real)
+                joint = found.added(more, joint)
                 shifts = shifts.scatter_add(1, found.regions[..., None].expand_as(moved), moved)
         total, context = scores.total + joint, scores.context + joint
         return scores._replace(total=total, context=context, shifts=shifts)
@@ -176,11 +177,11 @@ class PhrasePosterior(Posterior):
         assert queries is not None
         with without_autocast(scene.mask.device):
             regions, vectors = self._regions(scene, visual), self._vectors(queries)
-            presence, owner, silent = self._presence(regions, vectors, queries)
+            presence, owner, unnamed = self._presence(regions, vectors, queries)
             # Phrases of one noun have nearly the same scores, and would teach each other's box.
             sure = (presence.gather(1, owner[:, None])[:, 0].detach() - _SURE_ABOVE).sigmoid()
             taught = sure * ~queries.has_twin * self._box_loss(regions, vectors, visual, captions)
-            loss = presence_loss(presence, owner, silent) + taught
+            loss = presence_loss(presence, owner, unnamed) + taught
         return loss.sum() / len(captions.owner)
 
     def penalty(self) -> Tensor:
@@ -194,9 +195,9 @@ class PhrasePosterior(Posterior):
         """The arguments of `presence_loss`, over the pictures of all processes."""
         has_phrase = torch.tensor(queries.counts, device=regions.mask.device)[:, None, None] > 0
         regions = regions._replace(mask=regions.mask & has_phrase)
-        terms, owners, first = queries.terms, queries.owner, 0
+        said, first = Said.of(queries), 0
         if self.training:
-            parts, terms, owners, first = of_all_processes(regions, terms, owners)
+            parts, said, first = of_all_processes(regions, said)
             regions = _Regions._make(parts)
         mask, rows = regions.mask[..., 0].bool(), queries.rows.to(vectors.trust.dtype)
         logits = _in_each_picture(rows[:, :-1], regions.class_inputs) + rows[:, -1:, None]
@@ -210,8 +211,8 @@ class PhrasePosterior(Posterior):
             ~mask, IMPOSSIBLE
         )
         presence = fit.logsumexp(-1) - mask.sum(1).clamp_min(1).log() + vectors.bias
-        silent = mask.any(1) & ~is_named(queries.terms, terms, owners, len(mask))
-        return presence, first + queries.owner, silent
+        unnamed = chance_unnamed(queries.terms, said, len(mask)).masked_fill(~mask.any(1), 1)
+        return presence, first + queries.owner, unnamed.to(presence.dtype)
 
     def _box_loss(
         self, regions: _Regions, vectors: _Vectors, visual: Visual, captions: Captions
@@ -220,6 +221,7 @@ class PhrasePosterior(Posterior):
         queries = captions.queries
         assert queries is not None
         clean = self._by_looks(regions, vectors, queries).total
+        clean = clean + self._which(clean, visual, queries)
         # A count is news to the looks, so they learn from it. One thing's box is their own opinion.
         clean = clean.where(queries.things[:, None] != 1, clean.detach())
         with torch.no_grad():
@@ -239,8 +241,18 @@ class PhrasePosterior(Posterior):
         regions, vectors = self._regions(scene, visual), self._vectors(queries)
         scores, keys = self._by_looks(regions, vectors, queries), self._keys(regions, visual)
         keys = _damped(keys, queries)
-        prior = self.refine * self.weight * queries.match(vectors.prior, keys)
-        return scores._replace(total=scores.total + prior, context=scores.context + prior), keys
+        more = self.refine * self.weight * queries.match(vectors.prior, keys)
+        more = more + self._which(scores.total + more, visual, queries)
+        return scores._replace(total=scores.total + more, context=scores.context + more), keys
+
+    @torch.no_grad()
+    def _which(self, scores: Tensor, visual: Visual, queries: Queries) -> Tensor:
+        """What words such as "on the left" add to (P, M) scores, within each frame."""
+        added = torch.zeros_like(scores)
+        for frame in visual.frames.unique() if queries.chooses else ():
+            found = self._candidates(scores, visual, queries, frame)
+            added = found.added(which_scores(found, queries.which, queries.things), added)
+        return added * queries.which[:, -1:].sign()
 
     def _by_looks(self, regions: _Regions, vectors: _Vectors, queries: Queries) -> PhraseScores:
         """The scores by the detector and the evidence alone."""

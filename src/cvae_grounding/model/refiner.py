@@ -49,6 +49,14 @@ class Candidates(NamedTuple):
     def are_real(self) -> Tensor:
         return self.scores > IMPOSSIBLE / 2
 
+    def added(self, more: Tensor, scores: Tensor) -> Tensor:
+        """(P, M) `scores`, with (P, K) `more` for the candidates.
+
+        Together they stay as likely as they were, beside the regions of other frames.
+        """
+        more = more - (self.scores.log_softmax(-1) + more).logsumexp(-1, keepdim=True)
+        return scores.scatter_add(1, self.regions, more * self.are_real)
+
 
 class Refiner(nn.Module):
     """An MLP over each candidate and its overlaps with the others. It starts at no effect."""

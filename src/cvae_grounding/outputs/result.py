@@ -2,9 +2,9 @@
 
 import io
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -49,6 +49,7 @@ class SampleInfo(NamedTuple):
     language: str = "en"
     video: str | None = None
     classes: dict | None = None
+    score: float | int | None = None
 
     @property
     def file(self) -> str | None:
@@ -93,9 +94,11 @@ class Result(GroundedSentence):
         return " ".join(self.tokens[slice(*extent_of(word, self.tokens))])
 
     def groups(self) -> list[list[GroundedWord]]:
-        """The words by their phrase, which has several only if it is a class with its instances."""
-        key = (lambda word: word.label) if self.sample.classes else id
-        return [list(words) for _, words in groupby(self.words, key)]
+        """The words by their phrase. It has several if it is a class, or appears more than once."""
+        groups = defaultdict(list)
+        for word in self.words:
+            groups[word.position, word.span, word.label].append(word)
+        return list(groups.values())
 
     def pieces(self) -> dict[int, str]:
         """The caption by position, with the tokens of each phrase joined at its noun."""
@@ -182,10 +185,12 @@ class Result(GroundedSentence):
 
     def __repr__(self) -> str:
         lines = [self.text]
-        for word in self.words:
+        for word in (word for words in self.groups() for word in words):
             box, frame = [round(edge) for edge in word.box], self.frame_name(word.frame)
             place = f"{box} on {frame}" if frame else box
             lines.append(f"  {self.spelling(word)}: {place}, {word.confidence:.0%} sure")
+            if len(times := [p.seconds for p in points_of(word) if p.seconds is not None]) > 1:
+                lines[-1] += f", seen from {times[0]:.1f} to {times[-1]:.1f} s"
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:

@@ -5,17 +5,13 @@
 from collections.abc import Iterator
 
 from cvae_grounding.core.samples import Sentence
-from cvae_grounding.text.english import ARTICLES
+from cvae_grounding.text.english import ARTICLES, COLOURS
 from cvae_grounding.text.languages import ENGLISH
 from cvae_grounding.text.phrases import parse
 
 _MOST_WORDS = 3  # "ice cream cone"
 
-_COLOURS = frozenset(
-    """beige black blond blonde blue brown camouflage gold gray green grey khaki maroon navy neon
-    orange pink plaid purple red silver tan teal turquoise white yellow""".split()
-)
-_DESCRIPTIONS = _COLOURS | frozenset(
+_DESCRIPTIONS = COLOURS | frozenset(
     """adult baby bamboo brick brunette cardboard cement ceramic chrome concrete cotton denim
     female fur giant glass iron leather little male marble metal plastic porcelain rubber silk steel
     stone straw teen teenage wicker wood wool youth""".split()
@@ -48,7 +44,7 @@ def name_of(sentence: Sentence, position: int, lemma: str) -> str | None:
     """
     words = [token.lower() for token in sentence.tokens]
     before = words[position - 1] if position else ""
-    if lemma in _NO_THING or (words[position] in _COLOURS and before not in ARTICLES):
+    if lemma in _NO_THING or (words[position] in COLOURS and before not in ARTICLES):
         return None
     if " " in lemma:  # a class of several words
         return lemma

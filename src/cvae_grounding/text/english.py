@@ -34,6 +34,11 @@ _PLURAL_ENDINGS = (  # plural ending, singular ending; the likelier reading firs
 )
 
 ARTICLES = frozenset({"a", "an", "the"})
+COLOURS = frozenset(
+    """beige black blond blonde blue brown camouflage gold gray green grey khaki maroon navy neon
+    orange pink plaid purple red silver tan teal turquoise white yellow
+    """.split()  # noqa: SIM905
+)
 LINKS = frozenset(
     """, . across are around as at behind by down for from has her his holding holds in into is its
     near of off on out over some that their through to under up wearing wears while who with

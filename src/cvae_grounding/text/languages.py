@@ -105,9 +105,9 @@ ENGLISH = Language(
     touching=_words("in on"),
     places=_words(
         "front middle midst center centre background foreground distance left right air midair "
-        "mid-air day night time way"
+        "mid-air day night time way atmosphere ambiance mood composition lighting"
     ),
-    parts=_words("top bottom side edge end back direction view picture photo closeup close-up"),
+    parts=_words("top bottom side edge end back direction"),
     intangibles=_words(
         """
         action activity attempt attention backflip battle break catch celebration ceremony

@@ -6,16 +6,19 @@ Each word gets a letter for its part of speech, and phrases are patterns of thos
     G running     T painted      J and, comma    S 's                  X someone    . any other
 """
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
 import regex
 
-from cvae_grounding.core.samples import Sentence
+from cvae_grounding.core.samples import Sentence, Which
+from cvae_grounding.text import cues
+from cvae_grounding.text.english import singular
 from cvae_grounding.text.languages import Language
 from cvae_grounding.text.tagging import may_be_verb, noun_lemma, tag
-from cvae_grounding.text.tokens import token_spans
+from cvae_grounding.text.writing import writing_of
 
 Extent = tuple[int, int]
 """The tokens `start:end` of a sentence."""
@@ -34,8 +37,8 @@ _PHRASE = regex.compile(
 )
 _COLOURS = regex.compile(r"A{1,2}(?:JA{1,2}){0,2}")  # as in "a man in black and white"
 _PARTICIPLE = regex.compile(r"\w*[aeiouy]\w*ing")
-_PUNCTUATION = regex.compile(r"[,;:.!?()]")
 _TAG_ENDS, _LONGEST_TAG = (",", ";", "."), 3
+_COMPARING_TAGS = ("AJC", "AJS", "ORD")
 _CACHED_CAPTIONS = 50_000  # training reads each more than once, and validation again and again
 _MOST_WORDS_AFTER_HEAD = 6  # a text encoder keeps the end of a long phrase, and must keep the head
 
@@ -58,6 +61,9 @@ class Phrase:
             "a man in the sea", either may lie within the other.
         is_tangible: False if it names nothing that a box can hold, as "a trick" does.
         is_class: Whether it is the name of a class, and comes from no caption.
+        which: Which of its kind it is, as in "the dog on the left" or "the smaller dog".
+        relation: The index of an earlier phrase, and how that lies to this one: in "a cat under a
+            table", the table has (0, "under").
     """
 
     start: int
@@ -72,6 +78,8 @@ class Phrase:
     is_worn: bool = False
     is_tangible: bool = True
     is_class: bool = False
+    which: Which | None = None
+    relation: tuple[int, cues.Relation] | None = None
 
 
 def parse(sentence: Sentence, language: Language) -> "Parse":
@@ -89,27 +97,28 @@ class Parse:
 
     def __init__(self, sentence: Sentence, language: Language) -> None:
         self._language = language
-        self._words = [token.lower() for token in sentence.tokens]
-        written, self._places = _as_written(sentence)
+        written, places = writing_of(sentence)
         tags = tag(written, language)
-        self._tags = [tags[place] for place in self._places]
+        self._written = [word.lower() for word in written]
         # Unlike the tokens, these have a letter for each punctuation mark too.
-        self._letters = _letters([word.lower() for word in written], tags, language)
+        self._letters = _letters(self._written, tags, language)
         if _is_tag_list(written, self._letters):
             self._letters = _letters_of_tags(written, self._letters)
-        self._roles = "".join(self._letters[place] for place in self._places)
+        self._places, self._tokens_at = places, defaultdict[int | None, list[int]](list)
+        for index, place in enumerate(places):
+            self._tokens_at[place].append(index)
+        self._tags = ["" if place is None else tags[place] for place in places]
+        self._roles = "".join("." if place is None else self._letters[place] for place in places)
+        # A word of several tokens stands at the last. The others are empty, as is all noise.
+        self._tokens, self._words = sentence.tokens, [""] * len(places)
+        for place, word in enumerate(self._written):
+            for index in self._tokens_at[place][-1:]:
+                self._words[index] = word
 
     @cached_property
     def extents(self) -> list[Extent]:
-        """Where its phrases are, in order."""
-        found: list[Extent] = []
-        for start, end in self._chunks():
-            if self._is_place(end - 1):
-                continue
-            if found and self._continues(found[-1], start):
-                start = found.pop()[0]
-            found.append((start, end))
-        return found
+        """Where its phrases are, in order, except those of things that are said to be absent."""
+        return [extent for extent, is_absent in self._named.items() if not is_absent]
 
     def phrases(self, extents: Sequence[Extent] | None = None) -> list[Phrase]:
         """A phrase for each of `extents`, by default for those that were found."""
@@ -119,26 +128,64 @@ class Parse:
         for index in order:
             phrase = self._phrase(*extents[index])
             owner, is_worn = self._owner(phrase, found)
-            found[index] = replace(self._resolved(phrase, found), owner=owner, is_worn=is_worn)
+            phrase = replace(self._resolved(phrase, found), owner=owner, is_worn=is_worn)
+            found[index] = replace(phrase, relation=self._relation(phrase, found))
+        self._choose(found)
         return [found[index] for index in range(len(extents))]
 
-    def is_noun(self, index: int) -> bool:
-        return self._roles[index] == "N" and self._words[index] not in self._language.stand_ins
+    def absent(self) -> list[Phrase]:
+        """The things that are said not to be there."""
+        return [self._phrase(*extent) for extent, is_absent in self._named.items() if is_absent]
 
-    def _chunks(self) -> Iterator[Extent]:
-        token_at = {place: index for index, place in enumerate(self._places)}
-        place = 0
+    def names_nothing(self, index: int) -> bool:
+        """Whether a token is in an aside, or is about an absent thing or the picture itself."""
+        is_left_out = not any(start <= index < end for start, end in self.extents)
+        return self._places[index] is None or (
+            is_left_out and any(start <= index < end for start, end in self._chunks)
+        )
+
+    def is_noun(self, index: int) -> bool:
+        word = self._words[index]
+        return self._roles[index] == "N" and bool(word) and word not in self._language.stand_ins
+
+    @cached_property
+    def _named(self) -> dict[Extent, bool]:
+        """Each phrase, and whether its thing is said to be absent."""
+        found: list[Extent] = []
+        for start, end in self._chunks:
+            if self._is_place(end - 1) or cues.is_picture_itself(self._setting(start, end)):
+                continue
+            if found and self._continues(found[-1], start):
+                start = found.pop()[0]
+            found.append((start, end))
+        named, last = dict[Extent, bool](), (0, 0)
+        for start, end in found:
+            in_list = named.get(last, False) and set(self._roles[last[1] : start]) <= {"J"}
+            setting, last = self._setting(start, end), (start, end)
+            named[last] = cues.is_denied(setting, in_list)
+        return named
+
+    @cached_property
+    def _chunks(self) -> list[Extent]:
+        found, place = [], 0
         while place < len(self._letters):
             match = _PHRASE.match(self._letters, place)
-            index = token_at.get(place)
+            index = next(iter(self._tokens_at[place]), None)
             if match is None and index and self._follows_wearing(index):
                 match = _COLOURS.match(self._letters, place)
             end = match.end() if match else place + 1
             stands_in = index is not None and self._stands_in(index)
-            inside = [token_at[at] for at in range(place, end) if at in token_at]
+            inside = [token for at in range(place, end) for token in self._tokens_at[at]]
             if (match or stands_in) and inside:
-                yield inside[0], inside[-1] + 1
+                found.append((inside[0], inside[-1] + 1))
             place = end
+        return found
+
+    def _setting(self, start: int, end: int, limit: int | None = None) -> str:
+        """That of the tokens `start:end`. It leaves out those from `limit` on."""
+        places = [place for place in self._places[start:end] if place is not None] or [0]
+        words = self._written[: None if limit is None else self._places[limit]]
+        return cues.setting_of(words, places[0], places[-1] + 1)
 
     def _is_place(self, index: int) -> bool:
         language, word = self._language, self._words[index]
@@ -161,14 +208,17 @@ class Parse:
     def _phrase(self, start: int, end: int) -> Phrase:
         head = self._head(start, end)
         first = next((at for at in range(start, head) if self._roles[at] not in "DPC"), head)
-        lemma = noun_lemma(self._words[head], self._tags[head], self._language)
+        last = min(end, head + 1 + _MOST_WORDS_AFTER_HEAD)
+        noun = self._words[head] or self._tokens[head].lower()
+        lemma = noun_lemma(noun, self._tags[head], self._language)
+        modifiers = tuple(filter(None, self._words[first:head]))
         return Phrase(
             start,
             end,
             head,
             lemma,
-            words=tuple(self._words[first : min(end, head + 1 + _MOST_WORDS_AFTER_HEAD)]),
-            modifiers=tuple(self._words[first:head]),
+            words=(*modifiers, noun, *filter(None, self._words[head + 1 : last])),
+            modifiers=modifiers,
             governor=self._words[start - 1] if start else "",
             count=self._count(start, head, lemma),
             is_tangible=self._language.is_tangible(lemma),
@@ -196,7 +246,8 @@ class Parse:
 
     def _resolved(self, phrase: Phrase, earlier: dict[int, Phrase]) -> Phrase:
         """In "one dog chases another", the second phrase is about a dog too."""
-        if not earlier or self._words[phrase.head] not in self._language.stand_ins:
+        is_bare = self._tags[phrase.head] in _COMPARING_TAGS  # "the smaller", "the second"
+        if not earlier or not (is_bare or self._words[phrase.head] in self._language.stand_ins):
             return phrase
         meant = next(iter(earlier.values())).lemma
         return replace(phrase, lemma=meant, words=(*phrase.modifiers, meant))
@@ -218,6 +269,34 @@ class Parse:
             return previous.owner, previous.is_worn
         return None, False
 
+    def _relation(
+        self, phrase: Phrase, earlier: dict[int, Phrase]
+    ) -> tuple[int, cues.Relation] | None:
+        if not earlier or not (name := cues.relation_of(self._setting(phrase.start, phrase.end))):
+            return None
+        return _wearer(next(reversed(earlier)), earlier), name
+
+    def _choose(self, phrases: dict[int, Phrase]) -> None:
+        """Give each its `which`. In "a man in a red shirt on the left", that is the man."""
+        for index, phrase in phrases.items():
+            # "On the top" is no place if it goes on with "shelf".
+            limit = next((start for start, _ in self._named if start >= phrase.end), None)
+            setting = self._setting(phrase.start, phrase.end, limit)
+            if choice := cues.choice_of(setting):
+                # The detector would take "left" or "smaller" for how the thing looks.
+                kept = tuple(word for word in phrase.modifiers if word not in choice.words)
+                words = (*kept, *phrase.words[len(phrase.modifiers) :])
+                phrases[index] = replace(phrase, modifiers=kept, words=words)
+                meant = _wearer(index, phrases) if choice.is_of_wearer else index
+                phrases[meant] = replace(phrases[meant], which=choice.which)
+
+
+def _wearer(index: int, phrases: dict[int, Phrase]) -> int:
+    """Whoever wears or holds this phrase's thing, or else that thing."""
+    phrase = phrases[index]
+    is_worn = phrase.is_worn or phrase.governor == "in"
+    return phrase.owner if is_worn and phrase.owner is not None else index
+
 
 def _letters(words: Sequence[str], tags: Sequence[str], language: Language) -> str:
     """A letter for each word, with the tagger's commonest errors corrected."""
@@ -232,6 +311,8 @@ def _letters(words: Sequence[str], tags: Sequence[str], language: Language) -> s
             letters[at] = "N"  # "a brown one"
         elif letter in "NA" and at and words[at - 1] in language.actors and _is_verb(word, after):
             letters[at], opener = ".", word
+        elif letter == "N" and _follows_side(words[max(at - 3, 0) : at], word):
+            letters[at - 1 : at + 1] = "N."
         elif letter not in "NART":
             opener = word
         elif tags[at] in language.plural_tags and before == "N" and after not in ("N", "S"):
@@ -240,6 +321,12 @@ def _letters(words: Sequence[str], tags: Sequence[str], language: Language) -> s
             if is_verb and word not in language.pairs and words[at - 1] not in language.collectives:
                 letters[at] = "."
     return "".join(letters)
+
+
+def _follows_side(before: Sequence[str], word: str) -> bool:
+    """Whether a word is the verb of "the dog on the left sleeps"."""
+    is_side = " ".join(before) in ("on the left", "on the right", "to the left", "to the right")
+    return is_side and (stem := singular(word)) != word and may_be_verb(stem)
 
 
 def _is_tag_list(words: Sequence[str], letters: str) -> bool:
@@ -262,21 +349,5 @@ def _letters_of_tags(words: Sequence[str], letters: str) -> str:
 
 def _is_verb(word: str, after: str) -> bool:
     """Whether the word after an actor is a verb: in "boy kick ball", not in "baby swing"."""
-    has_object = after in ("D", "P") or (after == "N" and may_be_verb(word))
+    has_object = after in ("D", "P") or (after == "N" and may_be_verb(singular(word)))
     return has_object or _PARTICIPLE.fullmatch(word) is not None
-
-
-def _as_written(sentence: Sentence) -> tuple[list[str], list[int]]:
-    """The words with their capitals and the punctuation between them, and each token's place."""
-    spans = token_spans(sentence.text)
-    if len(spans) != len(sentence.tokens):
-        return list(sentence.tokens), list(range(len(sentence.tokens)))
-    words: list[str] = []
-    places, done = [], 0
-    for token, (start, end) in zip(sentence.tokens, spans, strict=True):
-        words += _PUNCTUATION.findall(sentence.text[done:start])[:1]
-        places.append(len(words))
-        words.append(token.capitalize() if sentence.text[start].isupper() else token)
-        done = end
-    # The tagger has learnt from sentences that end in a full stop.
-    return [*words, "."], places

@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from importlib.resources import files
-from itertools import islice
+from itertools import islice, pairwise
 
 from HanTa.HanoverTagger import HanoverTagger
 
+from cvae_grounding.text.commands import command_verbs
 from cvae_grounding.text.english import singular
 from cvae_grounding.text.languages import ENGLISH, LANGUAGES, Language
 from cvae_grounding.text.nouns import EVERYDAY_NOUNS
@@ -16,6 +17,8 @@ _LONGEST_WORD = 40  # the tagger's time grows fast with a word's length, so it r
 _MOSTLY_CAPITALS = 0.7  # with this share of its words capitalised, a text is a title
 _CACHED_WORDS = 100_000
 _BARE_VERBS = ("VVB", "VVI")
+_PLAIN_VERB = "put"  # stands in for a command's verb, so that its object is tagged as one
+_SENTENCE_ENDS = (".", "!", "?")
 _EVERYDAY = frozenset(EVERYDAY_NOUNS)
 
 _WORDS_JUDGED = 5_000
@@ -34,19 +37,36 @@ _SURE_COVERAGE, _LEAST_COVERAGE = 0.75, 0.55
 
 
 def tag(words: Sequence[str], language: Language) -> list[str]:
-    """Each word's tag. Capitals count only where some words have one and most do not."""
+    """The tag of each word and punctuation mark, worked out a sentence at a time."""
+    pairs = enumerate(pairwise(words[:-1]), 2)
+    ends = [end for end, (word, mark) in pairs if mark in _SENTENCE_ENDS and len(word) > 1]
+    sentences = (list(words[start:end]) for start, end in pairwise([0, *ends, len(words)]))
+    return [found for sentence in sentences for found in _tag_sentence(sentence, language)]
+
+
+def _tag_sentence(words: list[str], language: Language) -> list[str]:
+    """Capitals count only where some words have one and most do not."""
+    verbs = list(command_verbs(words)) if language is ENGLISH else []
+    words = [_PLAIN_VERB if at in verbs else word for at, word in enumerate(words)]
     capitals = sum(word[:1].isupper() for word in words[1:])
     cased = 0 < capitals < _MOSTLY_CAPITALS * len(words)
     tags = _tagger(language).tag_sent([w[-_LONGEST_WORD:] or "-" for w in words], 0, cased)
+    for at in verbs:
+        tags[at] = _BARE_VERBS[0]
     return [
         language.noun_tag if found in language.plural_tags and _is_no_plural(word) else found
         for word, found in zip(words, tags, strict=True)
     ]
 
 
+def is_english(word: str) -> bool:
+    """Whether the English tagger's lexicon has a lower-case word."""
+    return word in _tagger(ENGLISH).cache
+
+
 def _is_no_plural(word: str) -> bool:
     """The tagger guesses at words that it lacks, and takes "grasper" for the plural of "grasp"."""
-    return (word := word.lower()) not in _tagger(ENGLISH).cache and singular(word) == word
+    return not is_english(word := word.lower()) and singular(word) == word
 
 
 @lru_cache(_CACHED_WORDS)

@@ -1,6 +1,6 @@
 """The work of `predict`. An input that cannot be used is listed and left out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby, islice
 from pathlib import Path
@@ -13,6 +13,7 @@ from cvae_grounding.data.formats.own.classes import require_language
 from cvae_grounding.grounding.grounder import (
     Grounder,
     ground_prepared,
+    promising_in,
     reader_of,
     require_detection,
 )
@@ -23,9 +24,12 @@ from cvae_grounding.grounding.predict.inputs import (
     require_same_pictures,
 )
 from cvae_grounding.grounding.predict.output import Output
+from cvae_grounding.grounding.search import Ranking, on_original
 from cvae_grounding.outputs.exporting.categories import Categories
 from cvae_grounding.outputs.result import Result
 from cvae_grounding.text.tokens import tokenize
+
+_Line = tuple[int, Input, Result]  # its number in the output, what it is about, and the answer
 
 _STORED_AT_ONCE = 64
 _ANOTHER_LANGUAGE = "For those, use a model that was trained with --data.language {code}."
@@ -39,10 +43,11 @@ def predict_all(
     fields: str | None,
     classes: Categories | None,
     output: Output,
+    top: int | None = None,
 ) -> None:
     """Ground `caption` in every input, or each of `captions` in its own; or find the `classes`.
 
-    Given none of those, it writes captions.
+    Given none of those, it writes captions. `top` keeps only the best results of `caption`.
     """
     if classes:
         require_detection(model)
@@ -57,20 +62,56 @@ def predict_all(
         inputs, unmatched = match_captions(inputs, captions, fields)
     else:
         sentence = None if caption is None else Sentence(tokenize(caption), text=caption)
+        if top and sentence:
+            inputs = _promising(inputs, model, sentence, top)
         inputs = [replace(item, captions={n: sentence}) for n, item in enumerate(inputs)]
     sentences = [sentence for item in inputs for sentence in item.captions.values()]
     given = [sentence for sentence in sentences if sentence is not None]
     require_language(given, model.language, captions or "--caption", _ANOTHER_LANGUAGE)
     require_same_pictures(inputs, output.album)
-    bar = tqdm(desc="Predicting", total=len(sentences), unit="", leave=False, disable=None)
-    with output.writing(), bar:
+    with output.writing():
         if count := sum(len(item.captions) for item in unmatched):
             output.failures.append(
                 f"{captions}: the pictures of {count:,} captions are not among the inputs."
             )
         for item in unmatched:
             output.add_error(item, "No input has this name.")
-        batches = list(_batches(inputs, model))[::-1]
+        lines = _lines(inputs, model, classes, output, lists_errors=captions is not None)
+        for line in _best(lines, top) if top else lines:
+            output.add(*line)
+
+
+def _promising(
+    inputs: Sequence[Input], model: Grounder, caption: Sentence, top: int
+) -> list[Input]:
+    """Without the stored samples that will hardly be among the best."""
+    stores = dict.fromkeys(item.store for item in inputs if item.store)
+    ids = {store: set(promising_in(model, store, caption, top)) for store in stores}
+    return [item for item in inputs if item.store is None or item.sample.id in ids[item.store]]
+
+
+def _best(lines: Iterable[_Line], top: int) -> Iterator[_Line]:
+    ranking = Ranking[Input](top)
+    for _, item, result in lines:
+        ranking.add(item, result)
+    for number, (item, result) in enumerate(ranking.best):
+        yield (
+            number,
+            item,
+            on_original(result, item.store, item.sample.id) if item.store else result,
+        )
+
+
+def _lines(
+    inputs: Sequence[Input],
+    model: Grounder,
+    classes: Categories | None,
+    output: Output,
+    lists_errors: bool,
+) -> Iterator[_Line]:
+    """`lists_errors`: whether the captions of an input that fails get lines too."""
+    batches, total = list(_batches(inputs, model))[::-1], sum(len(i.captions) for i in inputs)
+    with tqdm(desc="Predicting", total=total, unit="", leave=False, disable=None) as bar:
         while batches:
             try:
                 results = _ground(batch := batches.pop(), model, classes, output)
@@ -79,12 +120,11 @@ def predict_all(
                     batches += [[item] for item in reversed(batch)]
                     continue
                 output.failures.append(str(error))
-                if captions is not None:
+                if lists_errors:
                     output.add_error(batch[0], str(error))
             else:
-                lines = [(number, item) for item in batch for number in item.captions]
-                for (number, item), result in zip(lines, results, strict=True):
-                    output.add(number, item, result)
+                places = [(number, item) for item in batch for number in item.captions]
+                yield from ((*place, result) for place, result in zip(places, results, strict=True))
             bar.update(sum(len(item.captions) for item in batch))
 
 

@@ -26,12 +26,13 @@ log = logging.getLogger(__name__)
 
 REPORT = "report.html"
 _MOST_FAILURES_SHOWN = 20
+_MOST_RESULTS_PRINTED, _MOST_BOXES_PRINTED = 20, 12
 
 
 class Output:
     """Takes results in any order, and writes their lines in the order of their numbers.
 
-    It prints as a summary of what it wrote.
+    It prints as a summary of what it wrote and, if they are few, as the results themselves.
 
     Attributes:
         album: The pictures or videos behind stored samples.
@@ -57,6 +58,7 @@ class Output:
         self._by_video: dict[Path, dict[int, Result]] = defaultdict(dict)
         self.album, self.written, self.language = Album(pictures), 0, "en"
         self.failures: list[str] = []
+        self._printed: dict[int, str] = {}
         self.movies: dict[int, str] = {}
 
     @contextmanager
@@ -83,8 +85,12 @@ class Output:
             result.save(self._results.stage / result.sample.overlay)
         self._lines.add(number, result.to_line())
         self.written += 1
+        name = item.sample.id if item.store else str(item.path)
+        name += "" if (score := result.sample.score) is None else f" (score {score:.2f})"
+        if self.written <= _MOST_RESULTS_PRINTED:
+            self._printed[number] = _described(name, result)
         if self.album.folder is None or result.pictures:
-            self._report.add(item.sample.id if item.store else str(item.path), result)
+            self._report.add(name, result)
         if self._mp4 and (video := result.pictures.video):  # only its words are held until the end
             pictures = result.pictures.unopened()
             words = Result(
@@ -106,7 +112,8 @@ class Output:
 
     def _sample(self, item: Input, result: Result) -> SampleInfo:
         """With the name of its overlay, and what `export` needs to find and check its picture."""
-        sample = item.sample._replace(language=self.language, classes=result.sample.classes)
+        classes, score = result.sample.classes, result.sample.score
+        sample = item.sample._replace(language=self.language, classes=classes, score=score)
         span = result.pictures.span
         if item.store is None:
             stamp = self._stamp_of(item.path)
@@ -145,7 +152,18 @@ class Output:
 
     def __str__(self) -> str:
         left_out = f" Left out: {len(self.failures):,}, listed above." if self.failures else ""
-        lines = [f"Wrote {counted(self.written, 'prediction')} to {self.folder}.{left_out}"]
+        are_few = self.written <= _MOST_RESULTS_PRINTED
+        lines = [text for _, text in sorted(self._printed.items()) if are_few]
+        lines.append(f"Wrote {counted(self.written, 'prediction')} to {self.folder}.{left_out}")
         if count := len(set(self.movies.values())):
             lines.append(f"Wrote {counted(count, 'video')} with boxes to {self.folder / OVERLAYS}")
         return "\n".join([*lines, f"The report is {self.folder / REPORT}"])
+
+
+def _described(name: str, result: Result) -> str:
+    """For a terminal, which would obey the control characters that a file's name may hold."""
+    caption, *boxes = repr(result).split("\n")
+    if (more := len(boxes) - _MOST_BOXES_PRINTED) > 1:
+        boxes[_MOST_BOXES_PRINTED:] = [f"  and {more:,} more"]
+    title = f"{name if name.isprintable() else ascii(name)}: {caption}"
+    return "\n".join([title.removesuffix(": "), *(boxes or ["  nothing was found"])])

@@ -87,19 +87,13 @@ def _best_frames(result: "Result", most: int) -> list[int]:
 def _tile(
     result: "Result", frames: list[int], within: tuple[int, int], font_size: int
 ) -> Image.Image:
-    """A word is drawn on its best frame or, if that is not among `frames`, on the first.
-
-    An instance of a class is drawn on each that shows it.
-    """
+    """Each word is drawn on every one of `frames` that shows it."""
     panels = [result.pictures.picture(frame, fit(result.size, within)) for frame in frames]
     for frame, panel in zip(frames, panels, strict=True):
         marks = [style.note(result.frame_name(frame))]
         for rank, word in ((n, w) for n, words in enumerate(result.groups()) for w in words):
-            if result.sample.classes or frame == (
-                word.frame if word.frame in frames else frames[0]
-            ):
-                point = style.point_on(word, frame)
-                marks += style.word_marks(result.spelling(word), rank, point, result.size)
+            point = style.point_on(word, frame)
+            marks += style.word_marks(result.spelling(word), rank, point, result.size)
         draw_marks(panel, marks, font_size)
     pictures = _arrange(panels, 2)
     caption = draw_caption(result, max(pictures.width, 640), font_size)

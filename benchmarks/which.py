@@ -1,0 +1,147 @@
+"""`make which`: of several things of one noun, does a phrase get the one that it means?
+
+The phrases are made by rule from Flickr30k Entities' boxes. It needs the runs of `make photos`.
+"""
+
+import argparse
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import permutations
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+import numpy as np
+
+import cvae_grounding as cg
+from benchmarks.calibration import read_splits, systems
+from benchmarks.results import markdown, rewrite
+from cvae_grounding.metrics.boxes import HIT_ABOVE, iou, shared_area
+from cvae_grounding.text.languages import ENGLISH
+from cvae_grounding.text.tagging import lemma_alone
+
+KINDS = ("Side", "Size", "Height", "Order", "Left or right of", "Above or under", "Next to")
+APART = 0.1  # of the picture, between two centres that a reader would tell apart
+LARGER = 1.5  # times the area
+DISTINCT_BELOW = 0.3  # IoU
+
+
+class Question(NamedTuple):
+    """A caption whose first phrase means `box`."""
+
+    kind: str
+    text: str
+    box: np.ndarray
+
+
+def things_of(folder: Path, photo: cg.Sample) -> dict[str, np.ndarray]:
+    """By noun, the boxes of the distinct things that a caption calls so."""
+    words, boxes, things = defaultdict(set), defaultdict(list), defaultdict(list)
+    sentences = (folder / "Sentences" / f"{photo.id}.txt").read_text("utf-8")
+    for chain, phrase in re.findall(r"\[/EN#(\d+)\S* (.*?)\]", sentences):
+        words[chain].update(cg.tokenize(phrase)[-1:])
+    for item in ElementTree.parse(folder / "Annotations" / f"{photo.id}.xml").iter("object"):
+        if (drawn := item.find("bndbox")) is not None:
+            box = [int(drawn.findtext(tag)) - 1 for tag in ("xmin", "ymin", "xmax", "ymax")]
+            for name in item.findall("name"):
+                boxes[name.text].append(np.array(box))
+    left_out = {*ENGLISH.stand_ins, *ENGLISH.collectives, *ENGLISH.pairs, *ENGLISH.numerals}
+    for chain, own in boxes.items():
+        for word in sorted(words[chain]):
+            noun = lemma_alone(word, "en")
+            if (noun != word) != (len(own) > 1):  # a box may be around several, or around a part
+                left_out.add(noun)
+            things[noun] += [b for b in own if all(iou(b, a) <= HIT_ABOVE for a in things[noun])]
+    return {
+        noun: np.array(own)
+        for noun, own in things.items()
+        if noun not in left_out
+        and all(iou(*pair) < DISTINCT_BELOW for pair in permutations(own, 2))
+    }
+
+
+def questions(things: Mapping[str, np.ndarray], size: tuple[int, int]) -> Iterator[Question]:
+    for noun, boxes in things.items():
+        x, y = _centres(boxes, size).T
+        areas = (boxes[:, 2:] - boxes[:, :2] + 1).prod(1)
+        if len(boxes) == 2:
+            for kind, values, least, texts in (
+                ("Side", x, APART, ("the {} on the left", "the {} on the right")),
+                ("Height", y, APART, ("the upper {}", "the lower {}")),
+                ("Size", np.log(areas), np.log(LARGER), ("the smaller {}", "the larger {}")),
+            ):
+                for text, box in zip(texts, boxes[values.argsort()], strict=True):
+                    if np.ptp(values) >= least:
+                        yield Question(kind, text.format(noun), box)
+            for other, marks in things.items():
+                if len(marks) == 1:
+                    yield from _relations(noun, boxes, other, marks[0], size)
+        elif 2 < len(boxes) <= 5 and np.diff(np.sort(x)).min() >= APART / 2:
+            for side, index in (("left", 1), ("right", -2)):
+                yield Question(
+                    "Order", f"the second {noun} from the {side}", boxes[x.argsort()[index]]
+                )
+
+
+def _relations(
+    noun: str, boxes: np.ndarray, other: str, mark: np.ndarray, size: tuple[int, int]
+) -> Iterator[Question]:
+    """Those that hold between `mark` and only one of the two things."""
+    areas = np.minimum((boxes[:, 2:] - boxes[:, :2] + 1).prod(1), np.prod(mark[2:] - mark[:2] + 1))
+    if (shared_area(boxes, mark) / areas).max() > HIT_ABOVE:
+        return
+    offsets = _centres(boxes, size) - _centres(mark, size)
+    for kind, values, texts in (
+        ("Left or right of", offsets[:, 0], ("to the left of", "to the right of")),
+        ("Above or under", offsets[:, 1], ("above", "below")),
+    ):
+        if values.min() < -APART / 2 and values.max() > APART / 2:
+            for text, box in zip(texts, boxes[values.argsort()], strict=True):
+                yield Question(kind, f"the {noun} {text} the {other}", box)
+    gaps = np.maximum(boxes[:, :2] - mark[2:], mark[:2] - boxes[:, 2:]).clip(min=0) / size
+    if (distances := np.hypot(*gaps.T)).min() < APART and np.ptp(distances) > APART:
+        yield Question("Next to", f"the {noun} next to the {other}", boxes[distances.argmin()])
+
+
+def _centres(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    return (boxes[..., :2] + boxes[..., 2:]) / 2 / size
+
+
+def measure(
+    model: cg.Grounder, store: cg.FeatureStore, photos: Sequence[cg.Sample], entities: Path
+) -> dict[str, list[bool]]:
+    """By kind of question, whether each was answered rightly."""
+    right = {kind: [] for kind in KINDS}
+    for photo in photos:
+        for question in questions(things_of(entities, photo), photo.size):
+            try:
+                word = model.ground(store.read(photo.id).resized(photo.size), question.text).words[
+                    0
+                ]
+            except cg.InputError:  # no phrase was found
+                word = None
+            right[question.kind].append(
+                bool(word and iou(np.array(word.box), question.box) >= HIT_ABOVE)
+            )
+    return right
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--root", type=Path, required=True, help="the Flickr8k-Entities folder")
+    parser.add_argument("--entities", type=Path, help="has Sentences and Annotations (that folder)")
+    parser.add_argument("--runs", type=Path, default=Path("runs/photos"))
+    options = parser.parse_args()
+    rows, entities = [], options.entities or options.root
+    for split, photos in read_splits(options.runs).items():
+        for name, (make, path) in systems(options.root, options.runs).items():
+            if path.parent == options.runs:
+                right = measure(make(), cg.FeatureStore(path), photos, entities)
+                rows.append([split, name, *(f"{100 * np.mean(r):.1f}" for r in right.values())])
+        rows.append([split, "Number of phrases", *(str(len(each)) for each in right.values())])
+    rewrite("which", markdown(["Split", "Model", *KINDS], rows))
+
+
+if __name__ == "__main__":
+    main()
