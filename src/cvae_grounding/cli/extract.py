@@ -120,7 +120,9 @@ def extract(
 
     share = None if shard is None else Shard.parse(shard)
     known = [path for path in (classes, captions, segments, output) if path]
-    files, video = _media(source := _required(source), bool(segments or frames or fps), known)
+    source = _required(source)
+    video = bool(segments or frames or fps) or _are_timed(captions, source, fields)
+    files, video = _media(source, video, known)
     named, spans, file = files, {}, None
     if video and (path := segments or captions):
         timed = read_segments(path, files, fields, needs_captions=path == captions)
@@ -152,6 +154,16 @@ def _required(source: Path | None) -> Path:
     if source is None:
         raise InputError("Name a folder of pictures or videos, before the options.")
     return source
+
+
+def _are_timed(captions: Path | None, source: Path, fields: str | None) -> bool:
+    """Whether captions time the videos of a folder that has pictures too, such as thumbnails."""
+    if captions and (videos := find_files(source, VIDEO_SUFFIXES)):
+        with suppress(InputError):  # it is reported when the captions are read
+            if find_files(source, PICTURE_SUFFIXES):
+                timed = read_segments(captions, videos, fields)
+                return any(timed.spans[name] for name in timed.videos)
+    return False
 
 
 def _media(source: Path, video: bool, known: Sequence[Path]) -> tuple[dict[str, Path], bool]:

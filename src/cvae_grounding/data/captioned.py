@@ -1,5 +1,6 @@
 """A user's own pictures or videos, with their captions."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -12,6 +13,7 @@ from cvae_grounding.core.errors import InputError, listed
 from cvae_grounding.core.io.folders import find_files
 from cvae_grounding.core.io.media import is_video
 from cvae_grounding.core.samples import Instances, Sample
+from cvae_grounding.core.segments import video_of
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.classes import choose_classes, mentioned
 from cvae_grounding.data.formats.own.agreement import (
@@ -22,8 +24,14 @@ from cvae_grounding.data.formats.own.agreement import (
 from cvae_grounding.data.formats.own.album import Album
 from cvae_grounding.data.formats.own.classes import read_classes
 from cvae_grounding.data.formats.own.ids import IdMatcher
-from cvae_grounding.data.formats.own.layouts.folder import SIDECAR_SUFFIXES
+from cvae_grounding.data.formats.own.layouts.folder import (
+    DATA_SUFFIXES,
+    SIDECAR_SUFFIXES,
+    TEXT_SUFFIXES,
+)
+from cvae_grounding.data.formats.own.layouts.metadata import METADATA_NAMES
 from cvae_grounding.data.formats.own.layouts.subtitles import SUBTITLE_SUFFIXES
+from cvae_grounding.data.formats.own.layouts.transcripts import video_named
 from cvae_grounding.data.formats.own.samples import CaptionsFile, read_captions
 from cvae_grounding.data.formats.own.summary import report_captions
 from cvae_grounding.data.timed_boxes import on_extracted_frames
@@ -31,9 +39,11 @@ from cvae_grounding.data.true_boxes import TrueBoxes, read_true_boxes
 from cvae_grounding.data.vocabulary import Vocabulary
 from cvae_grounding.text.tokens import plain_name
 
-_CAPTIONS = [f"captions.{kind}" for kind in ("jsonl", "csv", "tsv", "json", "txt", "vtt", "srt")]
+_CAPTIONS = [
+    f"captions.{kind}" for kind in ("jsonl", "csv", "tsv", "json", "txt", "vtt", "srt", "ass")
+]
 _PICTURES = ("photos", "pictures", "images")
-_SIDECAR_FOLDERS = ("captions", *_PICTURES, "videos")
+_SIDECAR_FOLDERS = ("captions", *_PICTURES, "videos", "subtitles", "transcripts")
 
 
 class CaptionsDataModule(GroundingDataModule):
@@ -191,16 +201,24 @@ class CaptionsDataModule(GroundingDataModule):
         )
 
     def _sidecars(self) -> list[Path]:
-        """The first place that has a file of captions for each picture or video."""
-        for folder in filter(Path.is_dir, (self.root / name for name in _SIDECAR_FOLDERS)):
-            if find_files(folder, SIDECAR_SUFFIXES) and not self._holds_boxes(folder):
+        """The first place that has a file of captions for each picture or video, or metadata."""
+        matcher = IdMatcher(map(video_of, self.source.ids))
+
+        def is_sidecar(path: Path, folder: Path) -> bool:
+            kind, stem = path.suffix.lower(), path.relative_to(folder).with_suffix("").as_posix()
+            if kind in TEXT_SUFFIXES:
+                return folder != self.root or bool(matcher.exact(stem))
+            is_data = kind in DATA_SUFFIXES and self.source.layout.video
+            return kind in SUBTITLE_SUFFIXES or (is_data and bool(video_named(stem, matcher, path)))
+
+        for folder in filter(Path.is_dir, (self.root / name for name in (*_SIDECAR_FOLDERS, ""))):
+            is_root = folder == self.root
+            files = folder.glob("*") if is_root else find_files(folder, SIDECAR_SUFFIXES).values()
+            if any(is_sidecar(path, folder) for path in files) and not self._holds_boxes(folder):
                 return [folder]
-        matcher = IdMatcher(self.source.ids)
-        for path in self.root.glob("*"):
-            kind = path.suffix.lower()
-            if kind in SUBTITLE_SUFFIXES or (kind in SIDECAR_SUFFIXES and matcher.exact(path.stem)):
-                return [] if self._holds_boxes(self.root) else [self.root]
-        return []
+        data = find_files(self.root, DATA_SUFFIXES).values() if self.boxes is None else ()
+        folders = [path.parent for path in data if path.name.lower() in METADATA_NAMES]
+        return [Path(os.path.commonpath(folders))] if folders else []
 
     def _holds_boxes(self, folder: Path) -> bool:
         """YOLO's labels may be text files beside the pictures too."""

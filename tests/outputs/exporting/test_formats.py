@@ -143,6 +143,7 @@ def test_a_video_gives_frames_with_track_ids(cli, caption):
         (x, y, width, height), frame = label["bbox"], frames[label["image_id"]]
         point = cg.TrackPoint(0, (x, y, x + width - 1, y + height - 1), frame["seconds"])
         tracks.setdefault(label["track_id"], []).append(point)
+        assert label["attributes"] == {"track_id": label["track_id"]}  # as CVAT reads it
         assert Image.open(frame["file_name"]).getpixel((x + width / 2, y + height / 2))[1] < 60
     assert sorted((followed(t, CROSSING), len(t)) for t in tracks.values()) == [
         ([0], 10),

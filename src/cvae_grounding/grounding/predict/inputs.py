@@ -89,7 +89,8 @@ def match_captions(
     by_id = defaultdict(list)
     for item in inputs:
         by_id[item.sample.id].append(item)
-    file = read_captions(path, by_id.keys(), any(item.is_video for item in inputs), fields)
+    stills = by_id.keys() - {item.sample.id for item in inputs if item.is_video}
+    file = read_captions(path, by_id.keys(), len(stills) < len(by_id), fields, stills)
     report_captions(file, splits=False)
     agreement.require_same_folders(
         file.source, lambda name: by_id[name][0].file if name in by_id else None, file.row_ids
@@ -98,6 +99,8 @@ def match_captions(
     for row, sample_id in zip(file.source.rows, file.row_ids, strict=True):
         # A store has each segment under its own id, while a video file holds them all.
         items = by_id.get(sample_id) or by_id.get(file.source.found[row.name] or "", [])
+        if row.span:  # and not its thumbnail
+            items = [item for item in items if item.is_video] or items
         if len({item.path.resolve() for item in items}) > 1:
             raise InputError(
                 f"{row.record.where}: {row.name!r} could mean {items[0].path} or {items[1].path}. "

@@ -95,6 +95,7 @@ def _annotations(dataset: Dataset, ids: list[int | str]) -> Iterator[dict[str, A
     for image_id, image in zip(ids, dataset, strict=True):
         for label in image.labels:
             polygons, area = label.outline or ([], round(label.box[2] * label.box[3], 2))
+            track = {} if label.track_id is None else {"track_id": label.track_id}
             yield {
                 "id": next(numbers),
                 "image_id": image_id,
@@ -105,7 +106,8 @@ def _annotations(dataset: Dataset, ids: list[int | str]) -> Iterator[dict[str, A
                 "segmentation": [list(chain(*polygon)) for polygon in polygons],
                 "score": label.confidence,
                 "phrases": label.phrases,
-                "track_id": label.track_id,
+                **track,
+                "attributes": track or None,  # where CVAT looks for it
             }
 
 

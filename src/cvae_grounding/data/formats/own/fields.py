@@ -8,8 +8,9 @@ from typing import Any
 
 from cvae_grounding.core.errors import InputError, listed
 from cvae_grounding.core.limits import MAX_FIELDS
-from cvae_grounding.data.formats.own.ids import IdMatcher, has_suffix
+from cvae_grounding.data.formats.own.ids import IdMatcher, counts_rows, has_suffix
 from cvae_grounding.data.formats.own.names import (
+    BARE_IDS,
     PATTERNS,
     FieldNames,
     names_file,
@@ -18,7 +19,7 @@ from cvae_grounding.data.formats.own.names import (
     seconds_per_unit,
 )
 from cvae_grounding.data.formats.own.phrases import holds_phrases
-from cvae_grounding.data.formats.own.records import Reading
+from cvae_grounding.data.formats.own.records import Object, Reading, is_objects
 
 Fields = dict[str, tuple[str, ...]]
 """By meaning, the file's fields. A row uses all that are captions, and else its first filled."""
@@ -26,6 +27,8 @@ Fields = dict[str, tuple[str, ...]]
 _BY_CHANCE = 0.1  # a field that finds under this share of another's pictures is not the id
 _FOLDERS = ("folder", "directory", "dir", "filepath", "path")
 _TIME_LIKE = re.compile(r"start|begin|onset|^from$|^time")
+_CORNERS = ({"x", "y"}, {"left", "top"})  # beside these, a width and a height are a region's
+_LISTED_LEVELS = 4
 _ROW_NUMBER = re.compile(r"\d+(\.0)?")
 
 
@@ -34,6 +37,7 @@ class FieldChooser:
 
     def __init__(self, reading: Reading, matcher: IdMatcher) -> None:
         self._reading, self._matcher = reading, matcher
+        self._has_cues = any(record.is_cue for record in reading.records)
         # Records may differ in their keys. By field, the sets of keys that it occurs in.
         self._key_sets: dict[str, set[int]] = defaultdict(set)
         for number, keys in enumerate(dict.fromkeys(tuple(r.fields) for r in reading.records)):
@@ -48,12 +52,15 @@ class FieldChooser:
     def choose(self, names: FieldNames, needs_captions: bool, video: bool) -> Fields:
         """The fields of each meaning. Those without one are under `ignored`."""
         used = {meaning: self._spelt(given) for meaning, given in names.named.items()}
+        if any(corner <= set(map(plain, self._key_sets)) for corner in _CORNERS):
+            used = {"width": (), "height": ()} | used
         for meaning in PATTERNS:
-            if meaning not in used:
+            if meaning not in used or (meaning == "id" and not used[meaning] and self._has_cues):
                 free = self._unused(used)
                 used[meaning] = self._ids(free) if meaning == "id" else self._by_name(meaning, free)
         if not used["id"]:
-            raise self._unclear("names the picture or video", "id=FIELD")
+            hint = " (a transcript needs none, if named after its video)" if used["start"] else ""
+            raise self._unclear(f"names the picture or video{hint}", "id=FIELD")
         if needs_captions and not used["caption"]:
             raise self._unclear("is the caption", "caption=FIELD")
         if "id" not in names.named:
@@ -150,6 +157,10 @@ class FieldChooser:
             rivals = files if plain(chosen) == "id" else []
             if not any(map(exact, texts[chosen])):
                 rivals += [name for name in free if any(map(exact, self._texts(name)))]
+            if plain(chosen) in BARE_IDS and counts_rows(numbers := self._reading.texts(chosen)):
+                others = (name for name in free if self._reading.texts(name) not in ([], numbers))
+                fitting = self._matcher.fitting
+                rivals += [n for n in others if n in ranks or all(map(fitting, self._texts(n)))]
             for rival in rivals:
                 what = f"names the picture or video, `{rival}` or `{chosen}`"
                 raise self._unclear(what, "id=FIELD")
@@ -171,14 +182,15 @@ class FieldChooser:
         return (value for value in values if value is not None and value != "")
 
     def _texts(self, name: str) -> set[str]:
-        return {str(v).strip() for v in self._values(name) if isinstance(v, str | int | float)}
+        return set(self._reading.texts(name))
 
     def _hits(self, names: Iterable[str]) -> int:
         """How many different ids the names find."""
         return len({ids[0] for ids in map(self._matcher.fitting, names) if len(ids) == 1})
 
     def _listed(self) -> str:
-        return listed([f"`{name[:60]}`" for name in self._key_sets], most=40)
+        nested = _nested_paths(self._reading.records[0].fields, _LISTED_LEVELS)
+        return listed([f"`{name[:60]}`" for name in chain(self._key_sets, nested)], most=40)
 
     def _unclear(self, what: str, option: str) -> InputError:
         return InputError(
@@ -186,3 +198,10 @@ class FieldChooser:
             f"{self._listed()}, and it is not clear which {what}. Give {option} as --fields for "
             "`extract` or `predict`, and --data.fields for `fit`."
         )
+
+
+def _nested_paths(fields: Object, levels: int) -> Iterator[str]:
+    """Those of the fields within objects and lists, as the `fields` option takes them."""
+    for name, value in fields.items():
+        if levels and isinstance(inner := value[0] if is_objects(value) else value, dict):
+            yield from (f"{name}.{path}" for path in (*inner, *_nested_paths(inner, levels - 1)))

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from cvae_grounding.core.errors import InputError
@@ -100,6 +100,12 @@ def safe_stem(sample_id: str) -> str:
 
 def has_suffix(name: object) -> bool:
     return isinstance(name, str) and without_suffix(name) != name
+
+
+def counts_rows(names: Sequence[str]) -> bool:
+    """Whether the names are 0, 1, 2 and so on, or 1, 2, 3."""
+    numbers = [name.removesuffix(".0") for name in names]
+    return any(numbers == [*map(str, range(first, first + len(names)))] for first in (0, 1))
 
 
 def are_different_files(name: str, other: str) -> bool:

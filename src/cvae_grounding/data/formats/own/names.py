@@ -1,13 +1,16 @@
 """What the name of a field says about its meaning."""
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
+from pathlib import Path
 
 from cvae_grounding.core.errors import InputError
 
 MEANINGS = ("id", "caption", "split", "start", "end", "width", "height", "boxes", "phrases")
 """Those that a user may assign to a field."""
 
+BARE_IDS = ("id", "key")  # these do not say of what, and may well be a row's
 FLAGS = ("isprecanned", "isrejected", "precanned", "rejected", "iscanned", "canned")
 SPLITS = {
     **dict.fromkeys(("train", "training", "restval"), "train"),
@@ -22,14 +25,14 @@ _FILES = (
 )
 _CAPTIONS = (
     "caption sentence text description comment captionstr captiontext raw narration encap script "
-    "token tag keyword label"
+    "assistant token tag keyword label"
 )
 _MILLISECONDS, _MINUTES = "ms|msecs?|millis|milliseconds?", "mins?|minutes?"
 _UNITS = f"s|secs?|seconds?|(hh)?mmss|{_MILLISECONDS}|{_MINUTES}"
 _TIME = f"(segment|clip)?(time|t)?(%s)(timestamp|time)?(in)?({_UNITS})?"
 # By meaning, patterns for a name as `plain` gives it. An earlier pattern is preferred.
 PATTERNS = {
-    "caption": [rf"\d*{name}s?\d*" for name in _CAPTIONS.split()],
+    "caption": [*(rf"\d*{name}s?\d*" for name in _CAPTIONS.split()), "phrase"],
     "split": ["split", "subset", "setname"],
     "start": [_TIME % "start|begin"],
     "end": [_TIME % "end|stop|finish"],
@@ -47,6 +50,7 @@ class FieldNames:
 
     Args:
         option: Such as `id=img,caption=en,caption=de`. `split=` says that no field is the split.
+            A nested field is called by its path, as in `caption=regions.phrase`.
     """
 
     def __init__(self, option: str | None = None) -> None:
@@ -65,6 +69,18 @@ class FieldNames:
             return plain(name) in map(plain, self.named[meaning])
         return rank(meaning, name) is not None
 
+    def any_means(self, meaning: str, fields: Iterable[str]) -> bool:
+        return any(self.may_mean(meaning, name) for name in fields)
+
+    def is_named(self, name: str) -> bool:
+        return any(self.may_mean(meaning, name) for meaning in self.named)
+
+    def is_above_named(self, path: str, *meanings: str) -> bool:
+        """Whether the user has named a field within this one, for one of `meanings` or for any."""
+        given = (name for m in meanings or self.named for name in self.named.get(m, ()))
+        above = (name[: dot.start()] for name in given for dot in re.finditer(r"\.", name))
+        return plain(path) in map(plain, above)
+
 
 @lru_cache(_CACHED_NAMES)
 def plain(name: str) -> str:
@@ -82,6 +98,11 @@ def rank(meaning: str, name: str) -> int | None:
 def names_file(name: str) -> bool:
     """True of `image` or `file_name`, and false of `id` or `image_id`, which may count rows."""
     return rank("id", name) in range(len(_FILES.split()))
+
+
+def split_among(file: Path) -> str | None:
+    """The split that the innermost such folder of a relative path names."""
+    return next(filter(None, (SPLITS.get(part.lower()) for part in file.parent.parts[::-1])), None)
 
 
 def is_set(flag: object) -> bool:

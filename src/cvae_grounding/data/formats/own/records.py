@@ -2,17 +2,25 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeGuard
 
 from cvae_grounding.core.io.videos import FrameRule
+
+Object = dict[str, Any]
+
+
+def is_objects(value: Any) -> TypeGuard[list[Object]]:
+    return isinstance(value, list) and bool(value) and all(isinstance(v, dict) for v in value)
 
 
 class Record(NamedTuple):
     """A row of a table, an object in JSON, or a subtitle."""
 
     where: str  # the file and the place in it, for messages
-    fields: dict[str, Any]
+    fields: Object
     segment: int | None = None  # its index in its video, in a layout that numbers segments
+    folder: str = ""  # to which the name of its picture or video is relative
+    is_cue: bool = False  # it is a line of subtitles, or of another transcript
 
 
 class Notices:
@@ -42,3 +50,12 @@ class Reading:
     records: list[Record] = field(default_factory=list)
     frames: FrameRule = "auto"  # how frames are taken from the segments of this layout
     notices: Notices = field(default_factory=Notices)
+
+    def field_names(self) -> list[str]:
+        return list(dict.fromkeys(name for record in self.records for name in record.fields))
+
+    def texts(self, name: str) -> list[str]:
+        """A field's texts and numbers, in the order of the records."""
+        values = (record.fields.get(name) for record in self.records)
+        texts = (str(value).strip() for value in values if isinstance(value, str | int | float))
+        return list(filter(None, texts))

@@ -49,7 +49,7 @@ class Row(NamedTuple):
 
 
 def read_row(record: Record, fields: Fields, notices: Notices) -> Row | None:
-    """None for a record in which every field is blank."""
+    """None for a record in which every field is blank, or a cue that is never shown."""
     where = record.where
     filled = {
         name: value
@@ -75,6 +75,9 @@ def read_row(record: Record, fields: Fields, notices: Notices) -> Row | None:
             start,
             round(start + number("duration"), 6) if "duration" in fields else number("end"),
         )
+        if not start < span[1] and record.is_cue:
+            notices.add("Left out, subtitles that do not end after they start", where)
+            return None
         # The benchmarks' own files have a few empty segments, and each must keep its number.
         if not start < span[1] and record.segment is None:
             raise InputError(f"{where}: a segment from {start:g} s must end after it starts.")
@@ -96,7 +99,7 @@ def read_row(record: Record, fields: Fields, notices: Notices) -> Row | None:
             boxes, phrases = values.get("boxes"), values.get("phrases")
             sentences = annotated(sentences, boxes, phrases, where, notices)
     coco_id = values["coco_id"] if isinstance(values.get("coco_id"), int | str) else None
-    name = _name(values["id"], values.get("folder"), where)
+    name = _name(values["id"], values.get("folder", record.folder or None), where)
     return Row(
         record, name, texts, sentences, _split(values.get("split"), where), span, size, coco_id
     )

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,17 +15,20 @@ from cvae_grounding.data.formats.own.fields import FieldChooser, Fields
 from cvae_grounding.data.formats.own.ids import (
     IdMatcher,
     are_different_files,
+    counts_rows,
     has_suffix,
     without_suffix,
 )
 from cvae_grounding.data.formats.own.layouts import read_records
-from cvae_grounding.data.formats.own.names import FieldNames
+from cvae_grounding.data.formats.own.names import BARE_IDS, FieldNames, plain
 from cvae_grounding.data.formats.own.records import Notices, Reading
 from cvae_grounding.data.formats.own.rows import Row, read_row
 from cvae_grounding.data.formats.own.splits import split_by_hash
 
 ACTIVITYNET_PREFIX = "v_"
 """ActivityNet's ids begin with this, and its video files often do not."""
+
+_OVERLAP = 0.5  # seconds by which the consecutive rows of a transcript may overlap
 
 Spans = dict[int, Span]
 """A video's segments by index. Empty if the whole video is one."""
@@ -74,7 +78,11 @@ class SegmentsFile(NamedTuple):
 
 
 def read_captions(
-    path: Path, ids: Collection[str] = (), video: bool = False, fields: str | None = None
+    path: Path,
+    ids: Collection[str] = (),
+    video: bool = False,
+    fields: str | None = None,
+    stills: Collection[str] = (),
 ) -> CaptionsFile:
     """Read a file whose rows name the samples of a feature store, or the files in a folder.
 
@@ -83,8 +91,9 @@ def read_captions(
         ids: The ids to which names are matched. Any other name only loses its extension.
         video: The ids are those of videos or segments. A row without times is about a whole video.
         fields: The user's names for the fields, as `FieldNames` takes them.
+        stills: With `video`, those of the ids that are pictures all the same.
     """
-    source = _read(path, ids, video, fields, needs_captions=True)
+    source = _read(path, ids, video, fields, needs_captions=True, stills=stills)
     return _gather(source, _sample_ids(source, ids, video))
 
 
@@ -133,12 +142,18 @@ def read_segments(
 
 
 def _read(
-    path: Path, ids: Collection[str], video: bool, option: str | None, needs_captions: bool
+    path: Path,
+    ids: Collection[str],
+    video: bool,
+    option: str | None,
+    needs_captions: bool,
+    stills: Collection[str] = (),
 ) -> MatchedRows:
     names = FieldNames(option)
     files = set(map(video_of, ids)) if video else ids
     prefix = ACTIVITYNET_PREFIX if video else ""
-    reading = read_records(path, names, matcher := IdMatcher(files, prefix))
+    videos = IdMatcher(set(files) - set(stills) if video else (), prefix)
+    reading = read_records(path, names, matcher := IdMatcher(files, prefix), videos)
     if video:  # a row may also name a segment
         matcher = IdMatcher({*ids, *files}, prefix)
     fields = FieldChooser(reading, matcher).choose(names, needs_captions, video)
@@ -146,6 +161,8 @@ def _read(
     if not rows:
         raise InputError(f"{path}: has no rows. Check that it is the right file.")
     found = _match(rows, matcher, reading.notices)
+    if "id" not in names.named and plain(fields["id"][0]) in BARE_IDS:
+        _refuse_row_numbers(path, fields["id"][0], rows, found)
     named = {video_of(known) for known in found.values() if known}
     for known in sorted(known for known in files if video_of(known) not in named):
         reading.notices.add("Pictures or videos that it does not name", repr(known))
@@ -171,6 +188,29 @@ def _match(rows: Sequence[Row], matcher: IdMatcher, notices: Notices) -> dict[st
                 notices.add("Taken for the same file", f"{where}, {name!r} and {other!r}")
             longest[known] = max(name, other, key=len)
     return found
+
+
+def _refuse_row_numbers(
+    path: Path, field: str, rows: Sequence[Row], found: dict[str, str | None]
+) -> None:
+    """Numbers that find files by chance give themselves away by a miss, or by their rows' times."""
+    names = [row.name for row in rows]
+    if len(found) < max(len(rows), 2) or not any(found.values()):
+        return
+    in_turn = all(
+        a.span and b.span and a.span[1] <= b.span[0] + _OVERLAP for a, b in pairwise(rows)
+    )
+    if in_turn and all(map(str.isdigit, names)):
+        cause = "their times follow one another, as in one video"
+    elif counts_rows(names) and (missed := [name for name in names if not found[name]]):
+        cause = f"no picture or video is called {missed[0]}"
+    else:
+        return
+    raise InputError(
+        f"{path}: its `{field}` may only number the rows: {cause}. Name each row's file with its "
+        "extension, or name a transcript after its video. If the numbers are the files' names, "
+        f"say so with the `fields` option id={field}."
+    )
 
 
 def _agreed(rows: Sequence[Row], attribute: str) -> Any:
@@ -213,7 +253,7 @@ def _segments(videos: Sequence[str], rows: Sequence[Row]) -> tuple[dict[str, Spa
         by_time[video][span] = len(by_time[video])
     indices = [0] * len(rows)
     for at, (video, row) in enumerate(zip(videos, rows, strict=True)):
-        where, _, given = row.record
+        where, given = row.record.where, row.record.segment
         if row.span is not None:
             indices[at] = by_time[video][row.span] if given is None else given
             if spans[video].setdefault(indices[at], row.span) != row.span:

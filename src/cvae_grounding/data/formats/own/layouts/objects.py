@@ -9,17 +9,20 @@ from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.io.files import parsing_json
 from cvae_grounding.core.io.videos import FrameRule
 from cvae_grounding.data.formats.own.ids import has_suffix
+from cvae_grounding.data.formats.own.layouts.conversations import answers_in
+from cvae_grounding.data.formats.own.layouts.nested import (
+    TRANSCRIPT_LISTS,
+    flattened,
+    under,
+    with_child,
+)
 from cvae_grounding.data.formats.own.names import SPLITS, FieldNames, names_file, plain, rank
-from cvae_grounding.data.formats.own.records import Reading, Record
-
-Object = dict[str, Any]
+from cvae_grounding.data.formats.own.records import Object, Reading, Record, is_objects
 
 _PARENTS, _CHILDREN = ("images", "videos"), ("annotations", "sentences", "captions")
 _LINKS = ("imageid", "videoid")
 _RECORD_LISTS = ("data", "database", "items", "records", "rows", "samples")
 _CONTAINERS = {*_PARENTS, *_CHILDREN, *_RECORD_LISTS, *SPLITS}  # keys under which records stand
-_SEGMENT_LISTS = ("annotations", "segments")
-_SPANS = ("timestamps", "timestamp", "segment")  # fields that hold a start and an end
 # By the key above their map of videos, the benchmarks whose true boxes are on certain frames.
 _FRAME_RULES: dict[str, FrameRule] = {"database": "youcook2", "annotations": "activitynet"}
 _NOT_SPACE = re.compile(r"\S")
@@ -28,11 +31,11 @@ _NOT_SPACE = re.compile(r"\S")
 def read_objects(reading: Reading, text: str, names: FieldNames) -> None:
     with parsing_json(reading.path):
         values = list(_values(text))
-    if len(values) == 1:
-        records = _document(reading, values[0][1], names)
-    else:
-        reading.layout, records = "JSON Lines", _records(f"{reading.path}, line", values)
-    reading.records += (part for record in records for part in _flattened(record, names))
+        if len(values) == 1:
+            records = _document(reading, values[0][1], names)
+        else:
+            reading.layout, records = "JSON Lines", _records(f"{reading.path}, line", values)
+        reading.records += (part for record in records for part in flattened(record, names))
 
 
 def _values(text: str) -> Iterator[tuple[int, Any]]:
@@ -66,13 +69,12 @@ def _document(reading: Reading, whole: Any, names: FieldNames) -> Iterable[Recor
         return _records(f"{where}, entry", enumerate(rows, 1))
     lists = {plain(key): key for key, value in whole.items() if isinstance(value, list)}
     parents, children = ([lists[k] for k in keys if k in lists] for keys in (_PARENTS, _CHILDREN))
-    if parents and children and _is_objects(whole[children[0]]):
+    if parents and children and is_objects(whole[children[0]]):
         for link in (key for key in whole[children[0]][0] if plain(key) in _LINKS):
             reading.layout = f"JSON with `{parents[0]}` and `{children[0]}` in two lists"
             return _joined(where, whole, parents[0], children[0], link, names)
     containers, has_files = _containers(whole), any(map(has_suffix, whole))
-    is_named = any(isinstance(value, str | int | float) for value in ids)
-    if is_named and not has_files and set(containers) <= set(captions):
+    if not has_files and _is_one_record(whole, ids, set(containers) - set(captions), names):
         reading.layout = "one JSON record"
         return [Record(where, whole)]
     if has_files or not containers:
@@ -93,6 +95,23 @@ def _document(reading: Reading, whole: Any, names: FieldNames) -> Iterable[Recor
     return records
 
 
+def _is_one_record(whole: Object, ids: list[Any], containers: set[str], names: FieldNames) -> bool:
+    """Whether a document is about one picture or video, or the user's paths begin at its top."""
+    if any(map(names.is_above_named, whole)) or any(map(answers_in, whole.values())):
+        return True
+    if not containers and any(isinstance(value, str | int | float) for value in ids):
+        return True
+    lists = [key for key in whole if is_objects(whole[key]) or whole[key] == []]
+    is_transcript = any(plain(key) in TRANSCRIPT_LISTS for key in lists)
+    firsts = (whole[key][0] for key in containers if key in lists)
+    is_dataset = any(
+        rank("id", name) is not None and (plain(name), type(value)) != ("id", int)
+        for first in firsts
+        for name, value in first.items()
+    )
+    return (is_transcript or any(map(has_suffix, ids))) and not is_dataset
+
+
 def _records(where: str, numbered: Iterable[tuple[int, Any]]) -> Iterable[Record]:
     for number, entry in numbered:
         if not isinstance(entry, dict):
@@ -104,7 +123,7 @@ def _records(where: str, numbered: Iterable[tuple[int, Any]]) -> Iterable[Record
 def _mapped(where: str, entries: Object) -> Iterable[Record]:
     """Each name's value is a caption, a record, or a list of either."""
     for key, value in entries.items():
-        for item in value if _is_objects(value) else [value]:
+        for item in value if is_objects(value) else [value]:
             fields = item if isinstance(item, dict) else {"caption": item}
             yield Record(f"{where}, {key[:100]!r}", fields | {"key": key})
 
@@ -114,14 +133,14 @@ def _transposed(whole: Object) -> list[Object]:
     columns = [dict(enumerate(c)) if isinstance(c, list) else c for c in whole.values()]
     if not all(isinstance(c, dict) and c.keys() == columns[0].keys() for c in columns):
         return []
-    if all(map(_is_objects, whole.values())):  # two lists of records, of the same length
+    if all(map(is_objects, whole.values())):  # two lists of records, of the same length
         return []
     return [dict(zip(whole, (c[row] for c in columns), strict=True)) for row in columns[0]]
 
 
 def _containers(whole: Object) -> list[str]:
     """The keys that hold records, as opposed to naming a picture or describing the dataset."""
-    groups = [key for key, value in whole.items() if _is_objects(value) or _is_map(value)]
+    groups = [key for key, value in whole.items() if is_objects(value) or _is_map(value)]
     lists = [
         key
         for key in groups
@@ -134,17 +153,13 @@ def _containers(whole: Object) -> list[str]:
     )
 
 
-def _is_objects(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(v, dict) for v in value)
-
-
 def _is_map(value: Any) -> bool:
     """An object that holds more than numbers, such as the size of each split."""
     return isinstance(value, dict) and not all(isinstance(v, int | float) for v in value.values())
 
 
 def _lists_files(value: Any) -> bool:
-    return _is_objects(value) and any(map(names_file, value[0]))
+    return is_objects(value) and any(map(names_file, value[0]))
 
 
 def _is_wrapper(value: Any) -> bool:
@@ -168,7 +183,7 @@ def _joined(
         times = [n for n in parent.fields if 0 in (rank("start", n), rank("end", n))]
         kept = {n: v for n, v in parent.fields.items() if n not in times or "start" in names.named}
         coco_id = {"coco_id": key} if noun == "image" else {}
-        parents[str(key)] = Record(parent.where, kept | coco_id)
+        parents[str(key)] = Record(parent.where, under(parents_key, kept, names) | coco_id)
     childless = dict(parents)
     for child in _records(f"{where}, {plain(children_key)[:-1]}", enumerate(children, 1)):
         if (key := str(child.fields.get(link))) not in parents:
@@ -176,67 +191,6 @@ def _joined(
                 f"{child.where}: {noun} {key[:100]} is not in `{parents_key}`. Add it."
             )
         childless.pop(key, None)
-        yield Record(child.where, _with_child(parents[key].fields, child.fields))
+        fields = under(children_key, child.fields, names)
+        yield Record(child.where, with_child(parents[key].fields, children_key, fields, names))
     yield from childless.values()
-
-
-def _flattened(record: Record, names: FieldNames) -> Iterator[Record]:
-    """One record for each of the captions or segments that a record holds."""
-    where, fields = record.where, _with_times(record.fields)
-    for name, value in fields.items():
-        if (
-            isinstance(value, list | dict)
-            and (children := _children(record, name, names)) is not None
-        ):
-            parent = {key: fields[key] for key in fields if key != name}
-            for index, child in children.items():
-                timed = _with_times(child)
-                segment = None if timed is child else index
-                yield Record(f"{where}, `{name}` {index}", _with_child(parent, timed), segment)
-            return
-    yield Record(where, fields)
-
-
-def _children(record: Record, name: str, names: FieldNames) -> dict[int, Object] | None:
-    """By index, the captions or segments in one field. None if it holds something else."""
-    where, fields, _ = record
-    value, is_segments = fields.get(name), plain(name) in _SEGMENT_LISTS
-    texts = {key: fields[key] for key in fields if names.may_mean("caption", key)}
-    if plain(name) == "timestamps" and isinstance(value, list):  # ActivityNet Captions
-        lists = {key: text for key, text in texts.items() if isinstance(text, list)}
-        if all(map(_is_span, value)) and all(len(text) == len(value) for text in lists.values()):
-            return {
-                n: {name: span} | {k: lists[k][n] for k in lists} for n, span in enumerate(value)
-            }
-        if lists:
-            raise InputError(f"{where}: its `{name}` need one [start, end] for each caption.")
-    if any(isinstance(text, str) for text in texts.values()) or plain(name) == "boxes":
-        return None
-    if is_segments and not value:
-        return {}
-    if is_segments and isinstance(value, dict) and _is_objects([*value.values()]):
-        is_numbered = all(re.fullmatch(r"\d{1,9}", key) for key in value)  # ActivityNet Entities
-        return {int(key): child for key, child in value.items()} if is_numbered else None
-    if isinstance(value, list) and _is_objects(value):  # Karpathy's sentences, YouCook2's segments
-        has_captions = any(names.may_mean("caption", key) for key in (name, *value[0]))
-        return dict(enumerate(value)) if is_segments or has_captions else None
-    return None
-
-
-def _with_child(parent: Object, child: Object) -> Object:
-    """Only the parent names the picture: a child's `id` is that of the caption."""
-    return parent | {name: value for name, value in child.items() if rank("id", name) is None}
-
-
-def _is_span(value: Any) -> bool:
-    is_pair = isinstance(value, list) and len(value) == 2
-    return is_pair and all(isinstance(time, int | float | str) for time in value)
-
-
-def _with_times(fields: Object) -> Object:
-    """With `start` and `end` in place of a field that holds both, if there is one."""
-    for name, value in fields.items():
-        if _is_span(value) and plain(name) in _SPANS:
-            rest = {key: fields[key] for key in fields if key != name}
-            return {"start": value[0], "end": value[1]} | rest
-    return fields

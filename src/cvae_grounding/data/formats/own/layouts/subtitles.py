@@ -1,77 +1,140 @@
-"""WebVTT and SRT files, each of which is named after its video."""
+"""Subtitles, which pysubs2 parses: SRT, WebVTT, SBV, ASS, SSA and TTML."""
 
 import html
-import io
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
-import webvtt
-from webvtt.errors import MalformedCaptionError, MalformedFileError
+from pysubs2 import SSAEvent, SSAFile
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.limits import check_text
-from cvae_grounding.data.formats.own.ids import IdMatcher
-from cvae_grounding.data.formats.own.records import Notices, Reading, Record
+from cvae_grounding.data.formats.own.records import Reading, Record
 
-SUBTITLE_SUFFIXES = frozenset({".srt", ".vtt"})
+SUBTITLE_SUFFIXES = (".srt", ".vtt", ".ass", ".ssa", ".sbv", ".ttml")
 
-_START = re.compile(r"\s*(?:WEBVTT|\d+ *\n[\d:.,]+ *-->)")
-_NOT_CUES = ("WEBVTT", "NOTE", "STYLE", "REGION")
-# Such as <i>, a word's <00:01.500>, and {\an8}, which moves a subtitle to the top. The library
-# would also take the "< 3 and >" of a sentence for a tag.
-_MARKUP = re.compile(r"</?[A-Za-z][^<>]*>|<\d+:[\d:.]+>|\{\\[^{}]*\}")
+_START = re.compile(r"\s*(?:WEBVTT|\[Script Info\]|\d+ *\n[\d:.,]+ *-->)")
+_ASS_EVENTS = re.compile(r"^\[Events\]\n+(Format:.*)?", re.MULTILINE)
+_ASS_COLUMNS = re.compile(r"Format: *\w+, *Start, *End(, *\w+){6}, *Text", re.IGNORECASE)
+_TIME = r"(?:(\d\d?): ?)?(\d\d?): ?(\d\d?)(?:(?:[.,]|:(?=\d{3}))(\d{1,3})\d{0,6})?"
+# A cue's number or name, if it has one, and then its times and their settings.
+_HEADING = re.compile(
+    rf"^(?:\d+\n|(?<=\n\n)(?:\d+\n\n|(?!.*->).+\n))?{_TIME}(?:\s*[-\u2013]{{1,3}} ?>\s*|,){_TIME}"
+    r"(?:[ \t].*)?$",
+    re.MULTILINE,
+)
+_UNREADABLE_HEADING = re.compile(r"(?:.+\n)?.*\d.*-->|\d+\n.*\d:\d")
+_NOT_A_CUE = re.compile(r"WEBVTT|(?:NOTE|STYLE|REGION)\s")
+_WORD_TIME = re.compile(r"<\d+:[\d:.]+>")
+# A pronunciation above a word, a tag such as <i> or <v Anna>, or the outline of an ASS drawing.
+_MARKUP = re.compile(r"<rt>[^<]*|</?[A-Za-z][^<>]*>|\{(?=[^{}]*\\p[1-9])[^{}]*\}[^{]*")
+_INSTANT_MS = 50  # too short to be read, or to be seen as a gap
+
+
+class _Cue(NamedTuple):
+    start: int  # in milliseconds
+    end: int
+    lines: tuple[str, ...]
+    styled: str  # the text with its markup
 
 
 def is_subtitles(path: Path, text: str) -> bool:
     return path.suffix.lower() in SUBTITLE_SUFFIXES or _START.match(text) is not None
 
 
-def read_subtitles(reading: Reading, text: str, matcher: IdMatcher) -> None:
-    """If there is only one video, the file's name does not matter."""
-    path = reading.path
-    video = video_named(path.stem, matcher, path)
-    if video is None:
-        video = min(matcher.ids) if len(matcher.ids) == 1 else path.stem
-    reading.layout = "subtitles"
-    reading.records += cues(path, text, video, reading.notices)
-
-
-def video_named(stem: str, matcher: IdMatcher, where: Path) -> str | None:
-    """The file's stem, if that names a video. A language, as in `talk.en.vtt`, is taken off."""
-    names = (stem, stem.rpartition(".")[0])
-    return next((name for name in names if name and matcher.find(name, where)), None)
-
-
-def cues(path: Path, text: str, video: str, notices: Notices) -> Iterator[Record]:
+def read_subtitles(reading: Reading, text: str) -> None:
     lines = [line.strip() for line in text.split("\n")]
-    check_text(max(lines, key=len), path)
-    text = "\n".join(lines)
-    kind = "vtt" if text.lstrip().startswith("WEBVTT") else "srt"
+    check_text(max(lines, key=len), reading.path)
+    events = _events(reading, "\n".join(lines))
+    cues = [cue for event in events if not event.is_comment and (cue := _cue(event)).lines]
+    reading.layout = "subtitles"
+    if _is_rolling(cues):
+        reading.layout, cues = "rolling subtitles", _unrolled(cues)
+    # ASS repeats a line in each of its layers.
+    for start, end, words in dict.fromkeys((c.start, c.end, " ".join(c.lines)) for c in cues):
+        fields = {"start": start / 1000, "end": end / 1000, "text": words}
+        reading.records.append(Record(f"{reading.path}, subtitle at {start / 1000:g} s", fields))
+
+
+def _events(reading: Reading, text: str) -> SSAFile:
+    if events := _ASS_EVENTS.search(text):
+        if events[1] and not _ASS_COLUMNS.fullmatch(events[1]):  # pysubs2 assumes the usual ones
+            raise InputError(
+                f"{reading.path}: its events lack the ten usual columns of ASS. Save it again "
+                "with a subtitle editor, or as SRT."
+            )
+        kind, text = "ssa" if "Marked" in events[0] else "ass", text[events.start() :]
+    elif text.lstrip().startswith("<"):
+        kind = "ttml"
+    else:
+        kind, text = "srt", _as_plain_srt(reading, text)
     try:
-        parsed = webvtt.from_buffer(io.StringIO(text.lstrip()), format=kind).captions
-    except (MalformedFileError, MalformedCaptionError, ValueError) as error:
+        return SSAFile.from_string(text, kind, keep_html_tags=True)
+    except (ValueError, SyntaxError, NotImplementedError, RecursionError) as error:
         raise InputError(
-            f"{path}: not subtitles ({error}). A WebVTT file begins with the line WEBVTT, and an "
-            "SRT file with its first subtitle's number and times."
+            f"{reading.path}: not valid {kind.upper()} ({str(error)[:100]}). Correct it, or save "
+            "it as SRT."
         ) from None
-    _notice_unread(path, text, {line.strip() for cue in parsed for line in cue.lines}, notices)
-    for cue in parsed:
-        where = f"{path}, subtitle at {cue.start}"
-        start, end = (time.in_milliseconds() / 1000 for time in (cue.start_time, cue.end_time))
-        words = " ".join(html.unescape(_MARKUP.sub("", cue.raw_text)).split())
-        if words and start < end:
-            yield Record(where, {"video": video, "start": start, "end": end, "text": words})
-        elif words:
-            notices.add("Left out, subtitles that do not end after they start", where)
 
 
-def _notice_unread(path: Path, text: str, read: set[str], notices: Notices) -> None:
-    """The library passes over a block whose times it cannot read, and says nothing."""
-    number = 1
+def _as_plain_srt(reading: Reading, text: str) -> str:
+    """To pysubs2, all that follows a cue is its text, up to the next times in SRT's full form."""
+    blocks, number = [], 1
     for block in text.split("\n\n"):
-        last = block.strip().rpartition("\n")[2].strip()
-        is_text = last and not last.isdigit() and "-->" not in last
-        if is_text and last not in read and not block.lstrip().startswith(_NOT_CUES):
-            notices.add("Left out, subtitles without readable times", f"{path}, line {number}")
+        cue, line = block.lstrip(), number + len(block) - len(block.lstrip())
         number += block.count("\n") + 2
+        if _HEADING.search(cue) or not (_NOT_A_CUE.match(cue) or _UNREADABLE_HEADING.match(cue)):
+            blocks.append(cue)
+        elif not _NOT_A_CUE.match(cue):
+            kind = "Left out, subtitles without readable times"
+            reading.notices.add(kind, f"{reading.path}, line {line}")
+    # Every text is followed by a number, as pysubs2 takes a last line of digits for the next cue's.
+    heading = "\n0\n{}:{}:{},{} --> {}:{}:{},{}"
+    srt, count = _HEADING.subn(lambda m: heading.format(*m.groups("0")), "\n\n".join(blocks))
+    if not count and re.search(r"\d:\d|->", text):
+        raise InputError(
+            f"{reading.path}: has no subtitle with readable times. Write them as in "
+            "00:00:01,000 --> 00:00:03,500."
+        )
+    # Braces are markup only as in {\an8} or {y:i}.
+    return re.sub(r"\{(?!\\|\w:)", "&#123;", _WORD_TIME.sub("", srt)) + "\n\n0"
+
+
+def _cue(event: SSAEvent) -> _Cue:
+    text = html.unescape(SSAEvent(text=_MARKUP.sub("", event.text)).plaintext)
+    lines = (" ".join(line.split()) for line in text.split("\n"))
+    return _Cue(max(event.start, 0), max(event.end, 0), tuple(filter(None, lines)), event.text)
+
+
+def _carried(before: _Cue, cue: _Cue) -> int:
+    """How many of a cue's first lines stay on screen from the cue before it."""
+    if abs(cue.start - before.end) > _INSTANT_MS:
+        return 0
+    most = min(len(before.lines), len(cue.lines))
+    counts = [n for n in range(most, 0, -1) if before.lines[-n:] == cue.lines[:n]]
+    return min(counts, key=lambda n: n == len(cue.lines), default=0)  # a line may be said twice
+
+
+def _is_rolling(cues: Sequence[_Cue]) -> bool:
+    """Whether lines stay on screen by design, and not because somebody repeats one.
+
+    YouTube's automatic captions move each line up, after echoing it for an instant. Karaoke shows
+    a line again for each word that it highlights.
+    """
+    pairs = [(before, cue) for before, cue in pairwise(cues) if _carried(before, cue)]
+    has_echo = any(0 < cue.end - cue.start <= _INSTANT_MS for _, cue in pairs)
+    changes = sum(before.styled != cue.styled for before, cue in pairs)
+    return has_echo or 0 < len(cues) <= 2 * changes
+
+
+def _unrolled(cues: Sequence[_Cue]) -> list[_Cue]:
+    """Each line once, for as long as it is the newest."""
+    spoken = [cues[0]]
+    for before, cue in pairwise(cues):
+        if lines := cue.lines[_carried(before, cue) :]:
+            spoken.append(cue._replace(lines=lines))
+        else:
+            spoken[-1] = spoken[-1]._replace(end=cue.end)
+    return spoken

@@ -16,6 +16,7 @@ from cvae_grounding.data.formats.own.records import Reading, Record
 _DELIMITERS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
 _IN_PROSE = ",;"
 _HEADER_LINES, _HEADER_CHARACTERS = 30, 100_000  # how far a header is looked for
+_HEADER_MEANINGS = ("id", "caption", "start")  # a header names at least two of these
 _NUMBERED_NAME = re.compile(r"(.+)#\d+\s*")  # as in Flickr's photo.jpg#0
 _JOINED_CELLS = re.compile(r"\s*(\d+)\s{2,}(\S.*)")  # one row of Kaggle's Flickr30k lacks a bar
 
@@ -77,12 +78,10 @@ def _find_head(
             "the cells with commas or tabs, and begin with a line such as: id,caption"
         )
 
-    def has(head: _Head, *meanings: str) -> bool:
-        return any(names.may_mean(meaning, cell) for meaning in meanings for cell in head.cells)
+    def is_header(head: _Head) -> bool:
+        return sum(names.any_means(meaning, head.cells) for meaning in _HEADER_MEANINGS) > 1
 
-    found = next(
-        (head for head in heads if has(head, "id") and has(head, "caption", "start")), None
-    )
+    found = next(filter(is_header, heads), None)
     if found is None:  # Find the first row instead, and look for a header just above it.
         rows = [head for head in heads if any(_is_file(cell, matcher) for cell in head.cells)]
         row = rows[0]._replace(is_header=False) if rows else max(heads, key=lambda h: len(h.cells))

@@ -1,0 +1,91 @@
+"""A transcript is a file of timed captions that is named after its video, as subtitles are."""
+
+from pathlib import Path
+
+from cvae_grounding.core.errors import InputError, listed
+from cvae_grounding.data.formats.own.ids import IdMatcher, counts_rows, has_suffix
+from cvae_grounding.data.formats.own.names import FieldNames, plain, rank
+from cvae_grounding.data.formats.own.records import Reading, Record
+
+_CUE_MEANINGS = ("caption", "start", "end", "duration")
+_WHISPER_COLUMNS = {"start", "end", "text"}
+# Whisper's tables count milliseconds without saying so. The longest row tells the unit, unless it
+# is between these: 200 s is long for a caption, and 1,000 ms is short for the longest.
+_UNCLEAR_LENGTHS = range(200, 1000)
+
+
+def video_named(stem: str, videos: IdMatcher, where: Path) -> str | None:
+    """The file's stem, if that names a video. A language, as in `talk.en.vtt`, is taken off."""
+    for name in (stem, stem.rpartition(".")[0]):
+        if name and (found := videos.find(name, where)):
+            return found if has_suffix(found) else name  # which a thumbnail of it would fit too
+    return None
+
+
+def transcribed_video(
+    reading: Reading, names: FieldNames, matcher: IdMatcher, videos: IdMatcher
+) -> str | None:
+    """The video that a whole file is about. None if it has no times, or if its rows name theirs.
+
+    If there is only one video, the file's name does not matter.
+    """
+    path, fields = reading.path, reading.field_names()
+    if names.named.get("id") or not names.any_means("start", fields):
+        return None
+    video = video_named(path.stem, videos, path)
+    others = [f for f in fields if not any(names.may_mean(m, f) for m in _CUE_MEANINGS)]
+    if "id" not in names.named and any(_names_videos(reading, f, videos, video) for f in others):
+        return None
+    if video:
+        return video
+    if len(videos.ids) == 1 or not matcher.ids:
+        return min(videos.ids, default=path.stem)
+    if not videos.ids:
+        raise InputError(f"{path}: has times, which a picture cannot have. Give it with its video.")
+    raise InputError(
+        f"{path}: is named after none of the videos ({listed(sorted(videos.ids), 3)}). Name it as "
+        f"talk{path.suffix} is after talk.mp4, give only its video, or name the field that holds "
+        "each row's video with the `fields` option id=FIELD."
+    )
+
+
+def _names_videos(reading: Reading, field: str, videos: IdMatcher, named_after: str | None) -> bool:
+    """In a file that is named after a video, numbers and a distinct `id` are the rows' own."""
+    texts = reading.texts(field)
+    if plain(field) == "id":
+        is_own = len(set(texts)) == len(texts) if named_after else counts_rows(texts)
+    else:
+        is_own = rank("id", field) is None
+    suspects = {text for text in texts if not (named_after and text.isdigit())}
+    return not is_own or any(has_suffix(text) or videos.fitting(text) for text in suspects)
+
+
+def as_transcript(reading: Reading, video: str) -> None:
+    """Make every record a cue of the video."""
+    if _counts_milliseconds(reading):
+        reading.layout += " and times in milliseconds"
+        for record in reading.records:
+            for name in (name for name in record.fields if plain(name) in ("start", "end")):
+                record.fields[name] = int(record.fields[name]) / 1000
+    for at, (where, fields, *_) in enumerate(reading.records):
+        kept = {name: value for name, value in fields.items() if rank("id", name) is None}
+        reading.records[at] = Record(where, {"video": video} | kept, is_cue=True)
+
+
+def _counts_milliseconds(reading: Reading) -> bool:
+    columns = {name.lower(): name for name in reading.field_names()}
+    if not columns.keys() >= _WHISPER_COLUMNS:
+        return False
+    times = [
+        [str(record.fields.get(columns[name])).strip() for name in ("start", "end")]
+        for record in reading.records
+    ]
+    if not all(time.isdecimal() and len(time) < 10 for pair in times for time in pair):
+        return False
+    if (longest := max(int(end) - int(start) for start, end in times)) in _UNCLEAR_LENGTHS:
+        raise InputError(
+            f"{reading.path}: its longest row lasts {longest}, which could be seconds or "
+            "milliseconds. Rename its times to `start (s)` and `end (s)`, or to `start (ms)` and "
+            "`end (ms)`."
+        )
+    return longest >= _UNCLEAR_LENGTHS.stop
