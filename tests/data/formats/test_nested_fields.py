@@ -47,6 +47,11 @@ def read(tmp_path):
         ({"images": [{"path": "2.jpg", "bytes": None}], "messages": MESSAGES}, None),
         ({"messages": parts({"type": "image_url", "image_url": {"url": "http://a/2.jpg"}})}, None),
         ({"id": 1, "messages": parts({"type": "image", "image": "2.jpg"})}, None),
+        (
+            {"id": 1, "conversations": turns("from", "value", "user", "gpt", "<img>2.jpg</img>")},
+            None,
+        ),
+        ({"id": 1, "image": {"id": 2}, "captions": TEXTS}, None),
         ({"id": 1, "regions": REGIONS}, None),
         ({"id": 1, "regions": REGIONS}, "id=regions.image_id,caption=regions.phrase"),
         ({"id": 2, "captions": TEXTS, "regions": REGIONS}, None),
@@ -82,9 +87,12 @@ def test_a_path_may_begin_at_the_top_of_the_file(read):
         ("id,image,caption\n1,x,A dog\n2,y,A cat", "`image` or `id`"),
         ("id,image_id,caption\n1,70,A dog\n2,80,A cat", "`image_id` or `id`"),
         ("id,Foto,caption\n1,2,A dog\n2,1,A cat", "`Foto` or `id`"),
+        ("id,image,caption\n1,x,A dog\n3,y,A cat", "`image` or `id`"),
+        ("id,url,caption\n1,http://a/2.jpg?w=9,A dog", "`url` or `id`"),
+        ([{"id": 1, "frames": ["2.jpg", "3.jpg"], "caption": "A dog"}], "`frames` or `id`"),
         ([LLAVA | {"image": "x.jpg"}], "`image` or `id`"),
     ],
-    ids=range(8),
+    ids=range(11),
 )
 def test_refusals(read, content, message):
     with pytest.raises(InputError, match=message):
@@ -94,4 +102,5 @@ def test_refusals(read, content, message):
 def test_numbers_may_name_pictures(read):
     assert read("id,caption\n1,A dog\n2,A cat") == {"1": ["A dog"], "2": ["A cat"]}
     assert read(",id,caption\n0,1,A dog\n1,2,A cat") == {"1": ["A dog"], "2": ["A cat"]}
+    assert len(read("id,name,stars,caption\n1,Rex,3,A dog\n2,Tom,3,A cat\n3,Bo,3,A cow")) == 3
     assert read("id,caption\n0,A dog\n1,A cat", "id=id") == {"0": ["A dog"], "1": ["A cat"]}

@@ -1,6 +1,7 @@
 """Subtitles, and the other files that are named after their video."""
 
 import json
+import logging
 
 import pytest
 
@@ -65,6 +66,7 @@ Dialogue: 0,0:00:04.00,0:00:06.00,A,,0,0,0,,{\p1}m 0 0 l 9 9{\p0}Room 101
     "whisper-silence.json": {"segments": [*SEGMENTS, {"start": 6, "end": 6, "text": ""}]},
     "openai.json": {"duration": 8.0, "text": WHOLE, "words": WORDS, "segments": NUMBERED},
     "whisperx.json": {"segments": SEGMENTS, "word_segments": WORDS},
+    "job.json": {"id": "job-7", "name": "My talk", "segments": NUMBERED},
     "segments.json": NUMBERED,
     "pipeline.json": {
         "text": WHOLE,
@@ -112,11 +114,13 @@ def read(tmp_path):
 def test_every_kind_gives_the_same_cues(read, name):
     files, videos = {f"2.en.{name.rpartition('.')[2]}": FILES[name]}, ["0", "1", "2"]
     assert read(files, videos) == read(files, videos, folder=True) == {"2": CUES}
-    assert read({name: FILES[name]}) == {"clip": CUES}
+    if name != "job.json":  # whose `id` could be a video's
+        assert read({name: FILES[name]}) == {"clip": CUES}
 
 
 def test_the_words_of_a_cue_stay(read):
     texts = ["- ANNA: [sighs] a {red} ball", "3 < 4 and 5 > 2", "NOTE the time, 10:30", "42"]
+    texts += ["10:30 -> 11:00", "from 1:02:03.4 to 1:02:05.1"]
     cues = [(n, n + 1, text) for n, text in enumerate(texts)]
     assert read({"a.srt": layouts.srt(cues)}) == {"clip": cues}
     assert read({"a.vtt": layouts.webvtt(cues)}) == {"clip": cues}
@@ -184,7 +188,25 @@ def test_a_transcript_may_name_its_video(read):
 
 def test_a_speakers_name_is_no_video(read):
     files = {"clip.csv": "name,start,end,text\nAnna,0,1,A dog"}
-    assert read(files, fields="id=") == {"clip": [(0, 1, "A dog")]}
+    assert read(files) == {"clip": [(0, 1, "A dog")]}
+
+
+def test_the_fields_of_a_transcript_can_be_named_or_ignored(read):
+    files = {"clip.csv": "file,von,bis,Zeile\nclip.wav,0,1,A dog"}
+    assert read(files, fields="id=,start=von,end=bis,caption=Zeile") == {"clip": [(0, 1, "A dog")]}
+    whole = {"clip": [("A ball rolls",), ("Room 101",)]}
+    assert read({"clip.srt": layouts.srt(CUES)}, fields="start=,end=") == whole
+
+
+def test_a_damaged_cue_does_not_join_the_one_before(read):
+    text = FILES["cramped.srt"] + "\n3\n00:00:0x --> 00:00:09\nA cat\n\n4\nA dog"
+    assert read({"clip.srt": text}) == {"clip": CUES}
+
+
+def test_reading_ass_leaves_the_root_logger_alone(read, monkeypatch):
+    monkeypatch.setattr(logging.root, "handlers", [])
+    read({"clip.ass": FILES["fansub.ass"] + "\n[Fonts]\n"})
+    assert not logging.root.handlers
 
 
 @pytest.mark.parametrize(

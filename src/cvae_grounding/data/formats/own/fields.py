@@ -29,6 +29,7 @@ _FOLDERS = ("folder", "directory", "dir", "filepath", "path")
 _TIME_LIKE = re.compile(r"start|begin|onset|^from$|^time")
 _CORNERS = ({"x", "y"}, {"left", "top"})  # beside these, a width and a height are a region's
 _LISTED_LEVELS = 4
+_ROWS_EVER = 2  # up to half of a table's numbered rows may have been deleted
 _ROW_NUMBER = re.compile(r"\d+(\.0)?")
 
 
@@ -157,14 +158,29 @@ class FieldChooser:
             rivals = files if plain(chosen) == "id" else []
             if not any(map(exact, texts[chosen])):
                 rivals += [name for name in free if any(map(exact, self._texts(name)))]
-            if plain(chosen) in BARE_IDS and counts_rows(numbers := self._reading.texts(chosen)):
-                others = (name for name in free if self._reading.texts(name) not in ([], numbers))
-                fitting = self._matcher.fitting
-                rivals += [n for n in others if n in ranks or all(map(fitting, self._texts(n)))]
+            if plain(chosen) in BARE_IDS:
+                rivals += self._rivals_of_row_numbers(chosen, free)
             for rival in rivals:
                 what = f"names the picture or video, `{rival}` or `{chosen}`"
                 raise self._unclear(what, "id=FIELD")
         return self._exclusive([name] for name in candidates)
+
+    def _rivals_of_row_numbers(self, chosen: str, free: Sequence[str]) -> Iterator[str]:
+        """The fields that may name the pictures, if the numbers are low enough to be rows'."""
+        numbers = self._reading.texts(chosen)
+        if max(map(float, numbers), default=0) > _ROWS_EVER * len(numbers):
+            return
+        for name in (name for name in free if self._reading.texts(name) != numbers):
+            if (first := next(self._values(name), None)) is None:
+                continue
+            texts = self._texts(name)
+            is_medium = rank("id", name) is not None and plain(name) not in BARE_IDS
+            words = [text for text in texts if not _ROW_NUMBER.fullmatch(text)]
+            mentions_file = any(map(has_suffix, re.split(r"[^\w.]", str(first))))
+            finds_many = counts_rows(numbers) and len(numbers) <= 2 * self._hits(texts)
+            finds_all = finds_many and all(map(self._matcher.fitting, texts))
+            if is_medium or mentions_file or finds_all or any(map(self._matcher.exact, words)):
+                yield name
 
     def _folder(self, id_field: str, free: Sequence[str]) -> tuple[str, ...]:
         """The field with each picture's folder, unless the ids do not have those folders."""

@@ -1,7 +1,7 @@
 """What the name of a field says about its meaning."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from cvae_grounding.core.errors import InputError
 MEANINGS = ("id", "caption", "split", "start", "end", "width", "height", "boxes", "phrases")
 """Those that a user may assign to a field."""
 
-BARE_IDS = ("id", "key")  # these do not say of what, and may well be a row's
+BARE_IDS = ("id", "name", "key")  # these do not say of what, and may well be a row's
 FLAGS = ("isprecanned", "isrejected", "precanned", "rejected", "iscanned", "canned")
 SPLITS = {
     **dict.fromkeys(("train", "training", "restval"), "train"),
@@ -71,6 +71,10 @@ class FieldNames:
 
     def any_means(self, meaning: str, fields: Iterable[str]) -> bool:
         return any(self.may_mean(meaning, name) for name in fields)
+
+    def has_start(self, fields: Collection[str]) -> bool:
+        """Whether the fields have times, even if the user has asked to ignore them."""
+        return self.any_means("start", fields) or any(rank("start", n) is not None for n in fields)
 
     def is_named(self, name: str) -> bool:
         return any(self.may_mean(meaning, name) for meaning in self.named)

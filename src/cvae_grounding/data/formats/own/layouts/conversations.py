@@ -1,5 +1,6 @@
 """The conversations of LLaVA, ShareGPT and OpenAI's chat format, whose answers are captions."""
 
+import re
 from typing import Any
 
 from cvae_grounding.core.errors import InputError
@@ -10,6 +11,7 @@ from cvae_grounding.data.formats.own.records import Object, is_objects
 _SPEAKER_KEYS, _TEXT_KEYS = ("from", "role"), ("value", "content", "text")
 _ANSWERERS = ("assistant", "gpt", "chatgpt", "model", "bot")
 _MEDIA_KEYS = ("image", "images", "imageurl", "video", "videos", "videourl", "url", "path")
+_QWEN_IMAGE = re.compile("<img>([^<]*)</img>")
 
 
 def with_answers(fields: Object, names: FieldNames, where: str) -> Object:
@@ -50,7 +52,9 @@ def _media(value: Any, is_medium: bool = False) -> list[str]:
         return [m for key in value if plain(key) in _MEDIA_KEYS for m in _media(value[key], True)]
     if isinstance(value, list):
         return [medium for item in value for medium in _media(item, is_medium)]
-    return [value] if is_medium and isinstance(value, str) else []
+    if not isinstance(value, str):
+        return []
+    return [value] if is_medium else _QWEN_IMAGE.findall(value)
 
 
 def _text(content: Any) -> Any:

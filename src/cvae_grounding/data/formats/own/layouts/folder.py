@@ -82,7 +82,8 @@ def _read_sidecars(
             has_text = any(path.with_suffix(suffix).exists() for suffix in TEXT_SUFFIXES)
             with suppress(InputError) if has_text else nullcontext():
                 part = read_file(path, names, videos, notices)
-            if not all(names.any_means(m, part.field_names()) for m in ("start", "caption")):
+            fields = part.field_names()
+            if not (names.has_start(fields) and names.any_means("caption", fields)):
                 notices.add("Left out, files without timed captions", str(path))
                 continue
             as_transcript(part, name)

@@ -76,16 +76,15 @@ def _opened(fields: Object, names: FieldNames) -> Object:
         if plain(name) in _MEDIA_LISTS and isinstance(value, list) and len(value) == 1:
             is_parent = is_objects(value) and names.is_above_named(name, "caption")
             value = value if is_parent else value[0]
-        is_wanted = names.is_above_named(name) or _has_file(value)
-        if isinstance(value, dict) and (is_wanted or names.may_mean("caption", name)):
+        if isinstance(value, dict) and (
+            names.is_above_named(name)
+            or any(names.may_mean(meaning, name) for meaning in ("id", "caption"))
+            or any(map(has_suffix, value.values()))
+        ):
             flat |= _opened({f"{name}.{key}": inner for key, inner in value.items()}, names)
         else:
             flat[name] = value
     return flat
-
-
-def _has_file(value: Any) -> bool:
-    return any(map(has_suffix, value.values() if isinstance(value, dict) else [value]))
 
 
 def _children(record: Record, name: str, names: FieldNames) -> dict[int, Object] | None:
@@ -102,7 +101,7 @@ def _children(record: Record, name: str, names: FieldNames) -> dict[int, Object]
         if lists:
             raise InputError(f"{where}: its `{name}` need one [start, end] for each caption.")
     first = value[0] if is_objects(value) else {}
-    if plain(name) in TRANSCRIPT_LISTS and names.any_means("start", _with_times(first)):
+    if plain(name) in TRANSCRIPT_LISTS and names.has_start(_with_times(first)):
         texts = {key: texts[key] for key in texts if key not in first}  # Whisper's whole `text`
     if any(isinstance(text, str) for text in texts.values()) or plain(name) == "boxes":
         return None

@@ -19,14 +19,19 @@ _START = re.compile(r"\s*(?:WEBVTT|\[Script Info\]|\d+ *\n[\d:.,]+ *-->)")
 _ASS_EVENTS = re.compile(r"^\[Events\]\n+(Format:.*)?", re.MULTILINE)
 _ASS_COLUMNS = re.compile(r"Format: *\w+, *Start, *End(, *\w+){6}, *Text", re.IGNORECASE)
 _TIME = r"(?:(\d\d?): ?)?(\d\d?): ?(\d\d?)(?:(?:[.,]|:(?=\d{3}))(\d{1,3})\d{0,6})?"
-# A cue's number or name, if it has one, and then its times and their settings.
 _HEADING = re.compile(
-    rf"^(?:\d+\n|(?<=\n\n)(?:\d+\n\n|(?!.*->).+\n))?{_TIME}(?:\s*[-\u2013]{{1,3}} ?>\s*|,){_TIME}"
-    r"(?:[ \t].*)?$",
-    re.MULTILINE,
+    rf"""^(?:\d+\n | (?<=\n\n)(?:\d+\n\n | (?!.*->).+\n))?  # a cue's number or name
+    (?=.*--> | \d+:\ ?\d+:)  # "10:30 -> 11:00" is a line of text
+    {_TIME} (?:\s*[-\u2013]{{1,3}}\ ?>\s* | ,) {_TIME}  # SBV has the comma
+    (?:[ \t].*)?$  # its position
+    """,
+    re.MULTILINE | re.VERBOSE,
 )
-_UNREADABLE_HEADING = re.compile(r"(?:.+\n)?.*\d.*-->|\d+\n.*\d:\d")
+_BLOCK_START = re.compile(r"(?<=\n\n)(?=.)|(?<=\n)(?=\d+\n.*-->)")
+_BAD_HEADING = re.compile(r"(?:.+\n)?.*\d.*-->|\d+\n.")
 _NOT_A_CUE = re.compile(r"WEBVTT|(?:NOTE|STYLE|REGION)\s")
+# What pysubs2 would take for a part of a time, or for markup. {\an8} and {y:i} are markup.
+_MISREAD = re.compile(r":|\{(?!\\|\w:)")
 _WORD_TIME = re.compile(r"<\d+:[\d:.]+>")
 # A pronunciation above a word, a tag such as <i> or <v Anna>, or the outline of an ASS drawing.
 _MARKUP = re.compile(r"<rt>[^<]*|</?[A-Za-z][^<>]*>|\{(?=[^{}]*\\p[1-9])[^{}]*\}[^{]*")
@@ -47,8 +52,7 @@ def is_subtitles(path: Path, text: str) -> bool:
 def read_subtitles(reading: Reading, text: str) -> None:
     lines = [line.strip() for line in text.split("\n")]
     check_text(max(lines, key=len), reading.path)
-    events = _events(reading, "\n".join(lines))
-    cues = [cue for event in events if not event.is_comment and (cue := _cue(event)).lines]
+    cues = [cue for cue in map(_cue, _events(reading, "\n".join(lines))) if cue.lines]
     reading.layout = "subtitles"
     if _is_rolling(cues):
         reading.layout, cues = "rolling subtitles", _unrolled(cues)
@@ -65,7 +69,9 @@ def _events(reading: Reading, text: str) -> SSAFile:
                 f"{reading.path}: its events lack the ten usual columns of ASS. Save it again "
                 "with a subtitle editor, or as SRT."
             )
-        kind, text = "ssa" if "Marked" in events[0] else "ass", text[events.start() :]
+        # On a section's heading, pysubs2 would set up Python's root logger.
+        text = "\n".join(re.findall("^Dialogue:.*", text, re.MULTILINE))
+        kind = "ssa" if "Marked" in events[0] else "ass"
     elif text.lstrip().startswith("<"):
         kind = "ttml"
     else:
@@ -81,25 +87,26 @@ def _events(reading: Reading, text: str) -> SSAFile:
 
 def _as_plain_srt(reading: Reading, text: str) -> str:
     """To pysubs2, all that follows a cue is its text, up to the next times in SRT's full form."""
-    blocks, number = [], 1
-    for block in text.split("\n\n"):
-        cue, line = block.lstrip(), number + len(block) - len(block.lstrip())
-        number += block.count("\n") + 2
-        if _HEADING.search(cue) or not (_NOT_A_CUE.match(cue) or _UNREADABLE_HEADING.match(cue)):
-            blocks.append(cue)
-        elif not _NOT_A_CUE.match(cue):
+    blocks, line = [], 1
+    for block in _BLOCK_START.split(_WORD_TIME.sub("", text)):
+        if _HEADING.search(block) or not (_NOT_A_CUE.match(block) or _BAD_HEADING.match(block)):
+            blocks.append(block.strip())
+        elif not _NOT_A_CUE.match(block):
             kind = "Left out, subtitles without readable times"
             reading.notices.add(kind, f"{reading.path}, line {line}")
-    # Every text is followed by a number, as pysubs2 takes a last line of digits for the next cue's.
-    heading = "\n0\n{}:{}:{},{} --> {}:{}:{},{}"
-    srt, count = _HEADING.subn(lambda m: heading.format(*m.groups("0")), "\n\n".join(blocks))
-    if not count and re.search(r"\d:\d|->", text):
+        line += block.count("\n")
+    _, *parts = _HEADING.split("\n\n".join(blocks))
+    if not parts and re.search(r"\d:\d|->", text):
         raise InputError(
             f"{reading.path}: has no subtitle with readable times. Write them as in "
             "00:00:01,000 --> 00:00:03,500."
         )
-    # Braces are markup only as in {\an8} or {y:i}.
-    return re.sub(r"\{(?!\\|\w:)", "&#123;", _WORD_TIME.sub("", srt)) + "\n\n0"
+    srt, size = [], _HEADING.groups + 1
+    for *times, words in (parts[at : at + size] for at in range(0, len(parts), size)):
+        srt.append("{}:{}:{},{} --> {}:{}:{},{}".format(*(number or 0 for number in times)))
+        # A last line of digits is taken for the next cue's number, so each gets one.
+        srt += _MISREAD.sub(lambda sign: f"&#{ord(sign[0])};", words), "0"
+    return "\n".join(srt)
 
 
 def _cue(event: SSAEvent) -> _Cue:

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from cvae_grounding.core.errors import InputError, listed
 from cvae_grounding.data.formats.own.ids import IdMatcher, counts_rows, has_suffix
-from cvae_grounding.data.formats.own.names import FieldNames, plain, rank
+from cvae_grounding.data.formats.own.names import BARE_IDS, FieldNames, plain, rank
 from cvae_grounding.data.formats.own.records import Reading, Record
 
-_CUE_MEANINGS = ("caption", "start", "end", "duration")
+_CUE_FIELDS = ("start", "end", "duration", "text", "caption", "seek")  # `seek` is Whisper's
 _WHISPER_COLUMNS = {"start", "end", "text"}
 # Whisper's tables count milliseconds without saying so. The longest row tells the unit, unless it
 # is between these: 200 s is long for a caption, and 1,000 ms is short for the longest.
@@ -30,10 +30,10 @@ def transcribed_video(
     If there is only one video, the file's name does not matter.
     """
     path, fields = reading.path, reading.field_names()
-    if names.named.get("id") or not names.any_means("start", fields):
+    if not names.has_start(fields) or ("id" in names.named and names.any_means("id", fields)):
         return None
     video = video_named(path.stem, videos, path)
-    others = [f for f in fields if not any(names.may_mean(m, f) for m in _CUE_MEANINGS)]
+    others = [f for f in fields if not names.is_named(f) and plain(f) not in _CUE_FIELDS]
     if "id" not in names.named and any(_names_videos(reading, f, videos, video) for f in others):
         return None
     if video:
@@ -50,14 +50,13 @@ def transcribed_video(
 
 
 def _names_videos(reading: Reading, field: str, videos: IdMatcher, named_after: str | None) -> bool:
-    """In a file that is named after a video, numbers and a distinct `id` are the rows' own."""
-    texts = reading.texts(field)
-    if plain(field) == "id":
-        is_own = len(set(texts)) == len(texts) if named_after else counts_rows(texts)
-    else:
-        is_own = rank("id", field) is None
-    suspects = {text for text in texts if not (named_after and text.isdigit())}
-    return not is_own or any(has_suffix(text) or videos.fitting(text) for text in suspects)
+    """Whether a field may say which video each row is about."""
+    texts, is_id = reading.texts(field), rank("id", field) is not None
+    if is_id and not (plain(field) in BARE_IDS and (named_after or counts_rows(texts))):
+        return True
+    if named_after and not (is_id and len(set(texts)) < len(texts)):
+        texts = [text for text in texts if not text.isdigit()]  # a row's or a speaker's number
+    return any(has_suffix(text) or videos.fitting(text) for text in set(texts))
 
 
 def as_transcript(reading: Reading, video: str) -> None:
