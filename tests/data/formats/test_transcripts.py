@@ -86,6 +86,7 @@ Dialogue: 0,0:00:04.00,0:00:06.00,A,,0,0,0,,{\p1}m 0 0 l 9 9{\p0}Room 101
     ],
     "whisper.tsv": "start\tend\ttext\n1000\t3500\tA ball rolls\n4000\t6000\tRoom 101\n",
     "whisper-cpp.csv": 'start,end,speaker,text\n1000,3500,0," A ball rolls"\n4000,6000,1,Room 101',
+    "resaved.csv": "Start;End;Text\n1000.0;3.5E+03;A ball rolls\n4000.0;6000.0;Room 101",
     "by-hand.csv": layouts.table([["My clip"], ["Start", "End", "Caption"], *CUES]),
     "numbered.csv": layouts.table(
         [["id", "start", "end", "text"], *((n, *cue) for n, cue in enumerate(CUES, 1))]
@@ -161,11 +162,12 @@ def test_a_rolling_line_is_read_once_and_a_repeated_one_twice(read, shown, spoke
     ("text", "span"),
     [
         ("start,end,text\n0,30,A dog", (0, 30)),
+        (layouts.srt([(0, 3000, "A dog")]), (0, 3000)),
         ("start (s),end (s),text\n0,3000,A dog", (0, 3000)),
         ("video,start,end,text\nclip,0,3000,A dog", (0, 3000)),
     ],
 )
-def test_other_tables_count_seconds(read, text, span):
+def test_other_files_count_seconds(read, text, span):
     assert read({"clip.csv": text}) == {"clip": [(*span, "A dog")]}
 
 

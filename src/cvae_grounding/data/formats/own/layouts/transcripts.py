@@ -1,5 +1,6 @@
 """A transcript is a file of timed captions that is named after its video, as subtitles are."""
 
+import re
 from pathlib import Path
 
 from cvae_grounding.core.errors import InputError, listed
@@ -9,6 +10,7 @@ from cvae_grounding.data.formats.own.records import Reading, Record
 
 _CUE_FIELDS = ("start", "end", "duration", "text", "caption", "seek")  # `seek` is Whisper's
 _WHISPER_COLUMNS = {"start", "end", "text"}
+_WHOLE = re.compile(r"\d{1,9}(\.0+)?|\d(\.\d+)?[eE]\+?0?\d")  # as a spreadsheet may save it
 # Whisper's tables count milliseconds without saying so. The longest row tells the unit, unless it
 # is between these: 200 s is long for a caption, and 1,000 ms is short for the longest.
 _UNCLEAR_LENGTHS = range(200, 1000)
@@ -61,30 +63,33 @@ def _names_videos(reading: Reading, field: str, videos: IdMatcher, named_after: 
 
 def as_transcript(reading: Reading, video: str) -> None:
     """Make every record a cue of the video."""
-    if _counts_milliseconds(reading):
-        reading.layout += " and times in milliseconds"
-        for record in reading.records:
-            for name in (name for name in record.fields if plain(name) in ("start", "end")):
-                record.fields[name] = int(record.fields[name]) / 1000
+    _convert_milliseconds(reading)
     for at, (where, fields, *_) in enumerate(reading.records):
         kept = {name: value for name, value in fields.items() if rank("id", name) is None}
         reading.records[at] = Record(where, {"video": video} | kept, is_cue=True)
 
 
-def _counts_milliseconds(reading: Reading) -> bool:
+def _convert_milliseconds(reading: Reading) -> None:
+    """Turn the times of a table as Whisper writes it into seconds."""
     columns = {name.lower(): name for name in reading.field_names()}
     if not columns.keys() >= _WHISPER_COLUMNS:
-        return False
-    times = [
-        [str(record.fields.get(columns[name])).strip() for name in ("start", "end")]
-        for record in reading.records
-    ]
-    if not all(time.isdecimal() and len(time) < 10 for pair in times for time in pair):
-        return False
-    if (longest := max(int(end) - int(start) for start, end in times)) in _UNCLEAR_LENGTHS:
+        return
+    rows, start, end = (
+        [record.fields for record in reading.records],
+        columns["start"],
+        columns["end"],
+    )
+    times = [row.get(name) for row in rows for name in (start, end)]
+    if not all(isinstance(t, str | int) and _WHOLE.fullmatch(str(t).strip()) for t in times):
+        return
+    longest = round(max(float(row[end]) - float(row[start]) for row in rows))
+    if longest in _UNCLEAR_LENGTHS:
         raise InputError(
             f"{reading.path}: its longest row lasts {longest}, which could be seconds or "
             "milliseconds. Rename its times to `start (s)` and `end (s)`, or to `start (ms)` and "
             "`end (ms)`."
         )
-    return longest >= _UNCLEAR_LENGTHS.stop
+    if longest >= _UNCLEAR_LENGTHS.stop:
+        reading.layout += " and times in milliseconds"
+        for row in rows:
+            row.update({name: float(row[name]) / 1000 for name in (start, end)})
