@@ -238,6 +238,8 @@ def test_refusals(read, name, content, message):
 def test_numbers_may_name_videos(read):
     files = {"x.csv": "id,start,end,text\n1,0,3,A dog\n2,0,4,A cat"}
     assert read(files, ["1", "2"]) == {"1": [(0, 3, "A dog")], "2": [(0, 4, "A cat")]}
+    files = {"x.json": {"segments": [{"id": 70, "start": 0, "end": 3, "text": "A dog"}]}}
+    assert read(files, ["70", "80"]) == {"70": [(0, 3, "A dog")]}
 
 
 def test_a_folder_of_transcripts(read):

@@ -38,7 +38,6 @@ class FieldChooser:
 
     def __init__(self, reading: Reading, matcher: IdMatcher) -> None:
         self._reading, self._matcher = reading, matcher
-        self._has_cues = any(record.is_cue for record in reading.records)
         # Records may differ in their keys. By field, the sets of keys that it occurs in.
         self._key_sets: dict[str, set[int]] = defaultdict(set)
         for number, keys in enumerate(dict.fromkeys(tuple(r.fields) for r in reading.records)):
@@ -53,10 +52,12 @@ class FieldChooser:
     def choose(self, names: FieldNames, needs_captions: bool, video: bool) -> Fields:
         """The fields of each meaning. Those without one are under `ignored`."""
         used = {meaning: self._spelt(given) for meaning, given in names.named.items()}
+        if used.get("id") == () and self._reading.records[0].is_cue:
+            del used["id"]  # its reader has put in the video
         if any(corner <= set(map(plain, self._key_sets)) for corner in _CORNERS):
             used = {"width": (), "height": ()} | used
         for meaning in PATTERNS:
-            if meaning not in used or (meaning == "id" and not used[meaning] and self._has_cues):
+            if meaning not in used:
                 free = self._unused(used)
                 used[meaning] = self._ids(free) if meaning == "id" else self._by_name(meaning, free)
         if not used["id"]:

@@ -63,6 +63,11 @@ class IdMatcher:
         return found or _look_up(self._by_spelling, _parts(name.removeprefix(self._prefix)))
 
     @cached_property
+    def folders(self) -> set[str]:
+        """Those with which an id begins, at every depth."""
+        return {known[: slash.start()] for known in self.ids for slash in re.finditer("/", known)}
+
+    @cached_property
     def _by_spelling(self) -> dict[Parts, list[str]]:
         return _index((known, _parts(known)) for known in sorted(self.ids))
 

@@ -41,7 +41,7 @@ def in_its_folder(reading: Reading, root: Path, matcher: IdMatcher) -> None:
     """Put before each name the folders that tell it from its namesakes in other folders."""
     folder = Path(os.path.normpath(reading.path.parent.absolute()))
     tails = ["/".join(folder.parts[at:]) for at in range(1, len(folder.parts))]
-    prefix = next((t for t in tails if any(n.startswith(f"{t}/") for n in matcher.ids)), "")
+    prefix = next((tail for tail in tails if tail in matcher.folders), "")
     prefix = max(prefix, "/".join(reading.path.parent.relative_to(root).parts), key=len)
     has_pictures = any(path.suffix.lower() in PICTURE_SUFFIXES for path in folder.iterdir())
     if not prefix and (has_pictures or folder.name.lower() in SPLITS):

@@ -104,8 +104,8 @@ def _is_one_record(whole: Object, ids: list[Any], containers: set[str], names: F
     lists = [key for key in whole if is_objects(whole[key]) or whole[key] == []]
     is_transcript = any(plain(key) in TRANSCRIPT_LISTS for key in lists)
     firsts = (whole[key][0] for key in containers if key in lists)
-    is_dataset = any(
-        rank("id", name) is not None and (plain(name), type(value)) != ("id", int)
+    is_dataset = any(  # its entries name their own files, by more than a running number
+        rank("id", name) is not None and not (plain(name) == "id" and value in (0, 1))
         for first in firsts
         for name, value in first.items()
     )

@@ -8,7 +8,7 @@ from cvae_grounding.data.formats.own.ids import IdMatcher, counts_rows, has_suff
 from cvae_grounding.data.formats.own.names import BARE_IDS, FieldNames, plain, rank
 from cvae_grounding.data.formats.own.records import Reading, Record
 
-_CUE_FIELDS = ("start", "end", "duration", "text", "caption", "seek")  # `seek` is Whisper's
+_TIMES = ("start", "end", "duration", "seek")  # `seek` is Whisper's
 _WHISPER_COLUMNS = {"start", "end", "text"}
 _WHOLE = re.compile(r"\d{1,9}(\.0+)?|\d(\.\d+)?[eE]\+?0?\d")  # as a spreadsheet may save it
 # Whisper's tables count milliseconds without saying so. The longest row tells the unit, unless it
@@ -20,7 +20,7 @@ def video_named(stem: str, videos: IdMatcher, where: Path) -> str | None:
     """The file's stem, if that names a video. A language, as in `talk.en.vtt`, is taken off."""
     for name in (stem, stem.rpartition(".")[0]):
         if name and (found := videos.find(name, where)):
-            return found if has_suffix(found) else name  # which a thumbnail of it would fit too
+            return found if has_suffix(found) else name  # in full, if it has a thumbnail
     return None
 
 
@@ -35,7 +35,7 @@ def transcribed_video(
     if not names.has_start(fields) or ("id" in names.named and names.any_means("id", fields)):
         return None
     video = video_named(path.stem, videos, path)
-    others = [f for f in fields if not names.is_named(f) and plain(f) not in _CUE_FIELDS]
+    others = [f for f in fields if not (names.is_named(f) or names.may_mean("caption", f))]
     if "id" not in names.named and any(_names_videos(reading, f, videos, video) for f in others):
         return None
     if video:
@@ -53,6 +53,8 @@ def transcribed_video(
 
 def _names_videos(reading: Reading, field: str, videos: IdMatcher, named_after: str | None) -> bool:
     """Whether a field may say which video each row is about."""
+    if plain(field) in _TIMES:
+        return False
     texts, is_id = reading.texts(field), rank("id", field) is not None
     if is_id and not (plain(field) in BARE_IDS and (named_after or counts_rows(texts))):
         return True
@@ -74,11 +76,8 @@ def _convert_milliseconds(reading: Reading) -> None:
     columns = {name.lower(): name for name in reading.field_names()}
     if not columns.keys() >= _WHISPER_COLUMNS:
         return
-    rows, start, end = (
-        [record.fields for record in reading.records],
-        columns["start"],
-        columns["end"],
-    )
+    start, end = columns["start"], columns["end"]
+    rows = [record.fields for record in reading.records]
     times = [row.get(name) for row in rows for name in (start, end)]
     if not all(isinstance(t, str | int) and _WHOLE.fullmatch(str(t).strip()) for t in times):
         return
