@@ -8,8 +8,9 @@ from typing import Any
 
 from cvae_grounding.core.errors import InputError, listed
 from cvae_grounding.core.limits import MAX_FIELDS
-from cvae_grounding.data.formats.own.ids import IdMatcher, has_suffix
+from cvae_grounding.data.formats.own.ids import IdMatcher, counts_rows, has_suffix
 from cvae_grounding.data.formats.own.names import (
+    BARE_IDS,
     PATTERNS,
     FieldNames,
     names_file,
@@ -18,7 +19,7 @@ from cvae_grounding.data.formats.own.names import (
     seconds_per_unit,
 )
 from cvae_grounding.data.formats.own.phrases import holds_phrases
-from cvae_grounding.data.formats.own.records import Reading
+from cvae_grounding.data.formats.own.records import Object, Reading, is_objects
 
 Fields = dict[str, tuple[str, ...]]
 """By meaning, the file's fields. A row uses all that are captions, and else its first filled."""
@@ -26,6 +27,9 @@ Fields = dict[str, tuple[str, ...]]
 _BY_CHANCE = 0.1  # a field that finds under this share of another's pictures is not the id
 _FOLDERS = ("folder", "directory", "dir", "filepath", "path")
 _TIME_LIKE = re.compile(r"start|begin|onset|^from$|^time")
+_CORNERS = ({"x", "y"}, {"left", "top"})  # beside these, a width and a height are a region's
+_LISTED_LEVELS = 4
+_ROWS_EVER = 2  # up to half of a table's numbered rows may have been deleted
 _ROW_NUMBER = re.compile(r"\d+(\.0)?")
 
 
@@ -48,12 +52,17 @@ class FieldChooser:
     def choose(self, names: FieldNames, needs_captions: bool, video: bool) -> Fields:
         """The fields of each meaning. Those without one are under `ignored`."""
         used = {meaning: self._spelt(given) for meaning, given in names.named.items()}
+        if used.get("id") == () and self._reading.records[0].is_cue:
+            del used["id"]  # its reader has put in the video
+        if any(corner <= set(map(plain, self._key_sets)) for corner in _CORNERS):
+            used = {"width": (), "height": ()} | used
         for meaning in PATTERNS:
             if meaning not in used:
                 free = self._unused(used)
                 used[meaning] = self._ids(free) if meaning == "id" else self._by_name(meaning, free)
         if not used["id"]:
-            raise self._unclear("names the picture or video", "id=FIELD")
+            hint = " (a transcript needs none, if named after its video)" if used["start"] else ""
+            raise self._unclear(f"names the picture or video{hint}", "id=FIELD")
         if needs_captions and not used["caption"]:
             raise self._unclear("is the caption", "caption=FIELD")
         if "id" not in names.named:
@@ -150,10 +159,29 @@ class FieldChooser:
             rivals = files if plain(chosen) == "id" else []
             if not any(map(exact, texts[chosen])):
                 rivals += [name for name in free if any(map(exact, self._texts(name)))]
+            if plain(chosen) in BARE_IDS:
+                rivals += self._rivals_of_row_numbers(chosen, free)
             for rival in rivals:
                 what = f"names the picture or video, `{rival}` or `{chosen}`"
                 raise self._unclear(what, "id=FIELD")
         return self._exclusive([name] for name in candidates)
+
+    def _rivals_of_row_numbers(self, chosen: str, free: Sequence[str]) -> Iterator[str]:
+        """The fields that may name the pictures, if the numbers are low enough to be rows'."""
+        numbers = self._reading.texts(chosen)
+        if max(map(float, numbers), default=0) > _ROWS_EVER * len(numbers):
+            return
+        for name in (name for name in free if self._reading.texts(name) != numbers):
+            if (first := next(self._values(name), None)) is None:
+                continue
+            texts = self._texts(name)
+            is_medium = rank("id", name) is not None and plain(name) not in BARE_IDS
+            words = [text for text in texts if not _ROW_NUMBER.fullmatch(text)]
+            mentions_file = any(map(has_suffix, re.split(r"[^\w.]", str(first))))
+            finds_many = counts_rows(numbers) and len(numbers) <= 2 * self._hits(texts)
+            finds_all = finds_many and all(map(self._matcher.fitting, texts))
+            if is_medium or mentions_file or finds_all or any(map(self._matcher.exact, words)):
+                yield name
 
     def _folder(self, id_field: str, free: Sequence[str]) -> tuple[str, ...]:
         """The field with each picture's folder, unless the ids do not have those folders."""
@@ -171,14 +199,15 @@ class FieldChooser:
         return (value for value in values if value is not None and value != "")
 
     def _texts(self, name: str) -> set[str]:
-        return {str(v).strip() for v in self._values(name) if isinstance(v, str | int | float)}
+        return set(self._reading.texts(name))
 
     def _hits(self, names: Iterable[str]) -> int:
         """How many different ids the names find."""
         return len({ids[0] for ids in map(self._matcher.fitting, names) if len(ids) == 1})
 
     def _listed(self) -> str:
-        return listed([f"`{name[:60]}`" for name in self._key_sets], most=40)
+        nested = _nested_paths(self._reading.records[0].fields, _LISTED_LEVELS)
+        return listed([f"`{name[:60]}`" for name in chain(self._key_sets, nested)], most=40)
 
     def _unclear(self, what: str, option: str) -> InputError:
         return InputError(
@@ -186,3 +215,10 @@ class FieldChooser:
             f"{self._listed()}, and it is not clear which {what}. Give {option} as --fields for "
             "`extract` or `predict`, and --data.fields for `fit`."
         )
+
+
+def _nested_paths(fields: Object, levels: int) -> Iterator[str]:
+    """Those of the fields within objects and lists, as the `fields` option takes them."""
+    for name, value in fields.items():
+        if levels and isinstance(inner := value[0] if is_objects(value) else value, dict):
+            yield from (f"{name}.{path}" for path in (*inner, *_nested_paths(inner, levels - 1)))

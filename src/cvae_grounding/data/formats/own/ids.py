@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 from cvae_grounding.core.errors import InputError
@@ -63,6 +63,11 @@ class IdMatcher:
         return found or _look_up(self._by_spelling, _parts(name.removeprefix(self._prefix)))
 
     @cached_property
+    def folders(self) -> set[str]:
+        """Those with which an id begins, at every depth."""
+        return {known[: slash.start()] for known in self.ids for slash in re.finditer("/", known)}
+
+    @cached_property
     def _by_spelling(self) -> dict[Parts, list[str]]:
         return _index((known, _parts(known)) for known in sorted(self.ids))
 
@@ -100,6 +105,12 @@ def safe_stem(sample_id: str) -> str:
 
 def has_suffix(name: object) -> bool:
     return isinstance(name, str) and without_suffix(name) != name
+
+
+def counts_rows(names: Sequence[str]) -> bool:
+    """Whether the names are 0, 1, 2 and so on, or 1, 2, 3."""
+    numbers = [name.removesuffix(".0") for name in names]
+    return any(numbers == [*map(str, range(first, first + len(names)))] for first in (0, 1))
 
 
 def are_different_files(name: str, other: str) -> bool:
