@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint format bench results boxes photos fields instances calibration labels video schedules clean
+.PHONY: install demo test lint format bench results boxes photos fields instances calibration labels which video appearances schedules clean
 
 install: .venv/installed
 
@@ -52,6 +52,12 @@ calibration: install
 
 labels: install
 	$(BIN)/python -m benchmarks.labels --root "$(DATA)"
+
+which: install
+	$(BIN)/python -m benchmarks.which --root "$(DATA)"
+
+appearances: install
+	$(BIN)/python -m benchmarks.appearances --root "$(DATA)"
 
 video: install
 	$(BIN)/python -m benchmarks.video --root "$(DATA)"

@@ -19,6 +19,7 @@ from benchmarks.calibration import read_splits, systems
 from benchmarks.results import markdown, rewrite
 from cvae_grounding.metrics.boxes import HIT_ABOVE, iou, shared_area
 from cvae_grounding.text.languages import ENGLISH
+from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 from cvae_grounding.text.tagging import lemma_alone
 
 KINDS = ("Side", "Size", "Height", "Order", "Left or right of", "Above or under", "Next to")
@@ -31,6 +32,7 @@ class Question(NamedTuple):
     """A caption whose first phrase means `box`."""
 
     kind: str
+    noun: str
     text: str
     box: np.ndarray
 
@@ -73,14 +75,14 @@ def questions(things: Mapping[str, np.ndarray], size: tuple[int, int]) -> Iterat
             ):
                 for text, box in zip(texts, boxes[values.argsort()], strict=True):
                     if np.ptp(values) >= least:
-                        yield Question(kind, text.format(noun), box)
+                        yield Question(kind, noun, text.format(noun), box)
             for other, marks in things.items():
                 if len(marks) == 1:
                     yield from _relations(noun, boxes, other, marks[0], size)
         elif 2 < len(boxes) <= 5 and np.diff(np.sort(x)).min() >= APART / 2:
             for side, index in (("left", 1), ("right", -2)):
                 yield Question(
-                    "Order", f"the second {noun} from the {side}", boxes[x.argsort()[index]]
+                    "Order", noun, f"the second {noun} from the {side}", boxes[x.argsort()[index]]
                 )
 
 
@@ -98,10 +100,12 @@ def _relations(
     ):
         if values.min() < -APART / 2 and values.max() > APART / 2:
             for text, box in zip(texts, boxes[values.argsort()], strict=True):
-                yield Question(kind, f"the {noun} {text} the {other}", box)
+                yield Question(kind, noun, f"the {noun} {text} the {other}", box)
     gaps = np.maximum(boxes[:, :2] - mark[2:], mark[:2] - boxes[:, 2:]).clip(min=0) / size
     if (distances := np.hypot(*gaps.T)).min() < APART and np.ptp(distances) > APART:
-        yield Question("Next to", f"the {noun} next to the {other}", boxes[distances.argmin()])
+        yield Question(
+            "Next to", noun, f"the {noun} next to the {other}", boxes[distances.argmin()]
+        )
 
 
 def _centres(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -110,21 +114,21 @@ def _centres(boxes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 def measure(
     model: cg.Grounder, store: cg.FeatureStore, photos: Sequence[cg.Sample], entities: Path
-) -> dict[str, list[bool]]:
-    """By kind of question, whether each was answered rightly."""
-    right = {kind: [] for kind in KINDS}
+) -> list[tuple[Question, bool]]:
+    """Each question, and whether it was answered rightly."""
+    answers = []
     for photo in photos:
         for question in questions(things_of(entities, photo), photo.size):
-            try:
-                word = model.ground(store.read(photo.id).resized(photo.size), question.text).words[
-                    0
-                ]
-            except cg.InputError:  # no phrase was found
-                word = None
-            right[question.kind].append(
-                bool(word and iou(np.array(word.box), question.box) >= HIT_ABOVE)
-            )
-    return right
+            word = model.ground(store.read(photo.id).resized(photo.size), question.text).words[0]
+            answers.append((question, iou(np.array(word.box), question.box) >= HIT_ABOVE))
+    return answers
+
+
+def rows_of(answers: Sequence[tuple[Question, bool]]) -> Iterator[list[str]]:
+    for name, nouns in (("all", None), ("everyday", EVERYDAY_NOUNS)):
+        kept = [(q.kind, right) for q, right in answers if nouns is None or q.noun in nouns]
+        by_kind = ([right for own, right in kept if own == kind] for kind in KINDS)
+        yield [name, *(f"{100 * np.mean(right):.1f} ({len(right)})" for right in by_kind)]
 
 
 def main() -> None:
@@ -137,10 +141,9 @@ def main() -> None:
     for split, photos in read_splits(options.runs).items():
         for name, (make, path) in systems(options.root, options.runs).items():
             if path.parent == options.runs:
-                right = measure(make(), cg.FeatureStore(path), photos, entities)
-                rows.append([split, name, *(f"{100 * np.mean(r):.1f}" for r in right.values())])
-        rows.append([split, "Number of phrases", *(str(len(each)) for each in right.values())])
-    rewrite("which", markdown(["Split", "Model", *KINDS], rows))
+                answers = measure(make(), cg.FeatureStore(path), photos, entities)
+                rows += [[split, name, *row] for row in rows_of(answers)]
+    rewrite("which", markdown(["Split", "Model", "Nouns", *KINDS], rows))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """What earlier releases wrote still opens, and still means the same."""
 
+import math
 import re
 import shutil
 import sys
@@ -84,7 +85,13 @@ def test_an_earlier_model_takes_a_new_store_only_if_that_is_made_alike(a2c4f75, 
     assert "Wrote 9 predictions" in cli(*predict, "features.h5").out
 
 
+def same_appearance(word, words):
+    """A release gave only one of a phrase's appearances."""
+    return next(w for w in words if (w["span"], w["frame"]) == (word["span"], word["frame"]))
+
+
 def test_earlier_stores_give_their_earlier_predictions(a2c4f75, cli, monkeypatch):
+    monkeypatch.setattr("cvae_grounding.grounding.appearances._ALWAYS", -math.inf)
     its_rules = cg.Grounding("phrase", area_weight=0.3, vote_overlap=0.35, group_margin=1.1)
     monkeypatch.setattr(sys.modules[cg.untrained.__module__], "BY_PHRASE", its_rules)
     for name, flags in {
@@ -93,8 +100,12 @@ def test_earlier_stores_give_their_earlier_predictions(a2c4f75, cli, monkeypatch
     }.items():
         cli("predict", *flags, "--output_dir=out")
         found, earlier = map(read_lines, (Path("out/predictions.jsonl"), Path(f"{name}.jsonl")))
-        words = ([line["words"] for line in lines] for lines in (found, earlier))
-        assert_same(*map(without_chances, words))
+        before = [line["words"] for line in earlier]
+        now = [
+            [same_appearance(word, line["words"]) for word in words]
+            for words, line in zip(before, found, strict=True)
+        ]
+        assert_same(without_chances(now), without_chances(before))
     Path("timed.csv").write_text("id,start,end,caption\nv.mp4,0,2,Two dogs\n")
     assert "is from 0.5 to 2 s" in cli("predict", *flags, status=2).err
 

@@ -72,10 +72,49 @@ def test_a_thing_may_be_hidden_for_a_moment_but_not_for_long(model):
         assert len(model.ground(whole.select(shown), "a ball").words[0].track) == expected
 
 
-def test_a_track_ends_at_a_cut(model, tmp_path):
+def test_a_track_ends_at_a_cut_and_another_begins(model, tmp_path):
     clip = write_clip(tmp_path / "cut.mp4", [RESTING], cut_at=3.1)
-    (word,) = model.ground(features_of([RESTING], clip=clip), "a ball").words
-    assert frames(word) == list(range(8))
+    result = model.ground(features_of([RESTING], clip=clip), "a ball")
+    assert sorted(map(frames, result.words)) == [list(range(8)), [8, 9]]
+    assert [[(w.phrase, w.span) for w in group] for group in result.groups()] == [
+        [("a ball", (0, 6))] * 2
+    ]
+    assert "seen from 3.4 to 3.8 s" in repr(result)
+    assert len(cg.Result.from_line(result.to_line()).groups()) == 1
+
+
+def shown_on(features, shown, shots=None):
+    """With the balls on only some frames."""
+    features = features.select(np.isin(features.frames, shown) | (features.regions[:, 0] < -5))
+    return dataclasses.replace(
+        features, timing=features.timing._replace(shots=shots or features.timing.shots)
+    )
+
+
+@seeds
+@pytest.mark.parametrize("shots", [None, tuple(frame // 8 for frame in range(40))])
+def test_a_thing_is_found_each_time_that_it_is_there_and_only_then(model, shots, seed):
+    stays = [list(range(start, start + 4)) for start in (0, 16, 34)]
+    features = shown_on(features_of([RESTING], 40, seed), np.ravel(stays), shots)
+    words = model.ground(features, "a ball").words
+    assert sorted(map(frames, words)) == stays
+    assert frames(words[1]) < frames(words[2])
+
+
+@seeds
+def test_each_phrase_comes_first_and_a_group_returns_whole(model, seed):
+    shots = (0,) * 5 + (1,) * 5
+    features = shown_on(
+        features_of((RESTING, Ball((200, 60), (200, 60))), seed=seed), range(10), shots
+    )
+    assert [word.span for word in model.ground(features, TWO).words] == [(0, 6), (18, 24)] * 2
+    assert [len(word.members) for word in model.ground(features, "two balls").words] == [2, 2]
+
+
+def test_what_is_nowhere_is_not_found_in_every_shot(model):
+    features = shown_on(features_of([RESTING]), [], shots=tuple(range(10)))
+    (word,) = model.ground(features, "a ball").words
+    assert word.confidence < 0.2
 
 
 def test_points_have_times_and_confidences_and_are_still_pairs(model):

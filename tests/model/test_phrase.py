@@ -7,7 +7,7 @@ from torch.testing import assert_close
 
 from cvae_grounding.core.batch import END, NO_CLASS, NO_TERM, SEVERAL
 from cvae_grounding.model.architecture import Architecture, DataSizes
-from cvae_grounding.model.contrast import UNMENTIONED, presence_loss
+from cvae_grounding.model.contrast import DENIED, UNMENTIONED, Said, chance_unnamed, presence_loss
 from cvae_grounding.model.geometry import geometry
 from cvae_grounding.model.marginal import MarginalObjective
 from cvae_grounding.model.phrase import PhrasePosterior
@@ -82,6 +82,17 @@ def test_one_unmentioned_thing_costs_little_however_plain_it_is():
     plain = presence_loss(torch.tensor([[50.0, 50.0]]), owner, silent)
     assert plain.item() == pytest.approx(-math.log(UNMENTIONED))
     assert presence_loss(torch.tensor([[-50.0, -50.0]]), owner, silent).item() == pytest.approx(50)
+
+
+def test_a_denial_covers_every_kind_of_its_thing_unless_the_picture_names_one():
+    hat, red_hat, dog = [1, 0, 0, 0, 0, 0], [1, 0, 2, 0, 0, 0], [3, 0, 0, 0, 0, 0]
+    # Picture 0 has no hat, 1 no red hat, 2 a red hat on one head only, and 3 a dog.
+    terms, owners = torch.tensor([hat, red_hat, hat, red_hat, dog]), torch.tensor([0, 1, 2, 2, 3])
+    said = Said(terms, owners, torch.tensor([True, True, True, False, False]))
+    assert_close(
+        chance_unnamed(torch.tensor([hat, red_hat]), said, 4),
+        torch.tensor([[DENIED, UNMENTIONED, 1, UNMENTIONED], [DENIED, DENIED, 1, UNMENTIONED]]),
+    )
 
 
 def members_of(scores, boxes, things):

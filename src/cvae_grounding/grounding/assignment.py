@@ -31,7 +31,7 @@ _RELATIONS: dict[Relation, tuple[float, float]] = {
     "under": (1.5, 0.5),
     "behind": (0.5, 1.0),
     "in front": (0.5, 1.0),
-    "beside": (0.0, 1.5),
+    "beside": (0.5, 1.5),
     "away": (0.0, -1.5),
 }
 _RIGHT_SIDE = (0.0, 0.4)  # between these offsets a thing comes to lie on the right side
@@ -61,15 +61,19 @@ def bonds_of(phrases: Sequence[Phrase], boxes: np.ndarray) -> Bonds:
             else:
                 bond = unlike
             if later.relation and later.relation[0] == a:
-                bond = bond + _related(later.relation[1], boxes)
+                bond = bond + _related(later.relation[1], boxes, within)
             elif earlier.relation and earlier.relation[0] == b:
-                bond = bond + _related(earlier.relation[1], boxes).T
+                bond = bond + _related(earlier.relation[1], boxes, within).T
             bonds[a, b] = bond if earlier.count == later.count == 1 else _GROUP * bond
     return bonds
 
 
-def _related(relation: Relation, boxes: np.ndarray) -> np.ndarray:
-    """(M, M) the cost, from 0 down, of saying that the thing in box i lies so to that in box j."""
+def _related(relation: Relation, boxes: np.ndarray, within: np.ndarray) -> np.ndarray:
+    """(M, M) how well the thing in box i lies so to that in box j.
+
+    Args:
+        within: (M, M) the share of the smaller of two boxes that lies within the other.
+    """
     sides = boxes[:, 2:] - boxes[:, :2] + 1
     centres, reach = boxes[:, :2] + sides / 2, (sides[:, None] + sides) / 2
     # At an offset of 1 the two boxes just touch.
@@ -78,7 +82,7 @@ def _related(relation: Relation, boxes: np.ndarray) -> np.ndarray:
     distance = np.log1p(gap / np.sqrt(reach.prod(-1)))
     nearer = (boxes[:, None, 3] - boxes[:, 3]) / reach[..., 1]  # a nearer thing stands lower
     ahead = {"left": -right, "right": right, "above": -low, "under": low}
-    ahead |= {"behind": -nearer, "in front": nearer}
+    ahead |= {"behind": -nearer, "in front": nearer, "beside": 1 - within}
     sidedness, closeness = _RELATIONS[relation]
     wrong_side = np.interp(ahead.get(relation, 0), _RIGHT_SIDE, (1, 0))
     return -sidedness * wrong_side - closeness * distance

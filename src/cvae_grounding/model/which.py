@@ -16,9 +16,12 @@ from cvae_grounding.model.refiner import Candidates
 _APART, _NESTED = 0.4, 0.9  # two things have less IoU than this, and share less of either box
 _PLACE_STEP, _SIZE_STEP = 0.03, 0.1  # just plain differences: of the picture, and in log area
 _SHARPNESS = 2.0  # of the step from a candidate that shows such a thing to one that does not
-_RIVAL_AHEAD, _RIVAL_BEHIND = 0.4, 1.0  # where that step is, in logits below the best candidate
-_WRONG_RANK, _RANK_WEIGHT = 0.005, 0.5
-_ALONE, _COMPANY_WEIGHT = 0.3, 1.5
+_SURE_RIVAL, _FAINT_RIVAL = 0.4, 1.0  # where that step is, in logits below the best candidate
+_WRONG_RANK, _ALONE = 0.005, 0.3  # what is left of the chance of a candidate that is so
+_FIRST, _ORDINAL = (
+    (0.5, 1.5),
+    (1.0, 1.0),
+)  # the weights of its rank, and of having another behind it
 
 _LONGEST_ROW = 8  # things that are counted ahead of a candidate
 
@@ -30,25 +33,29 @@ def which_scores(found: Candidates, which: Tensor, things: Tensor) -> Tensor:
         which: (P, 7) as in `Queries`.
         things: (P,) "the two dogs on the left" take the first two ranks.
     """
-    order, rank, force = which[:, :-2], which[:, -2:-1].long(), which[:, -1:]
+    order, rank, force = which[:, :-2], which[:, -2].long(), which[:, -1:]
     places = _measures(found.boxes) @ order[..., None].to(found.boxes.dtype)  # (P, K, 1)
     pairs = overlaps(found.boxes, found.boxes)
     is_other = (pairs[..., 0] <= _APART) & (pairs[..., 1:].amax(-1) < _NESTED)
     margins = (found.scores - found.scores[:, :1])[:, None]
-    # [p, i, j] is the chance that j is another such thing, and comes ahead of i, or behind it.
-    ahead = is_other * (places.mT - places).sigmoid() * _is_plain(margins + _RIVAL_AHEAD)
-    behind = is_other * (places - places.mT).sigmoid() * _is_plain(margins + _RIVAL_BEHIND)
+    # [p, i, j] is the chance that j is another thing, and comes ahead of i.
+    ahead = is_other * (places.mT - places).sigmoid()
+    sure, maybe = (_is_plain(margins + step) for step in (_SURE_RIVAL, _FAINT_RIVAL))
+    # Too many ahead must be plain to count against a candidate. Enough may be faint.
+    allowed = rank + things.masked_fill(things == SEVERAL, _LONGEST_ROW // 2)
+    has_rank = _row(ahead * maybe, rank) * (1 - _row(ahead * sure, allowed))
+    company = (_ALONE + (ahead.mT * maybe).amax(-1)).log()
+    # "The third" may well be the last, and says more by its rank.
+    weights = has_rank.new_tensor([_FIRST, _ORDINAL])[rank.clamp_max(1), None]
+    return force * (weights * torch.stack([(_WRONG_RANK + has_rank).log(), company], -1)).sum(-1)
 
-    rows = [torch.ones_like(found.scores)]  # by n, the chance of a row of n things ahead
-    for _ in range(_LONGEST_ROW):
-        rows.append((ahead * rows[-1][:, None]).amax(-1))
-    at_least, phrases = torch.stack(rows, 1), torch.arange(len(rank), device=rank.device)
-    too_many = rank[:, 0] + things.masked_fill(things == SEVERAL, _LONGEST_ROW // 2)
-    has_rank = at_least[phrases, rank[:, 0]] * (
-        1 - at_least[phrases, too_many.clamp_max(_LONGEST_ROW)]
-    )
-    company = (_ALONE + behind.amax(-1)).log()
-    return force * (_RANK_WEIGHT * (_WRONG_RANK + has_rank).log() + _COMPANY_WEIGHT * company)
+
+def _row(ahead: Tensor, lengths: Tensor) -> Tensor:
+    """(P, K) the chance of (P,) so many things ahead of each: a row is as sure as its weakest."""
+    chances = torch.ones_like(ahead[..., 0])
+    for length in range(_LONGEST_ROW):
+        chances = ahead.minimum(chances[:, None]).amax(-1).where(lengths[:, None] > length, chances)
+    return chances
 
 
 def _is_plain(margins: Tensor) -> Tensor:

@@ -155,7 +155,7 @@ def test_an_untrained_store_of_videos(cli, videos):
     flag = write_rows({"video": "c.mp4", "caption": "a red ball"})
     cli("predict", videos[1] / "features.h5", "--untrained", flag)
     (line,) = lines()
-    (word,) = line["words"]
+    word = line["words"][0]
     assert line["id"] == "c_segment_00"
     assert word["seconds"] in [point["seconds"] for point in word["track"]]
 

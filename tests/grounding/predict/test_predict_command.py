@@ -63,7 +63,7 @@ def test_a_video_shows_the_words_frame(cli, request, trained_on):
         "--caption=a ball",
         "--no_mp4",
     )
-    (word,), (still,) = (line["words"] for line in lines())
+    (word, *_), (still,) = (line["words"] for line in lines())
     assert word["seconds"] == pytest.approx(0.2 + 0.4 * word["frame"])
     assert {point["frame"]: point["box"] for point in word["track"]}[word["frame"]] == word["box"]
     assert (still["frame"], "seconds" in still) == (0, False)
