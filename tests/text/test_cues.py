@@ -129,8 +129,6 @@ def test_how_two_things_lie(text, expected):
 
 _WORDS = "a no dog t - ' s [ ] ( ) : MAN &amp; <br> ⟨ ⟩ , . left the second from of up close"
 _PIECES = [*_WORDS.split(), "\n"]
-    ["a", "no", "dog", "t", "-", "'", "s", "[", "]", "(", ")", ":", "MAN", "&amp;", "<br>", "⟨", "⟩", "\n", ",", ".", "left", "the", "second", "from", "of", "up", "close"]
-)
 
 
 @given(st.lists(st.sampled_from(_PIECES), min_size=1, max_size=12), st.data())
