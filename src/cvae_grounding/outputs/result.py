@@ -185,7 +185,7 @@ class Result(GroundedSentence):
 
     def __repr__(self) -> str:
         lines = [self.text]
-        for word in (word for words in self.groups() for word in words):
+        for word in (w for words in self.groups() for w in sorted(words, key=lambda w: w.frame)):
             box, frame = [round(edge) for edge in word.box], self.frame_name(word.frame)
             place = f"{box} on {frame}" if frame else box
             lines.append(f"  {self.spelling(word)}: {place}, {word.confidence:.0%} sure")
