@@ -17,7 +17,7 @@ class Language:
 
     Attributes:
         model: The file of HanTa's tagger.
-        roles: The letter that stands for each of its tags, as `text/phrases.py` lists them.
+        roles: The letter that stands for each of its tags, as `text/letters.py` lists them.
         noun_tag: The tag under which any word is lemmatised as a noun.
         plural_tags: Those of plural nouns. Without any, a noun that differs from its lemma is
             taken for a plural.
