@@ -1,6 +1,7 @@
 """The code that a GPU runs, on stand-ins for one."""
 
 from copy import deepcopy
+from dataclasses import replace
 
 import pytest
 import torch
@@ -105,7 +106,7 @@ def test_predictions_are_the_cpus(config, trained, by):
     model = cg.load(last(trained), "cpu", grounding=cg.Grounding(by))
     wanted = predict(model)
     with pretend_gpu() as device:
-        found = predict(cg.Grounder(model.module.to(device)))
+        found = predict(cg.Grounder(replace(model.module, network=model.module.network.to(device))))
     assert found[0] == wanted[0]
     assert_close(found[1], wanted[1])
 

@@ -137,7 +137,9 @@ def test_the_boxes_are_those_of_the_posterior(cli, tmp_path):
     model = cg.load(last("runs"))
     result = model.ground(model.open_store("features.h5").read("0"), rows[0]["caption"])
     trainer = Trainer(logger=False, accelerator="cpu", enable_progress_bar=False)
-    (batch,) = trainer.predict(model.module, datamodule=cg.CaptionsDataModule("."))
+    (batch,) = trainer.predict(
+        cg.GroundingModule.load_from_checkpoint(last("runs")), datamodule=cg.CaptionsDataModule(".")
+    )
     for caption in (result, *batch.given["0"]):
         assert [list(word.box) for word in caption.words] == [BOXES[0]] * 2
 

@@ -83,9 +83,9 @@ def extract(
         frames: auto takes 2 a second and at least 10 a segment, activitynet 10 a segment, and
             youcook2 1 a second.
         fps: Or take this many frames a second.
-        device: A torch device. The default is the GPU if there is one.
-        batch_size: Pictures or frames at once (8, and on a CPU 4).
-        shard: As I/N, do one of N shares of the files. `join` joins the stores.
+        device: A torch device. The default is all GPUs, or else all cores.
+        batch_size: Pictures or frames at once (8, and on a CPU 1).
+        shard: As I/N, do one of N shares of the files, as a job of its own. `join` joins them.
         precision: auto takes the fastest arithmetic that the device has.
     """
     detection = dict(detector=detector, size=size, box_bias=box_bias, regions=regions, fps=fps)  # noqa: C408
@@ -107,9 +107,18 @@ def extract(
     settings = ExtractorSettings(cnn=cnn, appearance=appearance, precision=precision, **given)
 
     from cvae_grounding.features.extraction import amending, extracting  # these import torch
+    from cvae_grounding.features.extraction.launchers import Launch
     from cvae_grounding.training.cpu import tune_cpu
 
     tune_cpu()
+    if launch := None if shard else Launch.detect():  # a shard is a job of its own
+        if regions_from:
+            raise InputError("--regions_from runs in one process. Start it without the launcher.")
+        device = launch.device(device)
+        launch.join()
+        if launch.rank:
+            extracting.serve(launch, device, batch_size)
+            return f"Process {launch.rank} has done its share."
     job = Job(output, overwrite)
     if regions_from is not None:
         store = FeatureStore(regions_from)
@@ -147,6 +156,7 @@ def extract(
         shard=share,
         device=device,
         batch_size=batch_size,
+        launch=launch,
     )
 
 

@@ -6,7 +6,7 @@ logit is `[features, 1] · row`. It also has terms, for which q learns vectors.
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -32,7 +32,7 @@ from cvae_grounding.data.phrases import (
 )
 from cvae_grounding.data.schema import Schema
 from cvae_grounding.features.extraction.settings import ExtractorSettings
-from cvae_grounding.features.extraction.text_encoder import PROMPT, TextEncoder
+from cvae_grounding.features.extraction.text_encoder import PROMPT, text_encoder
 from cvae_grounding.features.sample import BACKGROUND
 from cvae_grounding.text.english import words_of
 from cvae_grounding.text.languages import LANGUAGES
@@ -165,6 +165,12 @@ class Lexicon:
             rows.update(zip(part, read_texts(self.schema.layout.extractor, part), strict=True))
         return rows
 
+    def read_ahead(self, sentences: Iterable[Sentence]) -> None:
+        """Have the text encoder read their phrases now. It is much quicker on many at once."""
+        phrases = [phrase for sentence in sentences for phrase in self.phrases(sentence)]
+        self.text_rows(phrases)
+        self.noun_rows(phrases)
+
     def noun_rows(self, phrases: Sequence[Phrase]) -> np.ndarray | None:
         """The rows of the phrases' nouns alone, where those differ from the phrases' own."""
         if not (self.reads_text and phrases):
@@ -279,15 +285,6 @@ def read_texts(extractor: str, texts: Sequence[str]) -> np.ndarray:
     """The rows of `texts`, by the text encoder of the detector that these settings name."""
     if not texts:
         return np.zeros(0, np.float32)
-    settings = ExtractorSettings.from_json(extractor)
-    encoder = _encoder(settings.detector, tuple(settings.revisions.items()))
+    encoder = text_encoder(ExtractorSettings.from_json(extractor))
     with torch.autocast("cpu", enabled=False):
         return np.pad(encoder(texts).numpy(), ((0, 0), (0, 1)))  # the bias is 0
-
-
-@cache
-def _encoder(detector: str, revisions: tuple[tuple[str, str], ...]) -> TextEncoder:
-    settings = ExtractorSettings(detector=detector, revisions=dict(revisions))
-    # Validation may be the first to ask, and weights made in its inference mode would stay so.
-    with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
-        return TextEncoder.load(settings)

@@ -310,6 +310,7 @@ class Grounder:
         self, pipeline: Pipeline, prepared: Sequence[Prepared], sentences: list[Sentence] | None
     ) -> list[Result]:
         results = []
+        pipeline.lexicon.read_ahead(sentences or ())
         for visual, pictures, part in self._collated(prepared):
             results += pipeline.results(visual, sentences and sentences[part], pictures)
         return results

@@ -39,6 +39,8 @@ _VERSION_2_WEIGHTS, _VERSION_3_WEIGHTS = 7, 13  # the parameters of a `PhrasePos
 def to_version_2(checkpoint: dict[str, Any], entry: dict[str, Any]) -> None:
     """Convert a checkpoint and its entry of ours, in place."""
     state, model = checkpoint["state_dict"], entry["config"]["model"]
+    papers = {"class_path": "cvae_grounding.ProjectionEncoder", "init_args": {}}
+    entry["config"]["model"].setdefault("encoder", papers)
     if "network.encoder.centre.mean" in state:
         state["network.encoder.mean_appearance"] = state.pop("network.encoder.centre.mean")
     phrases = entry.pop("phrases", None) or {}

@@ -18,8 +18,7 @@ from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.predictions import BatchPredictions
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.schema import Schema
-from cvae_grounding.grounding.assembly import assemble
-from cvae_grounding.grounding.confidence import FITTED, Calibration
+from cvae_grounding.grounding.confidence import FITTED
 from cvae_grounding.grounding.pipeline import Pipeline
 from cvae_grounding.model.architecture import Architecture
 from cvae_grounding.model.decoding import Decoding
@@ -31,7 +30,7 @@ from cvae_grounding.model.objective import HybridObjective, Objective
 from cvae_grounding.model.posterior import LSTMPosterior, Posterior
 from cvae_grounding.model.projection import ProjectionEncoder
 from cvae_grounding.training import checkpoint as checkpoints
-from cvae_grounding.training import internals
+from cvae_grounding.training import internals, loading
 from cvae_grounding.training.building import new_schema, reads_grid, with_phrases_of
 from cvae_grounding.training.callbacks.beta import BetaSchedule, PIBeta
 from cvae_grounding.training.callbacks.survey import Survey
@@ -44,7 +43,7 @@ from cvae_grounding.training.losses import (
 )
 from cvae_grounding.training.optimisation import Optimisation, StepDecay
 from cvae_grounding.training.processes import from_first_process
-from cvae_grounding.training.recipe import describe, rebuild
+from cvae_grounding.training.recipe import describe
 
 log = logging.getLogger(__name__)
 
@@ -127,24 +126,10 @@ class GroundingModule(LightningModule):
     ) -> Self:
         """The trained module. `options` take the place of saved constructor arguments."""
         checkpoint = checkpoints.read_checkpoint(checkpoint_path)
-        config = checkpoint[checkpoints.KEY]["config"]
-        saved = config["model"]
-        for name in saved.keys() - options.keys():
-            try:
-                recipe = saved[name]
-                options[name] = (
-                    _SETTINGS[name](**recipe)
-                    if name in _SETTINGS
-                    else rebuild(recipe, SWAPPABLE[name])
-                )
-            except (ImportError, AttributeError) as error:
-                raise InputError(
-                    f"{checkpoint_path}: its {name} cannot be imported ({error}). Make that class "
-                    f"importable, or pass an instance as `{name}=`."
-                ) from None
-        module = cls(**options)
+        entry, kinds = checkpoint[checkpoints.KEY], _SETTINGS | SWAPPABLE
+        module = cls(**loading.saved_arguments(entry, kinds, options, checkpoint_path))
         module._load_weights(checkpoint, checkpoint_path)
-        module._min_score = config.get("data", {}).get("init_args", {}).get("min_score")
+        module._min_score = loading.saved_min_score(entry)
         return module.to(map_location)
 
     @property
@@ -186,11 +171,8 @@ class GroundingModule(LightningModule):
 
     def require_trained_q(self) -> None:
         """Refuse to ground by the q of a checkpoint that was saved within the warm-up."""
-        if self._saved_in_warm_up and self.grounding.by in ("q", "phrase") and not self.beta.steps:
-            raise InputError(
-                f"{self._saved_in_warm_up}: was saved within the warm-up, so its q is untrained. "
-                "Go on with `cvae-ground fit --resume`, or set `grounding.by` to p."
-            )
+        if self._saved_in_warm_up and not self.beta.steps:
+            loading.require_trained_q(self.grounding, self._saved_in_warm_up)
 
     # Making the network
 
@@ -273,29 +255,16 @@ class GroundingModule(LightningModule):
         return with_phrases_of(self.data, schema, self.grounding.by == "phrase", add_terms)
 
     def _build(self, schema: Schema) -> None:
-        rule = self.grounding
-        if schema.classifier is None and (rule.by == "detector" or rule.class_weight):
-            raise InputError(
-                f"features {schema.layout.provenance!r}: come without the detector's classifier, "
-                "which this `grounding` needs. Ground by q or p, with `class_weight` 0."
-            )
-        self.schema = schema
-        self.network = assemble(schema, self.architecture, self.posterior, self.encoder)
+        parts = self.architecture, self.posterior, self.encoder, self.grounding
+        self.network, self.schema = loading.built(schema, *parts), schema
 
     def _load_weights(self, checkpoint: dict[str, Any], path: object) -> None:
         entry = checkpoints.own_entry(checkpoint, path)
         self.architecture = checkpoints.as_trained(self.architecture, "architecture", entry, path)
         self._build(Schema.from_state(entry["schema"]))
         self._saved_in_warm_up = path if entry.get("warming_up") else None
-        self.calibration = Calibration(**entry.get("calibration") or FITTED._asdict())
-        try:
-            self.load_state_dict(checkpoint["state_dict"])
-        except RuntimeError as error:
-            cause = str(error).split("\n")[1].strip()[:200]
-            raise InputError(
-                f"{path}: its weights do not fit these options ({cause}). Keep the `architecture`, "
-                "`encoder` and `posterior` with which it was trained."
-            ) from None
+        self.calibration = loading.saved_calibration(entry)
+        loading.load_weights(self, checkpoint["state_dict"], path)
 
     # Training
 

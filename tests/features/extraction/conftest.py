@@ -1,28 +1,7 @@
-from copy import deepcopy
-
 import pytest
 
-from cvae_grounding.features.extraction import pretrained
 from cvae_grounding.features.extraction.detector import OwlVit
-from cvae_grounding.features.extraction.settings import ExtractorSettings
 from tests.media import write_pictures
-
-
-@pytest.fixture(scope="session")
-def loaded_detector(detector):
-    return pretrained.load_detector(ExtractorSettings(detector=str(detector)))
-
-
-@pytest.fixture(autouse=True)
-def _copy_the_tiny_detector(monkeypatch, detector, loaded_detector):
-    """Loading it would take half the time of each extraction."""
-
-    def load(settings):
-        if settings.detector != str(detector):
-            return pretrained.load_detector(settings)
-        return deepcopy(loaded_detector[0]), loaded_detector[1]
-
-    monkeypatch.setattr(f"{OwlVit.__module__}.load_detector", load)
 
 
 @pytest.fixture

@@ -148,7 +148,7 @@ def test_bad_options_are_named(extract, photos, args, message):
 
 
 def test_without_the_extra_the_install_command_is_named(extract, photos, monkeypatch):
-    monkeypatch.setitem(sys.modules, "transformers", None)
+    monkeypatch.setitem(sys.modules, "safetensors", None)
     assert 'pip install ".[extract]"' in extract(photos, "--detector=photos", status=2).err
 
 

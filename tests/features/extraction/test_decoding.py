@@ -1,26 +1,54 @@
+import itertools
 import threading
+from pathlib import Path
+
+import pytest
+import torch
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.io.videos import Video
-from cvae_grounding.features.extraction.decoding import each_segment
+from cvae_grounding.features.extraction.decoding import segment_worker, spread
 from cvae_grounding.features.store import FeatureStore
-from tests.media import write_video
+from tests.features.extraction.stores import assert_same_stores
+from tests.media import write_pictures, write_video
 
 
-def test_the_next_segment_is_decoded_while_one_is_in_use_but_not_all(tmp_path):
-    decoded = threading.Semaphore(0)
+def test_workers_run_side_by_side_and_the_order_is_kept():
+    together, files = threading.Barrier(3, timeout=60), dict.fromkeys("abcdefghi")
+
+    def work(task, stop):
+        together.wait()
+        return [(name, threading.get_ident()) for name in task]
+
+    names, threads = zip(*spread(files, 1, [work] * 3), strict=True)
+    assert (names, len(set(threads))) == (tuple(files), 3)
+
+
+def test_an_interruption_ends_a_long_segment_and_leaves_the_cores_as_they_were(tmp_path):
+    cores = torch.get_num_threads()
 
     def decode(video, name):
-        for frame in video.frames([0, 1]):
-            decoded.release()
-            yield frame
+        return [0] if name == "short" else itertools.count()
 
-    files = dict.fromkeys("abcdefgh", write_video(tmp_path / "a.mp4"))
-    segments = each_segment(files, decode, 2, lambda name, frames: "features")
-    assert next(segments) == ("a", "features")
-    assert all(decoded.acquire(timeout=60) for _ in range(5))
-    segments.close()
-    assert not decoded.acquire(blocking=False)
+    files = dict.fromkeys(["short", "endless"], write_video(tmp_path / "a.mp4"))
+    outcomes = spread(files, 1, [segment_worker(decode, lambda _, frames: sum(frames))] * 2)
+    assert next(outcomes) == ("short", 0)
+    outcomes.close()
+    assert torch.get_num_threads() == cores
+
+
+@pytest.mark.parametrize("kind", ["photos", "videos"])
+def test_two_cores_write_the_store_that_one_does(extract, kind):
+    write_pictures(Path("photos"), [f"{n}.png" for n in range(7)])
+    for name in "abc":
+        write_video(Path("videos", f"{name}.mp4"), seconds=2)
+    extract(kind, output="one.h5")
+    torch.set_num_threads(2)
+    try:
+        extract(kind, output="two.h5")
+    finally:
+        torch.set_num_threads(1)
+    assert_same_stores("one.h5", "two.h5")
 
 
 def test_a_segment_that_breaks_half_way_costs_no_other(extract, tmp_path, monkeypatch):

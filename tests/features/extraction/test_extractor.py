@@ -6,12 +6,12 @@ import pytest
 import torch
 import transformers
 from PIL import Image
-from torchvision.ops import box_iou
-from transformers import AutoTokenizer, OwlViTForObjectDetection, PreTrainedConfig
+from torchvision.ops import box_iou, nms
+from transformers import AutoTokenizer, OwlViTForObjectDetection
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.io.videos import Video
-from cvae_grounding.features.extraction.detector import box_bias
+from cvae_grounding.features.extraction.detector import box_bias, distinct
 from cvae_grounding.features.extraction.extractor import Extractor
 from cvae_grounding.features.extraction.settings import DEFAULT_APPEARANCE, ExtractorSettings
 from cvae_grounding.features.store import FeatureStore
@@ -136,9 +136,19 @@ def test_default_models_are_pinned_and_a_recorded_revision_is_the_one_loaded(mon
     assert [len(commit) for commit in record["revisions"].values()] == [40, 40]
     record["revisions"][record["detector"]] = "abc"
 
-    def offline(name, revision):
+    def offline(name, file, revision):
         raise OSError(f"asked for {revision}")
 
-    monkeypatch.setattr(PreTrainedConfig, "get_config_dict", offline)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
     with pytest.raises(InputError, match="asked for abc"):
         Extractor.from_json(json.dumps(record))
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_suppression_is_torchvisions(seed):
+    corners = (
+        torch.rand(200, 2, 2, generator=torch.Generator().manual_seed(seed)).sort(1)[0].flatten(1)
+    )
+    wanted = nms(corners, -torch.arange(200.0), 0.7).tolist()
+    assert len(wanted) < 200
+    assert (distinct(corners.numpy(), 200), distinct(corners.numpy(), 9)) == (wanted, wanted[:9])

@@ -2,22 +2,30 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from math import isqrt
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.io.pictures import Size, Squashed
-from cvae_grounding.features.extraction.pretrained import load_weights, loading
+from cvae_grounding.features.extraction.pretrained import Pretrained, layer_of, loading, under
 from cvae_grounding.features.extraction.runtime import Runtime, batches
 from cvae_grounding.features.extraction.settings import ExtractorSettings
-from cvae_grounding.features.extraction.transformer import take_layers
+from cvae_grounding.features.extraction.transformer import (
+    Shape,
+    VisionLayers,
+    arranged_mlp,
+    mlp_of,
+    patches_of,
+)
 from cvae_grounding.features.sample import Features
 
 _SIGLIP_MEAN = _SIGLIP_STD = (0.5, 0.5, 0.5)
+_SIGLIP_SHAPE = Shape(num_attention_heads=12, hidden_act="gelu_pytorch_tanh", layer_norm_eps=1e-6)
 _MIN_COVER = 1e-9  # keeps the logarithm finite, even for a box outside the picture
 
 
@@ -99,7 +107,7 @@ class Cnn:
         """Each picture's features with the grid, row by row, and its mean as the global feature."""
         config = self._model.pretrained_cfg
         pixels = self._runtime.pixels(pictures, self.size, config["mean"], config["std"])
-        maps = self._model.forward_features(pixels)
+        maps = self._model.forward_features(pixels.to(self._runtime.dtype))
         if maps.ndim != 4 or maps.shape[1] != self.width:
             raise InputError(f"{self._name}: gives no feature map. Choose a CNN, such as a ResNet.")
         return [
@@ -121,41 +129,53 @@ class Appearance:
     ) -> None:
         self._described = described
         with loading(name, "a SigLIP model"):
-            from transformers import SiglipVisionModel
-
-            model = load_weights(SiglipVisionModel, name, revision, "siglip", "siglip_vision_model")
-            trunk = getattr(model, "vision_model", model)  # older transformers has one more level
-            if not trunk.use_head:
-                raise ValueError("it has no pooling head")
-        side = trunk.config.image_size
-        self._layers = take_layers(trunk, trunk.embeddings, side, runtime)
-        self._trunk, self._runtime = trunk.to(runtime.device), runtime
-        self._trunk.embeddings.to(runtime.dtype)
-        self._patches_a_side = side // trunk.config.patch_size
-        self.width: int = trunk.config.hidden_size
+            model = Pretrained(name, revision, "siglip", "siglip_vision_model")
+            weights = model.weights()
+            tower = under(weights, "vision_model") or weights
+            shape = _SIGLIP_SHAPE.updated(model.config.get("vision_config") or model.config)
+            rest = {
+                n: t.to(runtime.device) for n, t in tower.items() if not n.startswith("encoder")
+            }
+            self._kernels = layer_of(rest, "embeddings.patch_embedding")
+            self._positions = rest["embeddings.position_embedding.weight"]
+            self._patches_a_side, self.width = isqrt(len(self._positions)), self._positions.shape[1]
+            side = self._patches_a_side * self._kernels[0].shape[-1]
+            self._layers = VisionLayers(
+                tower, shape, model.weights_file, self._embed, side, runtime
+            )
+            self._probe, self._norm = rest["head.probe"], shape.norm(rest, "post_layernorm")
+            self._attention = nn.MultiheadAttention(
+                self.width, shape.num_attention_heads, batch_first=True, device="meta"
+            )
+            self._attention.load_state_dict(under(rest, "head.attention"), assign=True)
+            self._mlp_norm = shape.norm(rest, "head.layernorm")
+            self._mlp = mlp_of(arranged_mlp(under(rest, "head"), shape), shape)
+        self._runtime = runtime
         self.size: Size = side, side
 
     @torch.inference_mode()
     def add_to(self, features: Sequence[Features], pictures: Sequence[Squashed]) -> list[Features]:
         """Each picture's features with `appearance` and `global_appearance`."""
         pixels = self._runtime.pixels(pictures, self.size, _SIGLIP_MEAN, _SIGLIP_STD)
-        hidden = self._layers(self._trunk.embeddings(pixels).contiguous())
+        hidden = self._layers(self._embed(pixels))
         described = []
         for sample, patches in zip(features, hidden, strict=True):
             corners = sample.boxes[: self._described] + np.array([0, 0, 1, 1])
             edges = corners / np.tile(sample.size, 2)
             boxes = torch.tensor(np.concatenate([[[0, 0, 1, 1]], edges]), dtype=torch.float32)
-            pooled = self._pool(patches.float(), boxes.to(patches.device)).cpu().numpy()
+            pooled = self._pool(patches, boxes.to(patches.device)).cpu().numpy()
             described.append(replace(sample, appearance=pooled[1:], global_appearance=pooled[0]))
         return described
 
     def _pool(self, patches: Tensor, boxes: Tensor) -> Tensor:
         """(M, A) unit vectors, from (P, A) patches and (M, 4) boxes as fractions of the picture."""
-        head, patches = self._trunk.head, self._trunk.post_layernorm(patches)[None]
+        patches, probes = self._norm(patches)[None], self._probe.expand(1, len(boxes), -1)
         bias = cover(boxes, self._patches_a_side).clamp_min(_MIN_COVER).log()
-        probes = head.probe.expand(1, len(boxes), -1)
-        pooled = head.attention(probes, patches, patches, attn_mask=bias, need_weights=False)[0][0]
-        return functional.normalize(pooled + head.mlp(head.layernorm(pooled)), dim=-1)
+        pooled = self._attention(probes, patches, patches, attn_mask=bias, need_weights=False)[0][0]
+        return functional.normalize(pooled + self._mlp(self._mlp_norm(pooled)), dim=-1)
+
+    def _embed(self, pixels: Tensor) -> Tensor:
+        return patches_of(pixels, *self._kernels) + self._positions
 
 
 def cover(boxes: Tensor, cells: int) -> Tensor:

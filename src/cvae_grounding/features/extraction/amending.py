@@ -11,8 +11,7 @@ from cvae_grounding.core.io.pictures import Squashed, squash
 from cvae_grounding.core.io.stamps import stamp_of
 from cvae_grounding.core.io.videos import Video, middles
 from cvae_grounding.features.extraction.additions import Additions
-from cvae_grounding.features.extraction.decoding import each_picture, each_segment
-from cvae_grounding.features.extraction.detector import OwlVit
+from cvae_grounding.features.extraction.decoding import picture_worker, segment_worker, spread
 from cvae_grounding.features.extraction.job import Job, Outcomes, lossless_dtype
 from cvae_grounding.features.extraction.runtime import Runtime
 from cvae_grounding.features.extraction.settings import (
@@ -20,6 +19,7 @@ from cvae_grounding.features.extraction.settings import (
     attended_regions,
     with_cnn,
 )
+from cvae_grounding.features.extraction.text_encoder import text_encoder
 from cvae_grounding.features.sample import Features
 from cvae_grounding.features.store import FeatureStore
 
@@ -57,7 +57,7 @@ def amend(
             amended = replace(settings, cnn=cnn, appearance=appearance)
             layout = replace(layout, extractor=amended.to_json())
         if classes is not None:
-            classifier = OwlVit(settings, Runtime(device, "fp32")).classifier(classes)
+            classifier = text_encoder(settings).classifier(classes)
     elif classes is not None:
         raise InputError(
             f"{store.path}: was not made by `cvae-ground extract`, so its detector cannot score "
@@ -84,8 +84,10 @@ def amend(
             return ((name, store.read(name)) for name in ids)
         paths = {name: files[name] for name in ids}
         if layout.video:
-            return each_segment(paths, decode, batch, add_to_segment)
-        return each_picture(paths, additions.sizes, batch, add_to_pictures)
+            return spread(paths, 1, [segment_worker(decode, add_to_segment)] * runtime.workers)
+        return spread(
+            paths, batch, [picture_worker(additions.sizes, add_to_pictures)] * runtime.workers
+        )
 
     samples = {name: store.origin.of(name) for name in files or store.ids}
     inputs = store.path.resolve(), stamp_of(store.path), added.cnn, added.appearance

@@ -1,13 +1,15 @@
-"""Decoding pictures and videos in the background, while the networks work on earlier ones."""
+"""Pictures and video segments, decoded and passed through the networks by several threads."""
 
-from collections import defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
-from itertools import groupby, repeat
-from operator import itemgetter
 from pathlib import Path
+from queue import SimpleQueue
+from threading import Event
 from typing import TypeVar
+
+import torch
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.io.pictures import Size, Squashed, count_pixels, squash
@@ -17,94 +19,102 @@ from cvae_grounding.features.extraction.runtime import batches
 from cvae_grounding.features.sample import Features
 
 T = TypeVar("T")
-U = TypeVar("U")
 
-_PICTURE_THREADS = 4
-# Larger pictures all go to one thread. That bounds the memory, as a thread keeps what it has freed.
+Outcome = tuple[str, Features | InputError]
+
+Worker = Callable[[Mapping[str, Path], Event], list[Outcome]]
+"""Makes the features of some files, by sample id. It gives up once the event is set."""
+
+_AHEAD = 4  # tasks begun for each worker, beyond those whose outcomes have been taken
 _MAX_PARALLEL_PIXELS = 13_000_000
+# Larger pictures all go to one thread. That bounds the memory, as a thread keeps what it has freed.
+_LARGE_PICTURES = ThreadPoolExecutor(1)
 
 
-def each_picture(
-    files: Mapping[str, Path],
-    sizes: Sequence[Size],
-    batch_size: int,
-    extract: Callable[[list[str], list[Squashed]], list[Features]],
-) -> Outcomes:
-    """Apply `extract` to each batch of ids and their pictures, squashed to `sizes`."""
+def spread(files: Mapping[str, Path], size: int, workers: Sequence[Worker]) -> Outcomes:
+    """Hand out `size` samples at a time to whichever worker is free. The order is kept.
 
-    def decode(path: Path) -> Squashed | InputError:
-        try:
-            if count_pixels(path) > _MAX_PARALLEL_PIXELS:
-                return large_thread.submit(squash, path, sizes).result()
-            return squash(path, sizes)
-        except InputError as error:
-            return error
-
-    decoded = _map_ahead(decode, files.values(), batch_size, _PICTURE_THREADS)
-    with ThreadPoolExecutor(1) as large_thread, closing(decoded):
-        for batch in batches(zip(files, decoded, strict=True), batch_size):
-            yield from ((name, error) for name, error in batch if isinstance(error, InputError))
-            if pictures := {name: picture for name, picture in batch if isinstance(picture, tuple)}:
-                yield from zip(pictures, extract([*pictures], [*pictures.values()]), strict=True)
-
-
-def each_segment(
-    files: Mapping[str, Path],
-    decode: Callable[[Video, str], Iterable[T]],
-    batch_size: int,
-    extract: Callable[[str, Iterator[T]], Features],
-) -> Outcomes:
-    """Apply `extract` to each segment's id and the frames that `decode` gives for it.
-
-    Decoding stays two batches ahead, also from one segment to the next.
+    Each worker has a thread, and the threads share torch's cores. A core that has a picture to
+    itself wastes no time on waiting for others.
     """
-    frames = _all_frames(files, decode)
-    decoded = _map_ahead(lambda _: next(frames, None), repeat(None), 2 * batch_size, threads=1)
-    with closing(frames), closing(decoded):
-        for name, group in groupby(iter(decoded.__next__, None), itemgetter(0)):
-            try:
-                yield name, extract(name, (_or_raise(frame) for _, frame in group))
-            except InputError as error:
-                yield name, error
+    tasks, free, stop = (
+        list(map(dict, batches(files.items(), size))),
+        SimpleQueue[Worker](),
+        Event(),
+    )
+    for worker in workers:
+        free.put(worker)
 
-
-def _all_frames(
-    files: Mapping[str, Path], decode: Callable[[Video, str], Iterable[T]]
-) -> Generator[tuple[str, T | InputError]]:
-    """Each frame, or the error that ends its segment, with the segment's id."""
-    by_video = defaultdict(list)
-    for name, path in files.items():
-        by_video[path].append(name)
-    for path, names in by_video.items():
+    def work(task: Mapping[str, Path]) -> list[Outcome]:
+        worker = free.get()
         try:
-            video = Video(path)
-        except InputError as error:
-            yield from zip(names, repeat(error))
-            continue
-        with video:
-            for name in names:
-                try:
-                    yield from zip(repeat(name), decode(video, name))
-                except InputError as error:
-                    yield name, InputError(f"{name}, of {error}")
+            return [] if stop.is_set() else worker(task, stop)
+        except BaseException:
+            stop.set()
+            raise
+        finally:
+            free.put(worker)
 
-
-def _or_raise(frame: T | InputError) -> T:
-    if isinstance(frame, InputError):
-        raise frame
-    return frame
-
-
-def _map_ahead(
-    function: Callable[[T], U], items: Iterable[T], ahead: int, threads: int
-) -> Generator[U]:
-    """`map` in other threads, which stay `ahead` items in front of the caller."""
-    pool, pending = ThreadPoolExecutor(threads), deque[Future[U]]()
+    cores, threads = torch.get_num_threads(), max(min(len(workers), len(tasks)), 1)
+    pool = ThreadPoolExecutor(threads, "", torch.set_num_threads, (max(cores // threads, 1),))
+    pending = deque[Future[list[Outcome]]]()
     try:
-        for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > ahead:
-                yield pending.popleft().result()
-        yield from (future.result() for future in pending)
+        for task in tasks:
+            pending.append(pool.submit(work, task))
+            if len(pending) > _AHEAD * threads:
+                yield from pending.popleft().result()
+        while pending:
+            yield from pending.popleft().result()
     finally:
+        stop.set()
         pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(cores)
+
+
+def picture_worker(
+    sizes: Sequence[Size], extract: Callable[[list[str], list[Squashed]], list[Features]]
+) -> Worker:
+    """It applies `extract` to the ids and their pictures, squashed to `sizes`."""
+
+    def work(files: Mapping[str, Path], _: Event) -> list[Outcome]:
+        pictures, failures = {}, list[Outcome]()
+        for name, path in files.items():
+            try:
+                if count_pixels(path) > _MAX_PARALLEL_PIXELS:
+                    pictures[name] = _LARGE_PICTURES.submit(squash, path, sizes).result()
+                else:
+                    pictures[name] = squash(path, sizes)
+            except InputError as error:
+                failures.append((name, error))
+        found = extract([*pictures], [*pictures.values()]) if pictures else []
+        return [*failures, *zip(pictures, found, strict=True)]
+
+    return work
+
+
+def segment_worker(
+    decode: Callable[[Video, str], Iterable[T]], extract: Callable[[str, Iterator[T]], Features]
+) -> Worker:
+    """It applies `extract` to a segment's id and the frames that `decode` gives for it."""
+
+    def work(files: Mapping[str, Path], stop: Event) -> list[Outcome]:
+        ((name, path),), about = files.items(), ""
+        try:
+            with Video(path) as video, closing(_until(stop, decode, video, name)) as frames:
+                about = f"{name}, of "
+                return [(name, extract(name, frames))]
+        except InputError as error:
+            return [(name, InputError(f"{about}{error}"))]
+        except InterruptedError:
+            return []
+
+    return work
+
+
+def _until(
+    stop: Event, decode: Callable[[Video, str], Iterable[T]], video: Video, name: str
+) -> Generator[T]:
+    for frame in decode(video, name):
+        if stop.is_set():
+            raise InterruptedError
+        yield frame

@@ -1,8 +1,8 @@
 """Boxes and region features from OWL-ViT or OWLv2."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from copy import copy
-from functools import cached_property
+from math import isqrt
 from typing import Self
 
 import numpy as np
@@ -12,15 +12,15 @@ from torch import Tensor
 from torch.nn import functional
 
 from cvae_grounding.core.errors import InputError
-from cvae_grounding.core.io.extra import needing_extra
 from cvae_grounding.core.io.pictures import Squashed
-from cvae_grounding.features.extraction.pretrained import load_detector, towers_of
+from cvae_grounding.features.extraction.pretrained import Pretrained, Weights, loading, under
 from cvae_grounding.features.extraction.runtime import Runtime
-from cvae_grounding.features.extraction.settings import ExtractorSettings
-from cvae_grounding.features.extraction.text_encoder import PROMPT, TextEncoder
-from cvae_grounding.features.extraction.transformer import take_layers
-from cvae_grounding.features.sample import Classifier, Features
+from cvae_grounding.features.extraction.settings import DETECTOR, DETECTOR_KINDS, ExtractorSettings
+from cvae_grounding.features.extraction.text_encoder import PROMPT, text_encoder
+from cvae_grounding.features.extraction.transformer import Shape, VisionLayers, linear, patches_of
+from cvae_grounding.features.sample import Features
 
+_SHAPE = Shape(num_attention_heads=12, hidden_act="quick_gelu", layer_norm_eps=1e-5)
 _NMS_OVERLAP = 0.7
 _MEAN, _STD = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)  # CLIP's
 # The size bias is a geometric mean of this grid's cell and the trained grid's, in which the smaller
@@ -44,29 +44,44 @@ class OwlVit:
     """
 
     def __init__(self, settings: ExtractorSettings, runtime: Runtime) -> None:
-        with needing_extra():
-            from torchvision.ops import nms  # type: ignore[import-untyped]
-        self._nms, self._settings, self._runtime = nms, settings, runtime
-        self._model, tokenizer = load_detector(settings)
-        config = self._model.config
-        if settings.size % (patch := config.vision_config.patch_size):
-            raise InputError(
-                f"size: {settings.size} pixels, but {settings.detector} cuts pictures into patches "
-                f"of {patch}. Choose a multiple of that."
+        self._settings, self._runtime = settings, runtime
+        name, side = settings.detector, settings.size
+        with loading(name, DETECTOR):
+            model = Pretrained(name, settings.revisions.get(name), *DETECTOR_KINDS)
+            weights = model.weights()
+            tower = under(under(weights, *DETECTOR_KINDS), "vision_model")
+            shape = _SHAPE.updated(model.config.get("vision_config") or {})
+            # All but the layers stay in float32. In 16 bits, the heads would give imprecise boxes.
+            rest = {
+                key: tensor.to(runtime.device)
+                for key, tensor in (weights | tower).items()
+                if not key.startswith((*DETECTOR_KINDS, "encoder"))
+            }
+            self._kernels = rest["embeddings.patch_embedding.weight"]
+            if side % (patch := self._kernels.shape[-1]):
+                raise InputError(
+                    f"size: {side} pixels, but {name} cuts pictures into patches of {patch}. "
+                    "Choose a multiple of that."
+                )
+            cells, positions = side // patch, rest["embeddings.position_embedding.weight"]
+            self._first = rest["embeddings.class_embedding"] + positions[0]
+            self._positions = _stretched(positions[1:], cells)
+            self._norms = [
+                shape.norm(rest, f"{n}norm") for n in ("pre_layer", "post_layer", "layer_")
+            ]
+            self._layers = VisionLayers(
+                tower, shape, model.weights_file, self._embed, side, runtime
             )
-        self._is_v2 = config.model_type == "owlv2"
-        self._trunk = trunk = towers_of(self._model).vision_model
-        self._layers = take_layers(trunk, self._embed, settings.size, runtime)
-        self._model.to(runtime.device)
-        # The heads stay in float32. In 16 bits, they would give imprecise boxes.
-        for part in (trunk.embeddings, trunk.pre_layernorm):
-            part.to(runtime.dtype)
-        cells = settings.size // patch
-        trained = config.vision_config.image_size // patch
-        bias = box_bias(cells, trained if settings.box_bias == "corrected" else cells)
-        self._box_bias = bias.to(runtime.device)
-        self._text_encoder = TextEncoder(self._model, tokenizer)
-        self.width: int = config.text_config.hidden_size + 1
+            parts = ("dense0", "logit_shift", "logit_scale")
+            self._class_head = [linear(rest, f"class_head.{part}") for part in parts]
+            self._is_v2 = model.config["model_type"] == "owlv2"
+            self._box_head = _head(rest, "box_head")
+            self._objectness = _head(rest, "objectness_head") if self._is_v2 else None
+        trained = isqrt(len(positions) - 1) if settings.box_bias == "corrected" else cells
+        self._box_bias = box_bias(cells, trained).to(runtime.device)
+        self._text_encoder = text_encoder(settings)
+        self.width: int = len(rest["class_head.dense0.bias"]) + 1
+        self._ranking = self._class_weights(settings.names)
 
     @torch.inference_mode()
     def detect(self, images: Sequence[Squashed], keep_all: bool) -> list[Features]:
@@ -78,10 +93,6 @@ class OwlVit:
             found.append(self._ranked(keep_all, image.size, *arrays))
         return found
 
-    def classifier(self, names: Sequence[str]) -> Classifier:
-        weight = self._class_weights(names).cpu().numpy()
-        return Classifier(tuple(names), weight, np.zeros(len(names), np.float32))
-
     def ranking_by(self, names: Sequence[str]) -> Self:
         other = copy(self)
         other._ranking = self._class_weights(names)
@@ -89,23 +100,23 @@ class OwlVit:
 
     def _all_regions(self, images: Sequence[Squashed]) -> Iterable[tuple[Tensor, Tensor]]:
         """Each picture's (P, D) features, and its (P, 4) boxes as fractions of it."""
-        model, head, side = self._model, self._model.class_head, self._settings.size
+        side, (_, after_layers, before_heads) = self._settings.size, self._norms
         inputs = [_padded(image, side) for image in images] if self._is_v2 else images
         pixels = self._runtime.pixels(inputs, (side, side), _MEAN, _STD)
-        hidden = self._trunk.post_layernorm(self._layers(self._embed(pixels)).float())
-        patches = model.layer_norm(hidden[:, 1:] * hidden[:, :1])
-        embedding = functional.normalize(head.dense0(patches), dim=-1)
-        scale = functional.elu(head.logit_scale(patches)) + 1
-        regions = torch.cat([embedding, head.logit_shift(patches)], -1) * scale
-        centre, extent = (model.box_head(patches) + self._box_bias).sigmoid().split(2, -1)
+        hidden = after_layers(self._layers(self._embed(pixels)))
+        patches = before_heads(hidden[:, 1:] * hidden[:, :1])
+        embedding, shift, scale = (layer(patches) for layer in self._class_head)
+        regions = torch.cat([functional.normalize(embedding, dim=-1), shift], -1)
+        regions = regions * (functional.elu(scale) + 1)
+        centre, extent = (self._box_head(patches) + self._box_bias).sigmoid().split(2, -1)
         corners = torch.cat([centre - extent / 2, centre + extent / 2], -1)
-        if self._is_v2:
-            return map(_objects, images, regions, corners, model.objectness_head(patches)[..., 0])
+        if self._objectness:
+            return map(_objects, images, regions, corners, self._objectness(patches)[..., 0])
         return zip(regions, corners, strict=True)
 
     def _embed(self, pixels: Tensor) -> Tensor:
-        trunk = self._trunk
-        return trunk.pre_layernorm(trunk.embeddings(pixels, interpolate_pos_encoding=True))
+        patches = patches_of(pixels, self._kernels) + self._positions
+        return self._norms[0](torch.cat([self._first.expand(len(pixels), 1, -1), patches], 1))
 
     def _ranked(
         self,
@@ -115,9 +126,9 @@ class OwlVit:
         corners: Tensor,
         scores: Tensor,
     ) -> Features:
-        keep = self._nms(corners, scores, _NMS_OVERLAP)[: self._settings.best_regions]
+        order = scores.argsort(descending=True, stable=True)
+        keep = order[distinct(corners[order].numpy(), self._settings.best_regions)]
         if keep_all:
-            order = scores.argsort(descending=True, stable=True)
             keep = torch.cat([keep, order[~torch.isin(order, keep)]])
         sides = np.array(size, np.float32)
         edges = corners[keep].numpy() * np.tile(sides, 2)
@@ -127,12 +138,32 @@ class OwlVit:
         whole = regions.mean(0).numpy()
         return Features(size, boxes, regions[keep].numpy(), scores[keep].numpy(), whole)
 
-    @cached_property
-    def _ranking(self) -> Tensor:
-        return self._class_weights(self._settings.names)
-
     def _class_weights(self, names: Sequence[str]) -> Tensor:
-        return self._text_encoder([PROMPT.format(name) for name in names])
+        return self._text_encoder([PROMPT.format(name) for name in names]).to(self._runtime.device)
+
+
+def distinct(corners: np.ndarray, most: int) -> list[int]:
+    """Non-maximum suppression of boxes, the best first. torchvision takes too long to import."""
+    areas, free = (corners[:, 2:] - corners[:, :2]).prod(1), np.ones(len(corners), bool)
+    kept: list[int] = []
+    while len(kept) < most and free.any():
+        kept.append(best := int(free.argmax()))
+        low, high = np.maximum(corners, corners[best]), np.minimum(corners, corners[best])
+        shared = (high[:, 2:] - low[:, :2]).clip(min=0).prod(1)
+        free &= shared <= _NMS_OVERLAP * (areas + areas[best] - shared)
+        free[best] = False
+    return kept
+
+
+def _head(weights: Weights, name: str) -> Callable[[Tensor], Tensor]:
+    first, second, last = (linear(weights, f"{name}.dense{number}") for number in range(3))
+    return lambda patches: last(functional.gelu(second(functional.gelu(first(patches)))))
+
+
+def _stretched(positions: Tensor, cells: int) -> Tensor:
+    """The (P, D) embeddings of a square grid's places, for a grid of `cells` a side."""
+    grid = positions.T.unflatten(1, (isqrt(len(positions)), -1))[None]
+    return functional.interpolate(grid, cells, mode="bicubic")[0].flatten(1).T
 
 
 def _padded(image: Squashed, side: int) -> Squashed:

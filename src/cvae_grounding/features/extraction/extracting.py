@@ -12,9 +12,16 @@ from cvae_grounding.core.io.folders import path_text
 from cvae_grounding.core.io.stamps import is_same, may_be_same, stamp_of
 from cvae_grounding.core.io.videos import Video
 from cvae_grounding.core.segments import Span, segment_id, split_segment_id, video_of
-from cvae_grounding.features.extraction.decoding import each_picture, each_segment
+from cvae_grounding.features.extraction.decoding import (
+    Worker,
+    picture_worker,
+    segment_worker,
+    spread,
+)
 from cvae_grounding.features.extraction.extractor import Extractor, SegmentFrame
 from cvae_grounding.features.extraction.job import Job, Outcomes
+from cvae_grounding.features.extraction.launchers import Launch
+from cvae_grounding.features.extraction.runtime import devices
 from cvae_grounding.features.extraction.settings import ExtractorSettings
 from cvae_grounding.features.extraction.shards import Shard
 from cvae_grounding.features.origin import SampleOrigin
@@ -38,12 +45,14 @@ def extract(
     shard: Shard | None = None,
     device: str | None = None,
     batch_size: int | None = None,
+    launch: Launch | None = None,
 ) -> str:
     """Run the detector on `files`, which are by id. Everything is checked before a model loads.
 
     Args:
         classes: The names to store a classifier for. Boxes are ranked by these too.
         same_ranking: Keep earlier samples only if their boxes were ranked by the same names.
+        launch: The other processes that share the work, if this is the first of several.
     """
     names = tuple(dict.fromkeys([*classes, *settings.names]))
     settings, shard_name = replace(settings.with_full_paths(), names=names), str(shard or "")
@@ -62,28 +71,41 @@ def extract(
             raise job.refusal(obstacle)
         if not job.overwrite and (classifier := earlier.classifier()):
             classes = tuple(dict.fromkeys([*classes, *classifier.names]))
-    extractor = Extractor(settings, device, batch_size)
-    log.info(f"Computing in {extractor.runs_in}.")
-
-    def decode(video: Video, name: str) -> Iterator[SegmentFrame]:
-        index, origin = split_segment_id(name)[1], samples[name]
-        return extractor.decode(video, origin.span, index=index, segments=origin.segments)
+    extractors = [Extractor(settings, name, batch_size) for name in devices(device)]
+    extractor, count = extractors[0], 1 if launch else extractors[0].runtime.workers
+    workers = [_worker(each, samples) for _ in range(count) for each in extractors]
+    more = f", in the first of {launch.processes} processes" if launch else ""
+    log.info(f"Computing in {', '.join(str(each.runtime) for each in extractors)}{more}.")
 
     def produce(ids: list[str]) -> Outcomes:
         if earlier:
             yield from ((name, earlier.read(name)) for name in ids if name in kept)
         paths = {name: Path(samples[name].file) for name in ids if name not in kept}
-        sizes, batch = extractor.input_sizes, extractor.batch_size
-        if settings.video:
-            yield from each_segment(paths, decode, batch, lambda _, of: extractor.segment(of))
-        else:
-            yield from each_picture(paths, sizes, batch, lambda _, of: extractor.detect(of))
+        others = launch.workers((settings, samples)) if launch else []
+        yield from spread(paths, 1 if settings.video else extractor.batch_size, workers + others)
+        if launch:
+            launch.dismiss()
 
     inputs = settings if same_ranking else replace(settings, names=ExtractorSettings.names)
     classifier = extractor.classifier(classes)
     dtype: Dtype = "int8" if settings.keeps_all else "float16"
     layout = extractor.layout
     return job.write(kept | samples, produce, layout, classifier, inputs, dtype, shard_name)
+
+
+def serve(launch: Launch, device: str | None, batch_size: int | None) -> None:
+    """Work for the first process of a launch."""
+    launch.serve(lambda plan: _worker(Extractor(plan[0], device, batch_size), plan[1]))
+
+
+def _worker(extractor: Extractor, samples: Mapping[str, SampleOrigin]) -> Worker:
+    def decode(video: Video, name: str) -> Iterator[SegmentFrame]:
+        index, origin = split_segment_id(name)[1], samples[name]
+        return extractor.decode(video, origin.span, index=index, segments=origin.segments)
+
+    if extractor.settings.video:
+        return segment_worker(decode, lambda _, frames: extractor.segment(frames))
+    return picture_worker(extractor.input_sizes, lambda _, pictures: extractor.detect(pictures))
 
 
 def _plan(files: Mapping[str, Path], segments: Segments | None) -> dict[str, SampleOrigin]:

@@ -25,6 +25,7 @@ from cvae_grounding.features.extraction.additions import (
 from cvae_grounding.features.extraction.detector import OwlVit
 from cvae_grounding.features.extraction.runtime import Runtime, batches
 from cvae_grounding.features.extraction.settings import ExtractorSettings
+from cvae_grounding.features.extraction.text_encoder import text_encoder
 from cvae_grounding.features.sample import Classifier, Features
 
 _OVERRUN = 5.0  # seconds; a copy of a video is often a little shorter than its annotations say
@@ -52,7 +53,7 @@ class Extractor:
     Attributes:
         layout: What its features hold, with its settings as JSON.
         input_sizes: The width and height at which each of its networks reads a picture.
-        runs_in: Its arithmetic and device, such as `int8 on cpu`.
+        runtime: Its device and arithmetic.
     """
 
     def __init__(
@@ -64,12 +65,11 @@ class Extractor:
         if batch_size is not None and batch_size < 1:
             raise InputError(f"batch_size: {batch_size}. Choose 1 or more.")
         self.settings = settings = settings.with_full_paths()
-        runtime = Runtime(device, settings.precision)
+        self.runtime = runtime = Runtime(device, settings.precision)
         self.batch_size = batch_size or runtime.batch_size
         self._detector = OwlVit(settings, runtime)
         self._additions = Additions(settings, runtime, settings.best_regions)
         self.input_sizes = [(settings.size, settings.size), *self._additions.sizes]
-        self.runs_in = str(runtime)
         cnn, appearance = self._additions.cnn, self._additions.appearance
         width = cnn.width if cnn else self._detector.width
         self.layout = FeatureLayout(
@@ -118,7 +118,7 @@ class Extractor:
 
     def classifier(self, names: Sequence[str]) -> Classifier:
         """The detector's class layer for any names."""
-        return self._detector.classifier(names)
+        return text_encoder(self.settings).classifier(names)
 
     def frame_times(self, video: Video, span: Span, fps: float | None = None) -> list[float]:
         """The seconds at which a segment's frames are taken."""

@@ -1,14 +1,22 @@
-"""Loading a model from the Hugging Face hub or a folder."""
+"""A pretrained model's files, from the Hugging Face hub or a folder.
 
+They are read without transformers, whose import takes longer than the first picture does.
+"""
+
+import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.io.extra import needing_extra
-from cvae_grounding.features.extraction.settings import ExtractorSettings
+
+Weights = dict[str, Tensor]
+"""By name. A layer called `dense` has `dense.weight` and `dense.bias`."""
 
 
 @contextmanager
@@ -21,42 +29,69 @@ def loading(name: str, kind: str) -> Iterator[None]:
             yield
         except (OSError, ValueError, RuntimeError, KeyError, SafetensorError) as error:
             cause = str(error).partition("\n")[0]
+            cause = f"it lacks weights such as {cause}" if isinstance(error, KeyError) else cause
             raise InputError(
                 f"{name}: cannot be loaded as {kind} ({cause}). Name one on the Hugging Face hub "
                 "and check the connection, or give a folder that holds one."
             ) from None
 
 
-def load_weights(model_class: Any, name: str, revision: str | None, *model_types: str) -> Any:
-    """The model in float32. Left to itself, transformers would make up any weight that it lacks."""
-    from transformers import PreTrainedConfig, logging
+class Pretrained:
+    """A model of one of these `kinds`. Use it within `loading`.
 
-    config, _ = PreTrainedConfig.get_config_dict(name, revision=revision)
-    if (found := config.get("model_type")) not in model_types:
-        raise ValueError(f"it is a {found} model" if found else "it has no config.json")
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()  # or it lists every weight of a text model that is left out
-    try:
-        model, report = model_class.from_pretrained(
-            name, revision=revision, dtype=torch.float32, output_loading_info=True
-        )
-    finally:
-        logging.set_verbosity(verbosity)
-    if missing := sorted(report["missing_keys"]):
-        raise ValueError(f"it lacks weights such as {missing[0]}")
-    return model.eval()
+    Attributes:
+        config: Its `config.json`, which leaves out what is the default.
+    """
+
+    def __init__(self, name: str, revision: str | None, *kinds: str) -> None:
+        self._name, self._revision = name, revision
+        self.config: dict[str, Any] = json.loads(self.file("config.json").read_bytes())
+        if (found := self.config.get("model_type")) not in kinds:
+            raise ValueError(f"it is a {found} model")
+
+    def file(self, *names: str) -> Path:
+        """The first of these that it has. One that has been downloaded before needs no network."""
+        if Path(self._name).is_dir():
+            for path in filter(Path.is_file, (Path(self._name, name) for name in names)):
+                return path
+        else:
+            from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+            for name in names if self._revision else ():
+                if isinstance(
+                    kept := try_to_load_from_cache(self._name, name, None, self._revision), str
+                ):
+                    return Path(kept)
+            for name in names:
+                with suppress(errors.RemoteEntryNotFoundError):
+                    return Path(hf_hub_download(self._name, name, revision=self._revision))
+        raise ValueError(f"it has no {names[0]}")
+
+    @property
+    def weights_file(self) -> Path:
+        return self.file("model.safetensors", "pytorch_model.bin")
+
+    def weights(self) -> Weights:
+        """In float32. They are mapped into memory, and read only when they are used."""
+        from safetensors.torch import load_file
+
+        if (path := self.weights_file).suffix == ".bin":
+            found = torch.load(path, "cpu", weights_only=True, mmap=True)
+        else:
+            found = load_file(path)
+        return {name: tensor.float() for name, tensor in found.items()}
 
 
-def load_detector(settings: ExtractorSettings) -> tuple[Any, Any]:
-    """An OWL-ViT or OWLv2, and its tokenizer."""
-    name, revision = settings.detector, settings.revisions.get(settings.detector)
-    with loading(name, "an OWL-ViT or OWLv2 detector"):
-        from transformers import AutoModelForZeroShotObjectDetection, AutoTokenizer
+def under(weights: Weights, *prefixes: str) -> Weights:
+    """Those whose names start with one of `prefixes` and a dot, by the rest of their names."""
+    return {
+        name.removeprefix(f"{prefix}."): tensor
+        for name, tensor in weights.items()
+        for prefix in prefixes
+        if name.startswith(f"{prefix}.")
+    }
 
-        model = load_weights(AutoModelForZeroShotObjectDetection, name, revision, "owlvit", "owlv2")
-        return model, AutoTokenizer.from_pretrained(name, revision=revision)
 
-
-def towers_of(detector: Any) -> Any:
-    """The part that has a detector's `vision_model` and `text_model`."""
-    return getattr(detector, detector.config.model_type)
+def layer_of(weights: Weights, name: str) -> tuple[Tensor, Tensor]:
+    """A layer's weight and bias."""
+    return weights[f"{name}.weight"], weights[f"{name}.bias"]

@@ -16,6 +16,8 @@ from cvae_grounding.features.extraction.settings import Precision
 
 T = TypeVar("T")
 
+_THREADS_A_GPU = 4
+
 log = logging.getLogger(__name__)
 
 
@@ -47,7 +49,13 @@ class Runtime:
     @property
     def batch_size(self) -> int:
         """The default. On a CPU, a larger batch takes more memory and no less time."""
-        return 4 if self.device.type == "cpu" else 8
+        return 1 if self.device.type == "cpu" else 8
+
+    @property
+    def workers(self) -> int:
+        """The threads that keep it busy: one a core, or some that decode while a GPU computes."""
+        cores = torch.get_num_threads()
+        return cores if self.device.type == "cpu" else _THREADS_A_GPU
 
     def pixels(
         self,
@@ -60,14 +68,21 @@ class Runtime:
         stacked = np.stack([picture.pixels[size] for picture in pictures])
         pixels = torch.from_numpy(stacked).to(self.device)
         shift, scale = 255 * torch.tensor([mean, std], device=self.device)
-        return ((pixels - shift) / scale).permute(0, 3, 1, 2).to(self.dtype)
+        return ((pixels - shift) / scale).permute(0, 3, 1, 2)
+
+
+def devices(name: str | None) -> list[str | None]:
+    """The device that is named, or else every CUDA GPU. None leaves the choice to `Runtime`."""
+    count = torch.cuda.device_count() if name in (None, "cuda") else 0
+    return [f"cuda:{index}" for index in range(count)] or [name]
 
 
 def _choose(asked: Precision, device: torch.device) -> Precision:
-    """Bfloat16 where the hardware has it, else int8 on an x86 CPU, else float32."""
+    """Int8 on an x86 CPU without AMX; else bfloat16 where the hardware has it; else float32."""
     has_int8, has_bf16 = device.type == "cpu" and _cpu_has_int8(), _has_bf16(device)
     if asked == "auto":
-        return "bf16" if has_bf16 else "int8" if has_int8 else "fp32"
+        prefers_int8 = has_int8 and not (has_bf16 and cpu_has("amx_bf16"))
+        return "int8" if prefers_int8 else "bf16" if has_bf16 else "fp32"
     if asked == "int8" and not has_int8:
         log.warning(f"int8 needs an x86 CPU with AVX2, so {device} uses the precision `auto`.")
         return _choose("auto", device)

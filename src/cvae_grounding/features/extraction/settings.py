@@ -20,6 +20,7 @@ _BEFORE_CNN = "; grid and global features from "  # in a provenance
 Precision = Literal["auto", "fp32", "bf16", "int8"]
 BoxBias = Literal["corrected", "plain"]
 
+DETECTOR, DETECTOR_KINDS = "an OWL-ViT or OWLv2 detector", ("owlvit", "owlv2")
 DEFAULT_DETECTOR = "google/owlvit-base-patch32"
 DEFAULT_APPEARANCE = "google/siglip-base-patch16-224"
 DEFAULT_SEGMENTER = "facebook/sam-vit-base"
@@ -176,11 +177,10 @@ class ExtractorSettings:
 def _default_size(detector: str) -> int:
     if detector != DEFAULT_DETECTOR:
         with suppress(ImportError, OSError, ValueError):  # loading the detector will say why
-            from transformers import AutoConfig
+            from cvae_grounding.features.extraction.pretrained import Pretrained  # and torch
 
-            config = AutoConfig.from_pretrained(detector, trust_remote_code=False)
-            if config.model_type == "owlv2":
-                return int(config.vision_config.image_size)
+            config = Pretrained(detector, None, "owlv2").config.get("vision_config") or {}
+            return int(config.get("image_size", _TRAINED_SIZE))
     return _TRAINED_SIZE
 
 

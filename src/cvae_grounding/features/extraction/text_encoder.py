@@ -1,61 +1,119 @@
 """The detector's text encoder, which makes a row of its class layer from any text."""
 
 from collections.abc import Sequence
-from itertools import groupby
-from typing import Any, Self
+from functools import cache, partial
+from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-from cvae_grounding.features.extraction.pretrained import load_detector, towers_of
+from cvae_grounding.features.extraction.cache import cached
+from cvae_grounding.features.extraction.pretrained import Pretrained, loading, under
 from cvae_grounding.features.extraction.runtime import batches
-from cvae_grounding.features.extraction.settings import ExtractorSettings
+from cvae_grounding.features.extraction.settings import DETECTOR, DETECTOR_KINDS, ExtractorSettings
+from cvae_grounding.features.extraction.transformer import Layer, Shape, arranged
+from cvae_grounding.features.sample import Classifier
+from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 
 PROMPT = "a photo of a {}"
 """The text that stands for a class."""
 
-_BATCH_SIZE = 64
+_SHAPE = Shape(num_attention_heads=8, hidden_act="quick_gelu", layer_norm_eps=1e-5)
+_BATCH_SIZE = 96
 _MAX_CACHED = 200_000  # texts, at about 2 kB each
+_START, _END = "<|startoftext|>", "<|endoftext|>"
+_PIECE = r"'s|'t|'re|'ve|'m|'ll|'d|\p{L}+|\p{N}|[^\s\p{L}\p{N}]+"  # what CLIP splits a text into
+
+
+def text_encoder(settings: ExtractorSettings) -> "TextEncoder":
+    """That of the settings' detector, on the CPU. A process has one of each."""
+    return _shared(settings.detector, settings.revisions.get(settings.detector))
 
 
 class TextEncoder:
     """Encodes each text once. Of a text that is too long it keeps the end, where the noun is."""
 
-    def __init__(self, model: Any, tokenizer: Any) -> None:
-        towers = towers_of(model)
-        self._text_model, self._projection = towers.text_model, towers.text_projection
-        self._longest = model.config.text_config.max_position_embeddings
-        self._tokenizer = tokenizer
-        tokenizer.truncation_side = "left"
+    def __init__(self, name: str, revision: str | None = None) -> None:
+        with loading(name, DETECTOR):
+            model = Pretrained(name, revision, *DETECTOR_KINDS)
+            towers = under(model.weights(), *DETECTOR_KINDS)
+            tower, self._projection = under(towers, "text_model"), towers["text_projection.weight"]
+            shape = _SHAPE.updated(model.config.get("text_config") or {})
+            self._tokens = tower["embeddings.token_embedding.weight"]
+            self._positions = tower["embeddings.position_embedding.weight"]
+            self._layers = [Layer(weights, shape) for weights in arranged(tower, shape)]
+            self._norm = shape.norm(tower, "final_layer_norm")
+            self._tokenizer = _tokenizer(model)
+            self._cached = partial(cached, model.weights_file)
+        self._start, self._end = map(self._tokenizer.token_to_id, (_START, _END))
         self._rows: dict[str, Tensor] = {}
 
-    @classmethod
-    def load(cls, settings: ExtractorSettings) -> Self:
-        """The text encoder of the settings' detector, on the CPU."""
-        return cls(*load_detector(settings))
-
-    @torch.no_grad()
     def __call__(self, texts: Sequence[str]) -> Tensor:
         """(len(texts), D) rows `[t, 1]`, where t is a unit vector."""
         if not texts:
-            return self._projection.weight.new_zeros(0, self._projection.out_features + 1)
+            return torch.zeros(0, len(self._projection) + 1)
         if len(self._rows) > _MAX_CACHED:
             self._rows.clear()
-        if new := sorted(set(texts) - self._rows.keys()):
-            ids = self._tokenizer(new, truncation=True, max_length=self._longest).input_ids
-            by_length = sorted(zip(new, ids, strict=True), key=_length)
-            for _, alike in groupby(by_length, key=_length):  # so that none needs padding
-                for batch in batches(alike, _BATCH_SIZE):
-                    self._encode(*zip(*batch, strict=True))
+        new = set(texts) - self._rows.keys()
+        for prompt in ("{}", PROMPT) if new else ():  # every run asks for these, so they are kept
+            everyday = list(map(prompt.format, EVERYDAY_NOUNS))
+            if new.intersection(everyday) and set(texts).issuperset(everyday):
+                rows = self._cached(everyday, partial(self._named, everyday))["rows"]
+                self._rows.update(zip(everyday, rows, strict=True))
+        for batch in batches(sorted(new - self._rows.keys()), _BATCH_SIZE):
+            self._rows.update(zip(batch, self._encode(batch), strict=True))
         return torch.stack([self._rows[text] for text in texts])
 
-    def _encode(self, texts: Sequence[str], ids: Sequence[list[int]]) -> None:
-        tokens = torch.tensor(ids, device=self._projection.weight.device)
-        vectors = self._projection(self._text_model(tokens).pooler_output)
-        rows = functional.pad(functional.normalize(vectors, dim=-1), (0, 1), value=1)
-        self._rows.update(zip(texts, rows, strict=True))
+    def classifier(self, names: Sequence[str]) -> Classifier:
+        """The detector's class layer for any names."""
+        weight = self([PROMPT.format(name) for name in names]).numpy()
+        return Classifier(tuple(names), weight, np.zeros(len(names), np.float32))
+
+    def _named(self, texts: Sequence[str]) -> dict[str, Tensor]:
+        return {"rows": self._encode(texts)}
+
+    def _encode(self, texts: Sequence[str]) -> Tensor:
+        """A token reads only those before it, so texts that begin alike share that work.
+
+        Each distinct beginning is one row of `hidden`, which attends to the path of rows up to it.
+        """
+        paths: dict[tuple[int, ...], list[int]] = {(): []}
+        ends, room = [], len(self._positions) - 2
+        for encoding in self._tokenizer.encode_batch(texts, add_special_tokens=False):
+            ids = (self._start, *encoding.ids[-room:], self._end)
+            for length in range(1, len(ids) + 1):
+                paths.setdefault(ids[:length], [*paths[ids[: length - 1]], len(paths) - 1])
+            ends.append(paths[ids[: ids.index(self._end) + 1]][-1])  # an unknown letter ends it too
+        del paths[()]
+        allowed = torch.zeros(len(paths), len(paths), dtype=torch.bool)
+        pairs = torch.tensor([(path[-1], row) for path in paths.values() for row in path])
+        allowed[pairs[:, 0], pairs[:, 1]] = True
+        attention = partial(functional.scaled_dot_product_attention, attn_mask=allowed)
+        tokens, places = torch.tensor([(ids[-1], len(ids) - 1) for ids in paths]).T
+        hidden = (self._tokens[tokens] + self._positions[places])[None]
+        for layer in self._layers:
+            hidden = layer.digest(layer.attend(hidden, attention))
+        vectors = functional.linear(self._norm(hidden[0, ends]), self._projection)
+        return functional.pad(functional.normalize(vectors, dim=-1), (0, 1), value=1)
 
 
-def _length(encoded: tuple[str, list[int]]) -> int:
-    return len(encoded[1])
+_shared = cache(TextEncoder)
+
+
+def _tokenizer(model: Pretrained) -> Any:
+    """CLIP's byte pair encoding."""
+    from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
+
+    if (path := model.file("vocab.json", "tokenizer.json")).name == "vocab.json":
+        files = str(path), str(model.file("merges.txt"))
+        tokenizer = Tokenizer(
+            models.BPE.from_file(*files, unk_token=_END, end_of_word_suffix="</w>")
+        )
+    else:
+        tokenizer = Tokenizer(Tokenizer.from_file(str(path)).model)
+    tokenizer.normalizer = normalizers.Sequence([normalizers.NFC(), normalizers.Lowercase()])
+    pieces = pre_tokenizers.Split(Regex(_PIECE), "removed", invert=True)
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence([pieces, pre_tokenizers.ByteLevel(False)])
+    return tokenizer

@@ -1,79 +1,169 @@
-"""The layers of a vision transformer, rearranged for speed. OWL-ViT's and SigLIP's are alike."""
+"""The layers of a transformer, arranged for speed. Those of OWL-ViT and SigLIP are alike."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from itertools import count, takewhile
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn import functional
 
-from cvae_grounding.features.extraction.int8 import Int8Linear, level_channels
+from cvae_grounding.features.extraction.cache import cached
+from cvae_grounding.features.extraction.int8 import Int8Linear, level_channels, rounded
+from cvae_grounding.features.extraction.pretrained import Weights, layer_of, under
 from cvae_grounding.features.extraction.runtime import Runtime
 
+Attention = Callable[[Tensor, Tensor, Tensor], Tensor]
+"""From (B, heads, P, ·) queries, keys and values to the same."""
+
 _QUICK_GELU = 1.702  # CLIP's activation is x · sigmoid(1.702 x), which is silu(1.702 x) / 1.702
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "quick_gelu": partial(functional.silu, inplace=True),
+    "gelu": functional.gelu,
+    "gelu_pytorch_tanh": partial(functional.gelu, approximate="tanh"),
+}
+_LINEARS = ("qkv", "merge", "expand", "contract")
 _NOISE_OCTAVES, _NOISE_FADING = 8, 0.75
 
 
-class Layer(nn.Module):
-    """Attention and an MLP, each after a layer norm. It takes over a Hugging Face layer's parts."""
+class Shape(NamedTuple):
+    """What the weights do not tell of a transformer, by the names of its config."""
 
-    def __init__(self, layer: Any, config: Any) -> None:
-        super().__init__()
-        attention, mlp = layer.self_attn, layer.mlp
-        parts = attention.q_proj, attention.k_proj, attention.v_proj
-        self.heads: int = config.num_attention_heads
-        self.attention_norm, self.mlp_norm = layer.layer_norm1, layer.layer_norm2
-        self.qkv: Any = nn.Linear(1, 1, device="meta")
-        self.qkv.weight = nn.Parameter(torch.cat([part.weight for part in parts]))
-        self.qkv.bias = nn.Parameter(torch.cat([part.bias for part in parts]))
-        self.merge, self.expand, self.contract = attention.out_proj, mlp.fc1, mlp.fc2
-        self.activation = mlp.activation_fn
-        if config.hidden_act == "quick_gelu":  # one pass over memory in place of three
-            self.expand.weight *= _QUICK_GELU
-            self.expand.bias *= _QUICK_GELU
-            self.contract.weight /= _QUICK_GELU
-            self.activation = nn.SiLU(inplace=True)
+    num_attention_heads: int
+    hidden_act: str
+    layer_norm_eps: float
 
-    def forward(self, hidden: Tensor) -> Tensor:
+    def updated(self, config: Mapping[str, Any]) -> "Shape":
+        shape = self._replace(**{name: config[name] for name in self._fields if name in config})
+        if shape.hidden_act not in _ACTIVATIONS:
+            raise ValueError(f"its activation is {shape.hidden_act}")
+        return shape
+
+    def norm(self, weights: Weights, name: str) -> Callable[[Tensor], Tensor]:
+        weight, bias = layer_of(weights, name)
+        return lambda x: functional.layer_norm(x, weight.shape, weight, bias, self.layer_norm_eps)
+
+
+def linear(weights: Weights, name: str) -> Callable[[Tensor], Tensor]:
+    weight, bias = layer_of(weights, name)
+    if weight.dtype == torch.int8:
+        return Int8Linear(weight, weights[f"{name}.steps"], bias)
+    return lambda inputs: functional.linear(inputs, weight, bias)
+
+
+def mlp_of(weights: Weights, shape: Shape) -> Callable[[Tensor], Tensor]:
+    expand, contract = linear(weights, "expand"), linear(weights, "contract")
+    return lambda hidden: contract(_ACTIVATIONS[shape.hidden_act](expand(hidden)))
+
+
+class Layer:
+    """Attention and an MLP, each after a layer norm, from the weights that `arranged` gives."""
+
+    def __init__(self, weights: Weights, shape: Shape) -> None:
+        self._heads, self._mlp = shape.num_attention_heads, mlp_of(weights, shape)
+        self._attention_norm = shape.norm(weights, "layer_norm1")
+        self._mlp_norm = shape.norm(weights, "layer_norm2")
+        self._qkv, self._merge = linear(weights, "qkv"), linear(weights, "merge")
+
+    def attend(
+        self, hidden: Tensor, attention: Attention = functional.scaled_dot_product_attention
+    ) -> Tensor:
         """(B, P, D) to the same."""
-        return self._mlp(self._attend(hidden))
+        qkv = self._qkv(self._attention_norm(hidden)).unflatten(-1, (3, self._heads, -1))
+        attended = attention(*qkv.permute(2, 0, 3, 1, 4))
+        return self._merge(attended.transpose(1, 2).flatten(2)).add_(hidden)
 
-    def to_int8(self, typical: Tensor) -> Tensor:
-        """Multiply in 8 bits from now on. Returns the output for `typical`, a typical input."""
-        level_channels(self.attention_norm, self.qkv, typical)
-        attended = self._attend(typical)
-        level_channels(self.mlp_norm, self.expand, attended)
-        for name, linear in list(self.named_children()):
-            if isinstance(linear, nn.Linear):
-                setattr(self, name, Int8Linear(linear.weight, linear.bias))
-        return self._mlp(attended)
-
-    def _attend(self, hidden: Tensor) -> Tensor:
-        qkv = self.qkv(self.attention_norm(hidden)).unflatten(-1, (3, self.heads, -1))
-        attended = functional.scaled_dot_product_attention(*qkv.permute(2, 0, 3, 1, 4))
-        return self.merge(attended.transpose(1, 2).flatten(2)).add_(hidden)
-
-    def _mlp(self, hidden: Tensor) -> Tensor:
-        return self.contract(self.activation(self.expand(self.mlp_norm(hidden)))).add_(hidden)
+    def digest(self, hidden: Tensor) -> Tensor:
+        """The MLP's half."""
+        return self._mlp(self._mlp_norm(hidden)).add_(hidden)
 
 
-@torch.no_grad()
-def take_layers(
-    trunk: Any, embed: Callable[[Tensor], Tensor], side: int, runtime: Runtime
-) -> nn.Sequential:
-    """Move the layers out of a Hugging Face vision model, to the runtime's device and precision.
+def arranged(tower: Weights, shape: Shape) -> Iterator[Weights]:
+    """Each layer's weights, with its queries, keys and values in one matrix."""
+    for own in _numbered(under(tower, "encoder.layers")):
+        found = {name: tensor for name, tensor in own.items() if name.startswith("layer_norm")}
+        for part in ("weight", "bias"):
+            found[f"qkv.{part}"] = torch.cat([own[f"self_attn.{x}_proj.{part}"] for x in "qkv"])
+            found[f"merge.{part}"] = own[f"self_attn.out_proj.{part}"]
+        yield found | arranged_mlp(own, shape)
+
+
+def arranged_mlp(weights: Weights, shape: Shape) -> Weights:
+    """With CLIP's factor in the weights, its activation is one pass over memory and not three."""
+    (expand, inner), (contract, outer) = layer_of(weights, "mlp.fc1"), layer_of(weights, "mlp.fc2")
+    if shape.hidden_act == "quick_gelu":
+        expand, inner, contract = expand * _QUICK_GELU, inner * _QUICK_GELU, contract / _QUICK_GELU
+    names = ("expand.weight", "expand.bias", "contract.weight", "contract.bias")
+    return dict(zip(names, (expand, inner, contract, outer), strict=True))
+
+
+class VisionLayers:
+    """A vision tower's layers, on the runtime's device and in its precision.
 
     Args:
+        source: The file that `tower` comes from.
         embed: From (B, 3, side, side) normalised pixels to the first layer's input.
     """
-    layers, originals = nn.Sequential(), trunk.encoder.layers
-    typical = embed(_noise(side)) if runtime.precision == "int8" else None
-    while originals:  # one at a time, so that there are never two copies of all
-        layer = Layer(originals.pop(0), trunk.config)
-        if typical is not None:
-            typical = layer.to_int8(typical)
-        layers.append(layer.to(runtime.device, runtime.dtype))
-    return layers
+
+    def __init__(
+        self,
+        tower: Weights,
+        shape: Shape,
+        source: Path,
+        embed: Callable[[Tensor], Tensor],
+        side: int,
+        runtime: Runtime,
+    ) -> None:
+        layers, self._dtype = arranged(tower, shape), runtime.dtype
+        if runtime.precision == "int8":
+            make = partial(_in_int8, layers, shape, lambda: embed(_noise(side)))
+            layers = _numbered(cached(source, ("int8 layers", shape, side), make))
+        else:
+            layers = ({n: t.to(runtime.device, self._dtype) for n, t in w.items()} for w in layers)
+        self._layers = [Layer(weights, shape) for weights in layers]
+
+    def __call__(self, hidden: Tensor) -> Tensor:
+        """(B, P, D) to the same, in float32."""
+        hidden = hidden.to(self._dtype)
+        for layer in self._layers:
+            hidden = layer.digest(layer.attend(hidden))
+        return hidden.float()
+
+
+def patches_of(pixels: Tensor, kernels: Tensor, bias: Tensor | None = None) -> Tensor:
+    """(B, P, D) embeddings of the patches, row by row. As a product it is twice as fast."""
+    side = kernels.shape[-1]
+    patches = pixels.unfold(2, side, side).unfold(3, side, side).permute(0, 2, 3, 1, 4, 5)
+    return functional.linear(patches.flatten(3).flatten(1, 2), kernels.flatten(1), bias)
+
+
+def _numbered(weights: Weights) -> Iterator[Weights]:
+    """Those of layer 0, 1 and so on."""
+    yield under(weights, "0")  # even if it is empty, so that the lack of its weights is noticed
+    yield from takewhile(bool, (under(weights, str(number)) for number in count(1)))
+
+
+def _in_int8(layers: Iterable[Weights], shape: Shape, typical: Callable[[], Tensor]) -> Weights:
+    """The layers by number, levelled for a typical input of the first, and rounded."""
+    found, hidden = Weights(), typical()
+    for number, weights in enumerate(layers):
+        weights |= _levelled(weights, shape, "layer_norm1", "qkv", hidden)
+        hidden = Layer(weights, shape).attend(hidden)
+        weights |= _levelled(weights, shape, "layer_norm2", "expand", hidden)
+        for name in _LINEARS:
+            weights[f"{name}.weight"], weights[f"{name}.steps"] = rounded(weights[f"{name}.weight"])
+        hidden = Layer(weights, shape).digest(hidden)
+        found |= {f"{number}.{name}": tensor for name, tensor in weights.items()}
+    return found
+
+
+def _levelled(weights: Weights, shape: Shape, norm: str, after: str, typical: Tensor) -> Weights:
+    outputs = shape.norm(weights, norm)(typical)
+    tensors = level_channels(*layer_of(weights, norm), *layer_of(weights, after), outputs)
+    names = (f"{layer}.{part}" for layer in (norm, after) for part in ("weight", "bias"))
+    return dict(zip(names, tensors, strict=True))
 
 
 def _noise(side: int) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from cvae_grounding.core.io.extra import needing_extra
 from cvae_grounding.core.samples import Box
-from cvae_grounding.features.extraction.pretrained import load_weights, loading
+from cvae_grounding.features.extraction.pretrained import Pretrained, loading
 from cvae_grounding.features.extraction.runtime import Runtime
 from cvae_grounding.features.extraction.settings import PINNED
 from cvae_grounding.outputs.exporting.dataset import Outline
@@ -32,7 +32,13 @@ class Segmenter:
         with loading(name, "a SAM model"):
             from transformers import SamModel, SamProcessor
 
-            self._model = load_weights(SamModel, name, revision, "sam").to(self._runtime.device)
+            Pretrained(name, revision, "sam")  # which refuses another kind of model
+            model, report = SamModel.from_pretrained(
+                name, revision=revision, dtype=torch.float32, output_loading_info=True
+            )
+            if missing := report["missing_keys"]:  # which transformers would make up
+                raise KeyError(min(missing))
+            self._model = model.eval().to(self._runtime.device)
             self._processor = SamProcessor.from_pretrained(name, revision=revision).image_processor
         self._model.vision_encoder.to(self._runtime.dtype)
 
