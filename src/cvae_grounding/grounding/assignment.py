@@ -96,7 +96,9 @@ def assign(scores: np.ndarray, bonds: Bonds, beam: int = _BEAM) -> np.ndarray:
         for a in range(b):
             if (a, b) in bonds:
                 extended = extended + bonds[a, b][paths[:, a]]
-        best = np.argsort(-extended.ravel(), kind="stable")[:beam]
+        costs = -extended.ravel()
+        best = np.flatnonzero(costs <= np.partition(costs, min(beam, len(costs)) - 1)[:beam].max())
+        best = best[np.argsort(costs[best], kind="stable")[:beam]]
         path, region = np.divmod(best, len(row))
         paths, totals = np.column_stack([paths[path], region]), extended.ravel()[best]
     return paths[0]

@@ -16,6 +16,7 @@ from cvae_grounding.core.samples import Sentence
 from cvae_grounding.data.collate import collate_features
 from cvae_grounding.data.formats.own.phrases import with_phrases
 from cvae_grounding.data.phrases import absent_phrases
+from cvae_grounding.features.extraction.runtime import batches
 from cvae_grounding.features.store import FeatureStore
 from cvae_grounding.grounding.detection import detections, require_open_vocabulary
 from cvae_grounding.grounding.pipeline import Pipeline
@@ -29,6 +30,7 @@ from cvae_grounding.text.tokens import tokenize
 # A longer list is worked through in batches of this size, so that memory stays bounded.
 _BATCH_SAMPLES = 64
 _BATCH_REGIONS = 4096  # with padding
+_CAPTIONS_A_PICTURE = 8
 
 Spans = Sequence[tuple[int, int]]
 
@@ -309,10 +311,15 @@ class Grounder:
     def _in_batches(
         self, pipeline: Pipeline, prepared: Sequence[Prepared], sentences: list[Sentence] | None
     ) -> list[Result]:
-        results = []
+        """Captions in a row that are about one source share the work on its regions."""
         pipeline.lexicon.read_ahead(sentences or ())
-        for visual, pictures, part in self._collated(prepared):
-            results += pipeline.results(visual, sentences and sentences[part], pictures)
+        runs = (list(run) for _, run in groupby(prepared, id))
+        shared = [part for run in runs for part in batches(run, _CAPTIONS_A_PICTURE)]
+        results: list[Result] = []
+        for visual, pictures, part in self._collated([run[0] for run in shared]):
+            counts = list(map(len, shared[part]))
+            own = sentences and sentences[len(results) : len(results) + sum(counts)]
+            results += pipeline.results(visual, own, pictures, counts=counts)
         return results
 
     def _collated(

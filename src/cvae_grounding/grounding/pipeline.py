@@ -193,39 +193,45 @@ class Pipeline:
         sentences: Sequence[Sentence] | None,
         pictures: Sequence[Frames],
         linked: bool = True,
+        counts: Sequence[int] | None = None,
     ) -> list[Result]:
-        """Ground one caption in each picture of a batch.
+        """Ground the captions of a batch, picture by picture.
 
         Args:
-            sentences: With None, the model writes them.
-            pictures: What to draw each on.
+            sentences: With None, the model writes one for each picture.
+            pictures: What to draw each picture's results on.
             linked: Whether a phrase follows one thing through a video.
+            counts: How many of the sentences each picture has. The default is one.
         """
         with evaluating(self.network):
-            visual = (scene := self.encode(visual)).visual
-            captions = self.write(scene) if sentences is None else [[s] for s in sentences]
+            visual, remaining = (scene := self.encode(visual)).visual, iter(sentences or ())
+            captions = [list(islice(remaining, n)) for n in counts or [1] * len(pictures)]
+            captions = self.write(scene) if sentences is None else captions
             aligned = self.read(visual, scene, captions)
             timings = [frames.timing for frames in pictures] if linked else None
             placed = self.place(aligned, timings=timings)
             distributions = self._distributions(aligned.alignments)
         results = []
-        for b, ((sentence,), (found,)) in enumerate(zip(captions, placed, strict=True)):
-            real, (width, height) = visual.mask[b], visual.sizes[b].int().tolist()
-            shape = b, slice(len(sentence.tokens)), slice(found.scores.shape[1])
-            by_token = {name: padded[shape] for name, padded in distributions.items()}
-            for word, scores in zip(found.sentence.words, found.scores, strict=True):
-                by_token["rule"][word.position] = np.exp(scores)
-            result = Result(
-                tokens=sentence.tokens,
-                words=spelt(sentence, found.sentence.words, found.again),
-                size=(width, height),
-                boxes=visual.boxes[b, real].cpu().numpy(),
-                frames=visual.frames[b, real].cpu().numpy(),
-                distributions=by_token,
-                pictures=pictures[b],
-                written=as_written(sentence),
-            )
-            results.append(result)
+        for b, real in enumerate(visual.mask):
+            (width, height), first = visual.sizes[b].int().tolist(), 0
+            boxes, frames = (part[b, real].cpu().numpy() for part in (visual.boxes, visual.frames))
+            for sentence, found in zip(captions[b], placed[b], strict=True):
+                shape = b, slice(first, first + len(sentence.tokens)), slice(len(boxes))
+                first += len(sentence.tokens) + 1  # a caption ends with END
+                by_token = {name: padded[shape] for name, padded in distributions.items()}
+                for word, scores in zip(found.sentence.words, found.scores, strict=True):
+                    by_token["rule"][word.position] = np.exp(scores)
+                result = Result(
+                    tokens=sentence.tokens,
+                    words=spelt(sentence, found.sentence.words, found.again),
+                    size=(width, height),
+                    boxes=boxes,
+                    frames=frames,
+                    distributions=by_token,
+                    pictures=pictures[b].unopened(),
+                    written=as_written(sentence),
+                )
+                results.append(result)
         return results
 
     def _source(self, rule: Grounding) -> str:

@@ -16,15 +16,24 @@ NO_BOX: Box = (0.0, 0.0, 0.0, 0.0)
 
 def shared_area(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The pixels that (..., 4) boxes with inclusive corners have in common."""
-    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]) + 1
-    return sides.clip(min=0).prod(-1)
+    # NumPy is slow along an axis of two, so each side is worked out by itself.
+    width, height = (
+        np.minimum(a[..., x + 2], b[..., x + 2]) - np.maximum(a[..., x], b[..., x]) + 1
+        for x in (0, 1)
+    )
+    return np.maximum(width, 0) * np.maximum(height, 0)
 
 
 def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """Intersection over union of (..., 4) boxes with inclusive corners, in their own precision."""
     with np.errstate(all="ignore"):
         overlap = shared_area(a, b)
-        return np.nan_to_num(overlap / (_sides(a).prod(-1) + _sides(b).prod(-1) - overlap))
+        share = overlap / (_area(a) + _area(b) - overlap)
+        return np.where(np.isnan(share), 0, share)[()]
+
+
+def _area(boxes: np.ndarray) -> np.ndarray:
+    return (boxes[..., 2] - boxes[..., 0] + 1) * (boxes[..., 3] - boxes[..., 1] + 1)
 
 
 def entity_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
