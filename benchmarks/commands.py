@@ -21,13 +21,13 @@ def run(*args: object) -> float:
 def fitted(place: Path, *flags: str) -> tuple[Path, float]:
     """The checkpoint of `own-data.yaml` in `place`, trained if need be, and its CPU minutes."""
     if not (timing := place / "minutes").exists():
-        started = _cpu_seconds()
+        started = cpu_seconds()
         run("fit", "--config=own-data.yaml", f"--trainer.default_root_dir={place}", *flags)
-        timing.write_text(str((_cpu_seconds() - started) / 60))
+        timing.write_text(str((cpu_seconds() - started) / 60))
     return max(place.glob("*/checkpoints/last.ckpt")), float(timing.read_text())
 
 
-def _cpu_seconds() -> float:
+def cpu_seconds() -> float:
     """Of all commands so far. Unlike the clock's, they do not depend on what else is running."""
     return os.times().children_user + os.times().children_system
 

@@ -1,7 +1,6 @@
 """Part of `make bench`: `extract`'s networks beside plain transformers, on the same photos."""
 
 import argparse
-import statistics
 import tempfile
 import time
 from collections.abc import Callable, Sequence
@@ -20,12 +19,14 @@ from benchmarks.speed import alone
 from cvae_grounding import Extractor, ExtractorSettings
 from cvae_grounding.core.io.folders import find_files
 from cvae_grounding.core.io.pictures import PICTURE_SUFFIXES
+from cvae_grounding.features.extraction.decoding import picture_worker, spread
 from cvae_grounding.features.extraction.runtime import Runtime, batches
 from cvae_grounding.features.extraction.settings import DEFAULT_APPEARANCE, Precision
 from cvae_grounding.training.cpu import tune_cpu
 
 _PHOTO_SIZE = (500, 375)
 _NMS_OVERLAP = 0.7
+_PLAIN_BATCH, _WARM_UP = {"cpu": 4, "cuda": 8, "mps": 8}, 4  # photos
 
 Extract = Callable[[Sequence[Path]], object]
 
@@ -63,26 +64,28 @@ def plain(appearance: bool) -> Extract:
             found.append(siglip(**inputs).pooler_output.cpu())
         return found
 
-    return extract
+    return lambda paths: list(map(extract, batches(paths, _PLAIN_BATCH[device.type])))
 
 
 def ours(appearance: bool, precision: Precision) -> Extract:
-    tune_cpu()  # as the command does
+    """As the command does it, but for writing the store."""
+    tune_cpu()
     model = DEFAULT_APPEARANCE if appearance else None
-    return Extractor(ExtractorSettings(precision=precision, appearance=model)).pictures
+    extractor = Extractor(ExtractorSettings(precision=precision, appearance=model), batch_size=None)
+    worker = picture_worker(extractor.input_sizes, lambda _, pictures: extractor.detect(pictures))
+    workers = [worker] * extractor.runtime.workers
+    return lambda paths: list(spread({str(p): p for p in paths}, extractor.batch_size, workers))
 
 
 @torch.no_grad()
 def seconds_a_photo(make: Callable[..., Extract], args: tuple, paths: Sequence[Path]) -> float:
-    """The median over the batches, after one to warm up."""
     logging.set_verbosity_error()  # its notices would come between the table's rows
     logging.disable_progress_bar()
-    extract, times = make(*args), []
-    for batch in batches(paths, Runtime(None, "fp32").batch_size):
-        started = time.perf_counter()
-        extract(batch)
-        times.append((time.perf_counter() - started) / len(batch))
-    return statistics.median(times[1:])
+    extract = make(*args)
+    extract(paths[:_WARM_UP])
+    started = time.perf_counter()
+    extract(paths)
+    return (time.perf_counter() - started) / len(paths)
 
 
 def write_photos(folder: Path, count: int) -> None:
