@@ -4,6 +4,7 @@ A clip is a picture, a segment of a video, or a run of segments that overlap. In
 frame has the boxes of every caption on screen at its time.
 """
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -19,6 +20,8 @@ from cvae_grounding.outputs.plotting.motion import point_at
 from cvae_grounding.outputs.result import Result
 
 Clip = tuple[list[Result], list[ImageFile]]
+
+_SLACK = 1e-3  # seconds, more than any rounding
 
 
 def clips_of(results: Sequence[Result], files: ImageFiles, is_wanted: bool) -> Iterator[Clip]:
@@ -81,12 +84,15 @@ class _Segment:
 
     def moved_to(self, images: Sequence[ImageFile], cuts: Sequence[float]) -> Iterator[Result]:
         """Its results with their tracks interpolated at the times of `images`, as in the MP4."""
+        reach = self.step / 2 + _SLACK  # of a track, beyond its ends
         for result in self.results:
             words = []
             for word in result.words:
                 points, track = points_of(word), []
-                for image in images:
-                    if p := point_at(points, image.seconds or 0, self.step, cuts):
+                first = bisect_left(images, (points[0].seconds or 0) - reach, key=_seconds)
+                last = bisect_left(images, (points[-1].seconds or 0) + reach, key=_seconds)
+                for image in images[first:last]:
+                    if p := point_at(points, _seconds(image), self.step, cuts):
                         track.append(
                             TrackPoint(image.frame or 0, p.box, None, p.confidence, p.members)
                         )
@@ -113,3 +119,7 @@ def _joined(segments: list[_Segment], frames: Mapping[float, ImageFile]) -> Iter
             frames[t]._replace(frame=n) for n, t in numbered.items() if frames[t].seconds == t
         ]
         yield [result for segment in run for result in segment.moved_to(images, cuts)], images
+
+
+def _seconds(image: ImageFile) -> float:
+    return image.seconds or 0.0

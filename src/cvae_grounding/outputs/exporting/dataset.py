@@ -102,9 +102,9 @@ class Dataset:
                     continue
                 self._names.add(thing.category)
                 summary.kept[thing.category] += 1
-                summary.merged[thing.category] += len(thing.phrases(frame)) - 1
+                summary.merged[thing.category] += len(thing.phrases[frame]) - 1
                 score = None if self._min_confidence is None else confidence
-                phrases = list(dict.fromkeys(thing.phrases(frame)))
+                phrases = list(dict.fromkeys(thing.phrases[frame]))
                 labels[frame].append(Label(thing.category, box, score, phrases, track_id))
         for file in files if is_wanted else ():
             summary.pictures += 1

@@ -4,7 +4,8 @@ A picture is a video of one frame, so everything here is a track.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import permutations
 from typing import NamedTuple
 
 import numpy as np
@@ -44,15 +45,19 @@ class Vote(NamedTuple):
 
 
 class Thing(NamedTuple):
-    """An object, and the votes for it by falling confidence."""
+    """An object. `phrases` has, by frame, that of each vote with a box there, surest first."""
 
     category: str
     track: Track
-    votes: list[Vote]
+    phrases: dict[int, list[str]]
 
-    def phrases(self, frame: int) -> list[str]:
-        """The phrase of each vote that has a box on this frame."""
-        return [vote.phrase for vote in self.votes if frame in vote.track]
+
+class _Group(NamedTuple):
+    """The votes for one object by falling confidence, with their categories and captions."""
+
+    votes: list[Vote]
+    categories: set[str]
+    captions: set[tuple[str, ...]]
 
 
 def votes_in(
@@ -70,51 +75,59 @@ def votes_in(
 
 def merge(votes: Sequence[Vote], agreement: float = AGREEMENT) -> list[Thing]:
     """Each vote, from the most confident down, joins the object that it overlaps most."""
-    captions = defaultdict(set)
+    named = defaultdict(set)
     for vote in votes:
-        captions[vote.category].add(vote.caption)
-    groups: list[list[Vote]] = []
+        named[vote.caption].add(vote.category)
+    contrasted = {pair for names in named.values() for pair in permutations(names, 2)}
+    groups: list[_Group] = []
+    on_frame = defaultdict[int, list[int]](list)  # the groups whose first vote has a box there
     for vote in sorted(votes, key=lambda vote: -vote.confidence):
+        nearby = {index: groups[index] for frame in vote.track for index in on_frame[frame]}
         fitting = [
             (overlap, index)
-            for index, group in enumerate(groups)
-            if (overlap := _mean_iou(vote.track, group[0].track)) > _needed(vote, group, captions)
+            for index, group in nearby.items()
+            if (overlap := _mean_iou(vote, group.votes[0])) > _needed(vote, group, contrasted)
         ]
-        if fitting:
-            groups[max(fitting)[1]].append(vote)
-        else:
-            groups.append([vote])
-    return [_thing(group, agreement) for group in groups]
+        if not fitting:
+            for frame in vote.track:
+                on_frame[frame].append(len(groups))
+            groups.append(_Group([], set(), set()))
+        group = groups[max(fitting)[1] if fitting else -1]
+        group.votes.append(vote)
+        group.categories.add(vote.category)
+        group.captions.add(vote.caption)
+    return [_thing(group.votes, agreement) for group in groups]
 
 
-def _needed(vote: Vote, group: list[Vote], captions: Mapping[str, set[tuple[str, ...]]]) -> float:
-    """The IoU above which `vote` joins `group`. `captions` has those that use each category.
+def _needed(vote: Vote, group: _Group, contrasted: set[tuple[str, str]]) -> float:
+    """The IoU above which `vote` joins `group`. `contrasted` are categories that share a caption.
 
     Two names mean two objects if one caption uses both, or if they come from different subtitles.
     """
-    names = {other.category for other in group}
-    if vote.category in names:
-        return _SAME_IN_ONE_CAPTION if any(v.caption == vote.caption for v in group) else _SAME
-    is_contrasted = any(captions[name] & captions[vote.category] for name in names)
-    return 1.0 if is_contrasted or vote.sample_id != group[0].sample_id else _SAME_BY_ANOTHER_NAME
+    if vote.category in group.categories:
+        return _SAME_IN_ONE_CAPTION if vote.caption in group.captions else _SAME
+    is_contrasted = any((name, vote.category) in contrasted for name in group.categories)
+    is_elsewhere = vote.sample_id != group.votes[0].sample_id
+    return 1.0 if is_contrasted or is_elsewhere else _SAME_BY_ANOTHER_NAME
 
 
-def _mean_iou(a: Track, b: Track) -> float:
+def _mean_iou(a: Vote, b: Vote) -> float:
     """Over the frames that both have."""
-    shared = a.keys() & b.keys()
-    overlaps = (iou(np.array(a[frame].box), np.array(b[frame].box)) for frame in shared)
-    return float(sum(overlaps)) / max(len(shared), 1)
+    shared = a.track.keys() & b.track.keys()
+    boxes = (as_array([vote.track[frame].box for frame in shared]) for vote in (a, b))
+    return float(sum(iou(*boxes))) / len(shared)
 
 
 def _thing(votes: list[Vote], agreement: float) -> Thing:
     """On each frame, the mean of the boxes weighted by confidence. A caption counts once."""
-    support: dict[str, float] = defaultdict(float)
+    support, on_frame = defaultdict[str, float](float), defaultdict(list)
     for vote in votes:
         support[vote.category] += vote.confidence
+        for frame in vote.track:
+            on_frame[frame].append(vote)
     track = {}
-    for frame in sorted({frame for vote in votes for frame in vote.track}):
-        present = list({v.caption: v for v in reversed(votes) if frame in v.track}.values())
-        points = [vote.track[frame] for vote in present]
+    for frame, present in sorted(on_frame.items()):
+        points = list({vote.caption: vote.track[frame] for vote in reversed(present)}.values())
         weights = np.clip([point.confidence for point in points], 1 - _SUREST, _SUREST)
         box = as_box(weights @ as_array([point.box for point in points]) / weights.sum())
         best = int(weights.argmax())
@@ -122,4 +135,5 @@ def _thing(votes: list[Vote], agreement: float) -> Thing:
         chance = points[best].confidence
         chance = float(chance * odds / (chance * odds + 1 - chance))
         track[frame] = TrackPoint(frame, box, confidence=chance)
-    return Thing(max(support, key=support.__getitem__), track, votes)
+    phrases = {frame: [vote.phrase for vote in present] for frame, present in on_frame.items()}
+    return Thing(max(support, key=support.__getitem__), track, phrases)

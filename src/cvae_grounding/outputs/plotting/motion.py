@@ -59,7 +59,8 @@ def object_tracks(word: GroundedWord) -> list[Track]:
         if boxes and len(boxes) != len(in_view):
             free, in_view = list(tracks), []
             for box in boxes:
-                overlaps = iou(as_array([track[max(track)].box for track in free]), np.array(box))
+                latest = [track[next(reversed(track))].box for track in free]
+                overlaps = iou(as_array(latest), np.array(box))
                 is_known = overlaps.max(initial=0) > _SAME_MEMBER
                 in_view.append(free.pop(overlaps.argmax()) if is_known else {})
             tracks += [track for track in in_view if not track]
