@@ -26,3 +26,9 @@ def test_each_token_has_a_span_that_holds_it(text):
         assert 0 <= start < end <= len(text)
         # Out of its word, a final sigma is lower-cased as any other, and `'s` loses its `'`.
         assert token.casefold().lstrip("'") in " ".join(tokenize(text[start:end])).casefold()
+
+
+@given(st.lists(st.sampled_from([*"aN1_'-., \x1f", "n't", "'s", "'ll"])).map("".join))
+def test_ascii_text_is_split_as_any_other(text):
+    assert tokenize(f"{text} é") == (*tokenize(text), "é")
+    assert token_spans(f"{text} é")[:-1] == token_spans(text)

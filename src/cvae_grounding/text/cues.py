@@ -194,20 +194,22 @@ def choice_of(setting: str) -> Choice | None:
     return Choice(which, words, placed is not None and not is_scenery)
 
 
-_RELATIONS: dict[Relation, _Cue] = {
-    "left": _Cue(r" left(?:[ -]hand)?(?: side)? (?:of|to) ⟨"),
-    "right": _Cue(r" right(?:[ -]hand)?(?: side)? of ⟨"),
-    "above": _Cue(r" (?:above|atop|on top of) ⟨"),
-    "under": _Cue(r" (?:under|underneath|below|beneath) ⟨"),
-    "behind": _Cue(r" behind ⟨"),
-    "in front": _Cue(r" in front of ⟨"),
-    "away": _Cue(r" (?:far|farther|farthest|further|furthest)(?: away)? from ⟨"),
-    "beside": _Cue(r" (?:beside|alongside|near|nearest|(?:next|close[rs]?t?|nearest) to) ⟨"),
+_RELATIONS: dict[Relation, str] = {
+    "left": r" left(?:[ -]hand)?(?: side)? (?:of|to) ⟨",
+    "right": r" right(?:[ -]hand)?(?: side)? of ⟨",
+    "above": r" (?:above|atop|on top of) ⟨",
+    "under": r" (?:under|underneath|below|beneath) ⟨",
+    "behind": r" behind ⟨",
+    "in front": r" in front of ⟨",
+    "away": r" (?:far|farther|farthest|further|furthest)(?: away)? from ⟨",
+    "beside": r" (?:beside|alongside|near|nearest|(?:next|close[rs]?t?|nearest) to) ⟨",
 }
+_RELATED = _Cue(*(f"{pattern}()" for pattern in _RELATIONS.values()))  # a group tells which fits
 _NOT_RELATED = _Cue(r" {not} (?:\w+ ){1,4}⟨")
 
 
 def relation_of(setting: str) -> Relation | None:
     """How an earlier thing lies to this one, as in "... under ⟨ the table ⟩"."""
-    found = next((name for name, cue in _RELATIONS.items() if cue(setting)), None)
-    return None if found and _NOT_RELATED(setting) else found
+    if (found := _RELATED(setting)) is None or _NOT_RELATED(setting):
+        return None
+    return list(_RELATIONS)[found.groups().index("")]

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from sys import intern
 
 import regex
 
@@ -91,19 +92,16 @@ class Parse:
         self._language = language
         written, places = writing_of(sentence)
         tags = tag(written, language)
-        self._written = [word.lower() for word in written]
+        self._written = [intern(word.lower()) for word in written]
         # Unlike the tokens, these have a letter for each punctuation mark too.
         self._letters = letters_of(self._written, tags, language)
-        self._places, self._tokens_at = places, defaultdict[int | None, list[int]](list)
-        for index, place in enumerate(places):
-            self._tokens_at[place].append(index)
+        self._tokens, self._places = sentence.tokens, places
         self._tags = ["" if place is None else tags[place] for place in places]
         self._roles = "".join("." if place is None else self._letters[place] for place in places)
         # A word of several tokens stands at the last. The others are empty, as is all noise.
-        self._tokens, self._words = sentence.tokens, [""] * len(places)
-        for place, word in enumerate(self._written):
-            for index in self._tokens_at[place][-1:]:
-                self._words[index] = word
+        self._words, last = [""] * len(places), {place: at for at, place in enumerate(places)}
+        for place, index in last.items():
+            self._words[index] = "" if place is None else self._written[place]
 
     @cached_property
     def extents(self) -> list[Extent]:
@@ -117,9 +115,12 @@ class Parse:
         found: dict[int, Phrase] = {}
         for index in order:
             phrase = self._phrase(*extents[index])
-            owner, is_worn = self._owner(phrase, found)
-            phrase = replace(self._resolved(phrase, found), owner=owner, is_worn=is_worn)
-            found[index] = replace(phrase, relation=self._relation(phrase, found))
+            if found:
+                owner, is_worn = self._owner(phrase, found)
+                relation, phrase = self._relation(phrase, found), self._resolved(phrase, found)
+                if owner is not None or relation:
+                    phrase = replace(phrase, owner=owner, is_worn=is_worn, relation=relation)
+            found[index] = phrase
         self._choose(found)
         return [found[index] for index in range(len(extents))]
 
@@ -157,16 +158,17 @@ class Parse:
 
     @cached_property
     def _chunks(self) -> list[Extent]:
-        found, place = [], 0
+        found, place, tokens_at = [], 0, defaultdict(list)
+        for token, at in enumerate(self._places):
+            tokens_at[at].append(token)
         while place < len(self._letters):
             match = _PHRASE.match(self._letters, place)
-            index = next(iter(self._tokens_at[place]), None)
+            index = tokens_at[place][0] if tokens_at[place] else None
             if match is None and index and self._follows_wearing(index):
                 match = _COLOURS.match(self._letters, place)
             end = match.end() if match else place + 1
-            stands_in = index is not None and self._stands_in(index)
-            inside = [token for at in range(place, end) for token in self._tokens_at[at]]
-            if (match or stands_in) and inside:
+            is_chunk = match or (index is not None and self._stands_in(index))
+            if is_chunk and (inside := [t for at in range(place, end) for t in tokens_at[at]]):
                 found.append((inside[0], inside[-1] + 1))
             place = end
         return found
@@ -237,15 +239,13 @@ class Parse:
     def _resolved(self, phrase: Phrase, earlier: dict[int, Phrase]) -> Phrase:
         """In "one dog chases another", the second phrase is about a dog too."""
         is_bare = self._tags[phrase.head] in _COMPARING_TAGS  # "the smaller", "the second"
-        if not earlier or not (is_bare or self._words[phrase.head] in self._language.stand_ins):
+        if not (is_bare or self._words[phrase.head] in self._language.stand_ins):
             return phrase
         meant = next(iter(earlier.values())).lemma
         return replace(phrase, lemma=meant, words=(*phrase.modifiers, meant))
 
     def _owner(self, phrase: Phrase, earlier: dict[int, Phrase]) -> tuple[int | None, bool]:
         """The phrase's `owner` and `is_worn`."""
-        if not earlier:
-            return None, False
         index, previous = next(reversed(earlier.items()))
         between, language = self._words[previous.end : phrase.start], self._language
         wearer = index if previous.owner is None else previous.owner
@@ -262,7 +262,7 @@ class Parse:
     def _relation(
         self, phrase: Phrase, earlier: dict[int, Phrase]
     ) -> tuple[int, cues.Relation] | None:
-        if not earlier or not (name := cues.relation_of(self._setting(phrase.start, phrase.end))):
+        if not (name := cues.relation_of(self._setting(phrase.start, phrase.end))):
             return None
         return _wearer(next(reversed(earlier)), earlier), name
 

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from importlib.resources import files
 from itertools import islice, pairwise
+from math import inf
+from typing import Any
 
-from HanTa.HanoverTagger import HanoverTagger
+from HanTa.HanoverTagger import EMPTY, END, START, UNKNOWN, HanoverTagger
 
 from cvae_grounding.text.commands import command_verbs
 from cvae_grounding.text.english import singular
@@ -16,6 +18,7 @@ from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 _LONGEST_WORD = 40  # the tagger's time grows fast with a word's length, so it reads only the end
 _MOSTLY_CAPITALS = 0.7  # with this share of its words capitalised, a text is a title
 _CACHED_WORDS = 100_000
+_BEAM, _MARGIN = 6, 1.0  # HanTa drops a path that is this far behind the sixth best
 _BARE_VERBS = ("VVB", "VVI")
 _PLAIN_VERB = "put"  # stands in for a command's verb, so that its object is tagged as one
 _SENTENCE_ENDS = (".", "!", "?")
@@ -35,6 +38,9 @@ _TELLING_SHARE = 0.1  # of function words, or of accented words
 # German ones. The German tagger's has 51% and 82%.
 _SURE_COVERAGE, _LEAST_COVERAGE = 0.75, 0.55
 
+_Path = tuple[float, tuple[int, int], Any]
+"""Some tags: their log probability, the last two of them, and the path of all but the last."""
+
 
 def tag(words: Sequence[str], language: Language) -> list[str]:
     """The tag of each word and punctuation mark, worked out a sentence at a time."""
@@ -50,13 +56,48 @@ def _tag_sentence(words: list[str], language: Language) -> list[str]:
     words = [_PLAIN_VERB if at in verbs else word for at, word in enumerate(words)]
     capitals = sum(word[:1].isupper() for word in words[1:])
     cased = 0 < capitals < _MOSTLY_CAPITALS * len(words)
-    tags = _tagger(language).tag_sent([w[-_LONGEST_WORD:] or "-" for w in words], 0, cased)
+    tags = viterbi([word[-_LONGEST_WORD:] or "-" for word in words], language, cased)
     for at in verbs:
         tags[at] = _BARE_VERBS[0]
     return [
         language.noun_tag if found in language.plural_tags and _is_no_plural(word) else found
         for word, found in zip(words, tags, strict=True)
     ]
+
+
+def viterbi(words: Sequence[str], language: Language, cased: bool) -> list[str]:
+    """The tags of HanTa's `tag_sent`, which is slower: it tries every tag on every word."""
+    tagger = _tagger(language)
+    transitions = tagger.LP_trans_word
+    paths: list[_Path] = [(0.0, (EMPTY, START), None)]
+    for at, word in enumerate(words):
+        emissions = _emissions(word, language, cased and at > 0)
+        least = sorted([p[0] for p in paths])[-_BEAM] - _MARGIN if len(paths) >= _BEAM else -inf
+        best: dict[tuple[int, int], _Path] = {}
+        for path in paths:
+            score, state, _ = path
+            if score >= least:
+                following, last = transitions[state], state[1]
+                for tag, emission in emissions:
+                    total, state = score + following[tag] + emission, (last, tag)
+                    if state not in best or total > best[state][0]:
+                        best[state] = total, state, path
+        paths = list(best.values())
+    tags, path = [], max(paths, key=lambda path: path[0] + transitions[path[1]][END])
+    for _ in words:
+        _, (_, tag), path = path
+        tags.append(tagger.int2tag[tag])
+    return tags[::-1]
+
+
+@lru_cache(_CACHED_WORDS)
+def _emissions(word: str, language: Language, cased: bool) -> list[tuple[int, float]]:
+    """The word's possible tags, with log p(word | tag). Their order is HanTa's, and breaks ties."""
+    tagger = _tagger(language)
+    found = dict(tagger._tag_word(word, casesensitive=cased, conditional=True))
+    tags = (tag for tag in tagger.LP_trans_word[EMPTY, START] if tag != END)
+    is_unknown = found.keys() <= {UNKNOWN}
+    return [(tag, float(found.get(tag, 0))) for tag in tags if is_unknown or tag in found]
 
 
 def is_english(word: str) -> bool:
@@ -124,7 +165,4 @@ def apparent_language(words: Iterable[str], stated: str) -> str:
 @cache
 def _tagger(language: Language) -> HanoverTagger:
     # By its full path, as HanTa would first unpickle a file of that name in the current folder.
-    tagger = HanoverTagger(str(files("HanTa") / language.model))
-    # It would analyse a word that its lexicon lacks anew in each sentence.
-    tagger.analyze_forward = lru_cache(_CACHED_WORDS)(tagger.analyze_forward)
-    return tagger
+    return HanoverTagger(str(files("HanTa") / language.model))

@@ -1,22 +1,25 @@
 """A caption's words, and where they stand in its text."""
 
+import re
 import unicodedata
 from bisect import bisect_left, bisect_right
+from sys import intern
 
 import regex
 
-_TOKEN = regex.compile(
-    r"""
+_PATTERN = r"""(?x)
     \d+(?:[.,]\d+)+
     | {word}?(?=n't\b) | n't\b | '(?:s|re|ve|ll|d|m)\b
     | {word}(?:{joint}{word})*
-    """.format(
+"""
+_TOKEN = regex.compile(
+    _PATTERN.format(
         # Marks, such as the vowel signs of Hindi and Thai, and Persian's joiners continue a word.
         word=r"[\p{L}\p{N}_][\p{L}\p{N}_\p{M}\u200c\u200d]*",
         joint=r"(?:-|(?<=[\p{Cyrillic}\p{Hebrew}])['\u05f3\u05f4])",
-    ),
-    regex.VERBOSE,
+    )
 )
+_ASCII_TOKEN = re.compile(_PATTERN.format(word=r"\w+", joint="-"), re.ASCII)  # the same, but faster
 _RESPELLINGS = {
     "’": "'",
     "\u00ad": "",  # a soft hyphen
@@ -27,7 +30,8 @@ _RESPELLINGS = {
 
 def tokenize(text: str) -> tuple[str, ...]:
     """Lower-case words without punctuation. Hyphenated words stay whole; `'s` is split off."""
-    return tuple(_TOKEN.findall(_normalise(text)))
+    pattern = _ASCII_TOKEN if text.isascii() else _TOKEN
+    return tuple(map(intern, pattern.findall(_normalise(text))))
 
 
 def plain_name(name: str) -> str:
@@ -37,8 +41,8 @@ def plain_name(name: str) -> str:
 
 def token_spans(text: str) -> list[tuple[int, int]]:
     """For each token, the `start` and `end` at which `text[start:end]` spells it."""
-    normal = _normalise(text)
-    spans = [match.span() for match in _TOKEN.finditer(normal)]
+    normal, pattern = _normalise(text), _ASCII_TOKEN if text.isascii() else _TOKEN
+    spans = [match.span() for match in pattern.finditer(normal)]
     if normal == text.lower() and len(normal) == len(text):
         return spans
     # Normalising has moved characters. Offset i of the text is offset len(_normalise(text[:i])) of
