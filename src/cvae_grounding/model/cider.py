@@ -6,6 +6,8 @@ pycocoevalcap cannot serve here, because it takes its frequencies from the capti
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import chain
 
 _ORDERS = range(1, 5)
 _SIGMA = 6  # of the Gaussian penalty on a difference in length
@@ -22,13 +24,18 @@ class CiderReward:
     """
 
     def __init__(self, corpus: Iterable[Sequence[_Caption]]) -> None:
-        frequencies: Counter[tuple[int, ...]] = Counter()
-        pictures = 0
-        for references in corpus:
-            pictures += 1
-            frequencies.update({g for r in references for n in _ORDERS for g in _ngrams(r, n)})
-        self._rarest = math.log(max(pictures, 1))
-        self._weights = {g: self._rarest - math.log(n) for g, n in frequencies.items() if n > 1}
+        self._corpus = list(corpus)
+        self._rarest = math.log(max(len(self._corpus), 1))
+
+    @cached_property
+    def _weights(self) -> dict[tuple[int, ...], float]:
+        """Inverse document frequencies, counted when first needed: SCST may begin late in a run."""
+        weights: dict[tuple[int, ...], float] = {}
+        for order in _ORDERS:
+            ngrams = ({g for r in picture for g in _ngrams(r, order)} for picture in self._corpus)
+            counts = Counter(chain.from_iterable(ngrams))
+            weights |= {g: self._rarest - math.log(n) for g, n in counts.items() if n > 1}
+        return weights
 
     def __call__(
         self, candidates: Sequence[_Caption], references: Sequence[_Caption]
