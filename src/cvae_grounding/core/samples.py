@@ -1,5 +1,6 @@
 """Captions and their true boxes, in one form for every dataset."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -105,7 +106,7 @@ class Sentence:
     """
 
     tokens: tuple[str, ...]
-    mentions: tuple[Mention, ...] = ()
+    mentions: Sequence[Mention] = ()
     text: str = field(default="", compare=False)
     phrases: tuple[GivenPhrase, ...] | None = field(default=None, compare=False)
 

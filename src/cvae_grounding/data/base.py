@@ -19,16 +19,18 @@ from cvae_grounding.core.errors import InputError, listed
 from cvae_grounding.core.samples import Instances, Mention, Sample, Sentence
 from cvae_grounding.data.boxed import BoxedReader
 from cvae_grounding.data.classes import VECTORS_REMEDY, choose_classes, match_classes, unmatched
+from cvae_grounding.data.collector import collector_paused
 from cvae_grounding.data.formats.own.agreement import require_current
 from cvae_grounding.data.formats.own.classes import noun_lemmas, require_language
-from cvae_grounding.data.lexicon import Lexicon, PhrasesByCaption, read_texts
+from cvae_grounding.data.lexicon import Lexicon, read_texts
 from cvae_grounding.data.loader import Loader, Share
+from cvae_grounding.data.phrase_table import PhraseTable
 from cvae_grounding.data.schema import Schema
 from cvae_grounding.data.split import SplitPhrases, SplitReader
 from cvae_grounding.data.vocabulary import Vocabulary
 from cvae_grounding.features.extraction.text_encoder import PROMPT
 from cvae_grounding.features.sample import Classifier
-from cvae_grounding.features.source import FeatureSource
+from cvae_grounding.features.source import MOST_CHECKED_EARLY, FeatureSource
 from cvae_grounding.features.store import FeatureStore
 from cvae_grounding.metrics.activitynet import ActivityNetScorer
 from cvae_grounding.metrics.flickr30k import Flickr30kScorer
@@ -122,7 +124,8 @@ class GroundingDataModule(LightningDataModule, ABC):
         self._schema: Schema | None = None
         self._annotated: dict[str, list[Sample]] = {}
         self._usable: dict[str, list[Sample]] = {}
-        self._phrases: dict[tuple[object, ...], list[PhrasesByCaption]] = {}
+        self._phrases: dict[tuple[object, ...], PhraseTable] = {}
+        self._text_rows: dict[tuple[PhraseTable, str], Mapping[str, np.ndarray]] = {}
 
     @abstractmethod
     def read_split(self, split: str) -> list[Sample]:
@@ -252,16 +255,15 @@ class GroundingDataModule(LightningDataModule, ABC):
         rows = read_texts(extractor, [PROMPT.format(name) for name in names])
         return dict(zip(names, rows, strict=True))
 
-    def phrases(self, split: str, lexicon: Lexicon) -> list[PhrasesByCaption]:
+    def phrases(self, split: str, lexicon: Lexicon) -> PhraseTable:
         """Those of each usable sample, found by the captions' words alone."""
         key = split, lexicon.by_phrase, lexicon.schema.language, lexicon.schema.vocabulary.classes
         if key not in self._phrases:
             limit = self.max_length if split == "train" else self.eval_max_length
             samples = tqdm(self.usable(split), "Finding phrases", leave=False, disable=None)
-            self._phrases[key] = [
-                [lexicon.phrases(lexicon.unannotated(one), limit) for one in sample.sentences]
-                for sample in samples
-            ]
+            self._phrases[key] = PhraseTable(
+                samples, lambda sentence: lexicon.phrases(lexicon.unannotated(sentence), limit)
+            )
         return self._phrases[key]
 
     def training_sample(self) -> Batch:
@@ -283,8 +285,10 @@ class GroundingDataModule(LightningDataModule, ABC):
         if self.schema.terms:
             lexicon = Lexicon(self.schema, self.schema.by_phrase)
             by_sample = self.phrases(split, lexicon)
-            flat = chain.from_iterable(chain.from_iterable(by_sample))
-            phrases = SplitPhrases(lexicon, by_sample, lexicon.text_rows(flat))
+            if (key := (by_sample, self.schema.layout.extractor)) not in self._text_rows:
+                flat = chain.from_iterable(chain.from_iterable(by_sample))
+                self._text_rows[key] = lexicon.text_rows(flat)
+            phrases = SplitPhrases(lexicon, by_sample, self._text_rows[key])
         return SplitReader(
             self.usable(split),
             self.source,
@@ -312,7 +316,8 @@ class GroundingDataModule(LightningDataModule, ABC):
         if split not in self._annotated:
             if not self.root.is_dir():
                 raise InputError(f"{self.root}: no such folder. Name the dataset with --data.root.")
-            self._annotated[split] = self.read_split(split)
+            with collector_paused():
+                self._annotated[split] = self.read_split(split)
         return self._annotated[split]
 
     def usable(self, split: str) -> list[Sample]:
@@ -331,7 +336,8 @@ class GroundingDataModule(LightningDataModule, ABC):
         """Refuse damaged or outdated features, and boxes that are not in pixels."""
         self.source.check(ids := [sample.id for sample in samples])
         require_current(self.source, ids)
-        refuse_fractions(true_boxes(samples), f"{self.origin}: the true boxes")
+        spread = samples[:: len(samples) // MOST_CHECKED_EARLY + 1]
+        refuse_fractions(true_boxes(spread), f"{self.origin}: the true boxes")
         if samples:
             proposals = self.source.read(samples[0].id).boxes
             refuse_fractions(proposals, f"{self.source.path}: the boxes of {samples[0].id!r}")

@@ -136,7 +136,7 @@ class CaptionsDataModule(GroundingDataModule):
                 self.samples("train"), self.source.classifier(), self._path, self.language
             )
         classes = read_classes(self.root / self.classes)
-        if not mentioned(classes, self._file.samples, self._lemmas):
+        if next(mentioned(classes, self._file.samples, self._lemmas), None) is None:
             raise InputError(
                 f"{self.root / self.classes}: none of its classes occurs in {self._path}. "
                 "Write one a line."
@@ -237,6 +237,7 @@ class CaptionsDataModule(GroundingDataModule):
         for row, sample_id in zip(file.source.rows, file.row_ids, strict=True):
             if row.span is not None and sample_id in ids:
                 require_same_times(self.source, sample_id, row.span, row.record.where)
+        file.source.rows.clear()  # training needs only the samples
         return file
 
     @cached_property

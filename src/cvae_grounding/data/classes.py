@@ -1,11 +1,12 @@
 """Choosing a dataset's classes, and matching them to a detector's."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from cvae_grounding.core.batch import NO_CLASS
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.io.files import require_file
 from cvae_grounding.core.samples import Sample
@@ -26,16 +27,17 @@ def choose_classes(
     names = detector.names if detector and language in ("en", "other") else ()
     if language == "en" and tuple(names) == EVERYDAY_NOUNS:  # `extract` was given no classes
         names = ()
-    return mentioned(names, samples) or frequent_nouns(samples, where, language)
+    found = sorted(set(mentioned(names, samples))) if names else ()
+    return tuple(names[index] for index in found) or frequent_nouns(samples, where, language)
 
 
 def mentioned(
     classes: Sequence[str], samples: Sequence[Sample], lemmas: Mapping[str, str] | None = None
-) -> tuple[str, ...]:
-    """Those of `classes` that occur in the captions, in the singular or the plural."""
+) -> Iterator[int]:
+    """The index of each class as it occurs in the captions, in the singular or the plural."""
     classes_of = Vocabulary((), tuple(classes), lemmas or {}).classes_of
-    found = {index for s in samples for one in s.sentences for index in classes_of(one.tokens)}
-    return tuple(name for index, name in enumerate(classes) if index in found)
+    found = (index for s in samples for one in s.sentences for index in classes_of(one.tokens))
+    return (index for index in found if index != NO_CLASS)
 
 
 def unmatched(detector: Classifier, classes: Sequence[str]) -> list[str]:

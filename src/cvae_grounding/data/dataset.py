@@ -85,7 +85,7 @@ class DatasetDataModule(GroundingDataModule):
     def read_classes(self) -> Sequence[str]:
         if self.classes is None:
             return super().read_classes()
-        if not mentioned(self.classes, self.samples("train"), self._lemmas):
+        if next(mentioned(self.classes, self.samples("train"), self._lemmas), None) is None:
             raise InputError(f"{_ORIGIN}: none of `classes` occurs in its training captions.")
         return self.classes
 

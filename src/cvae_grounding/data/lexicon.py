@@ -23,6 +23,7 @@ from cvae_grounding.core.batch import (
 )
 from cvae_grounding.core.samples import Sentence, Which
 from cvae_grounding.data.collate import collate_captions
+from cvae_grounding.data.phrase_table import PhrasesByCaption
 from cvae_grounding.data.phrases import (
     absent_phrases,
     noun_phrases,
@@ -49,8 +50,6 @@ _SOME_EVERYDAY_NOUNS = EVERYDAY_NOUNS[::8]  # enough for a mean, and quick to en
 _ALIKE_NOUNS = 3
 _TEXTS_AT_ONCE = 2048  # between two moves of the progress bar
 _SHORTEST_PART = 4  # letters of a compound's last part
-
-PhrasesByCaption = Sequence[Sequence[Phrase]]
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,9 @@ from cvae_grounding.core.batch import Batch, Captions
 from cvae_grounding.core.samples import Sample
 from cvae_grounding.data.boxed import BoxedReader
 from cvae_grounding.data.collate import collate_captions, collate_features
-from cvae_grounding.data.lexicon import Lexicon, PhrasesByCaption
+from cvae_grounding.data.lexicon import Lexicon
 from cvae_grounding.data.loader import Share
+from cvae_grounding.data.phrase_table import PhraseTable
 from cvae_grounding.data.schema import Schema
 from cvae_grounding.features.sample import Features
 from cvae_grounding.features.source import FeatureSource
@@ -21,7 +22,7 @@ class SplitPhrases(NamedTuple):
     """The phrases of a split, found and encoded once, so that no step or worker has to."""
 
     lexicon: Lexicon
-    by_sample: Sequence[PhrasesByCaption]
+    by_sample: PhraseTable
     text_rows: Mapping[str, np.ndarray]
 
 

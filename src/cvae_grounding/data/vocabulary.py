@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import Self
 
 from cvae_grounding.core.batch import END, NO_CLASS
@@ -37,13 +38,11 @@ class Vocabulary:
         lemmas: Mapping[str, str] | None = None,
     ) -> Self:
         """The lower-cased words that occur at least `min_count` times, commonest first."""
-        counts = Counter(
-            token.lower()
-            for sample in samples
-            for sentence in sample.sentences
-            for token in sentence.tokens
-            if token not in ("", UNKNOWN_WORD)
-        )
+        tokens = chain.from_iterable(one.tokens for sample in samples for one in sample.sentences)
+        counts = Counter[str]()
+        for token, count in Counter(tokens).items():
+            if token not in ("", UNKNOWN_WORD):
+                counts[token.lower()] += count
         kept = (word for word, count in counts.items() if count >= min_count)
         words = sorted(kept, key=lambda word: (-counts[word], word))
         return cls((END_WORD, *words, UNKNOWN_WORD), tuple(classes), dict(lemmas or {}))

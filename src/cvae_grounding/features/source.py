@@ -15,6 +15,9 @@ from cvae_grounding.core.timing import Timing
 from cvae_grounding.features.origin import Origin
 from cvae_grounding.features.sample import Classifier, Features
 
+MOST_CHECKED_EARLY = 2_000
+"""The most samples of a split that are read before training."""
+
 _BYTES_CHECKED_EARLY = 2**30
 
 
@@ -66,12 +69,12 @@ class FeatureSource(ABC):
     def check(self, sample_ids: Sequence[str]) -> None:
         """Read the samples now, so that a damaged one is named before training starts.
 
-        To keep start-up short, past 1 GiB only an even spread of them is read. `read` checks the
-        others when their turn comes.
+        To keep start-up short, of many samples or past 1 GiB only an even spread is read. `read`
+        checks the others when their turn comes.
         """
         if sample_ids:
-            total = self.read(sample_ids[0]).regions.nbytes * len(sample_ids)
-            for sample_id in sample_ids[:: total // _BYTES_CHECKED_EARLY + 1]:
+            fitting = _BYTES_CHECKED_EARLY // self.read(sample_ids[0]).regions.nbytes + 1
+            for sample_id in sample_ids[:: len(sample_ids) // min(fitting, MOST_CHECKED_EARLY) + 1]:
                 self.read(sample_id)
 
 

@@ -1,6 +1,7 @@
 """The readers of the benchmarks' annotation files."""
 
 import gc
+import pickle
 
 import pytest
 
@@ -60,3 +61,10 @@ def test_activitynet_segments_are_in_numeric_order_with_or_without_boxes(tmp_pat
     assert third == Sample("v_a_segment_10", (), span=(1, 2.5))
     for file in (path, save(tmp_path / "captions.json", {"v_a": {"duration": 9}})):
         assert activitynet.read_durations(file) == {"v_a": 9}
+
+
+def test_packed_mentions_behave_as_a_tuple(tmp_path):
+    (sentence,) = read_picture(tmp_path, [1, 0], [B, A]).sentences
+    mentions, wanted = sentence.mentions, (Mention(0, "dog", (A,)), Mention(1, "ball", (B,)))
+    assert mentions == wanted == mentions == pickle.loads(pickle.dumps(mentions))
+    assert (len(mentions), mentions[-1], hash(mentions)) == (2, wanted[1], hash(wanted))

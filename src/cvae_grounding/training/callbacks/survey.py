@@ -16,8 +16,8 @@ from torchmetrics.functional.classification import binary_auroc
 
 from cvae_grounding.core.samples import Sample, Sentence
 from cvae_grounding.data.base import GroundingDataModule
-from cvae_grounding.data.lexicon import PhrasesByCaption
 from cvae_grounding.data.loader import Share
+from cvae_grounding.data.phrase_table import PhrasesByCaption
 from cvae_grounding.grounding.confidence import FITTED, logistic, logit, refitted
 from cvae_grounding.grounding.detection import class_scores
 from cvae_grounding.grounding.pipeline import Pipeline

@@ -7,6 +7,7 @@ import reprlib
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
+from sys import intern
 from typing import Any, NamedTuple
 
 from cvae_grounding.core.errors import InputError
@@ -16,7 +17,7 @@ from cvae_grounding.core.segments import Span
 from cvae_grounding.data.formats.own.fields import Fields
 from cvae_grounding.data.formats.own.names import SPLITS, is_set, plain, seconds_per_unit
 from cvae_grounding.data.formats.own.phrases import annotated
-from cvae_grounding.data.formats.own.records import Notices, Record
+from cvae_grounding.data.formats.own.records import Notices, Object, Record
 from cvae_grounding.text.tokens import tokenize
 
 _NUMBER = re.compile(
@@ -33,15 +34,16 @@ _ITEMS = rf"\s*(?:(?:{_QUOTED})\s*,?\s*)*+"  # NumPy writes no commas
 _LIST = re.compile(rf"\[{_ITEMS}\]|\({_ITEMS}\)|\{{{_ITEMS}\}}", re.DOTALL)
 _MAYBE_LIST = re.compile(r"\||^[\[{][^,]*+,.*[\]}]$")
 _LIST_START = re.compile(r"""\s*\[\s*["']""")
+_NO_FIELDS: Object = {}
 
 
 class Row(NamedTuple):
     """What one record says."""
 
-    record: Record
+    record: Record  # without its fields
     name: str  # of its picture or video, as the file spells it
-    texts: list[str]
-    sentences: list[Sentence]  # those of `texts` that have a word
+    texts: tuple[str, ...]
+    sentences: tuple[Sentence, ...]  # those of `texts` that have a word
     split: str | None
     span: Span | None
     size: tuple[int, int] | None
@@ -100,9 +102,8 @@ def read_row(record: Record, fields: Fields, notices: Notices) -> Row | None:
             sentences = annotated(sentences, boxes, phrases, where, notices)
     coco_id = values["coco_id"] if isinstance(values.get("coco_id"), int | str) else None
     name = _name(values["id"], values.get("folder", record.folder or None), where)
-    return Row(
-        record, name, texts, sentences, _split(values.get("split"), where), span, size, coco_id
-    )
+    split, place = _split(values.get("split"), where), Record(where, _NO_FIELDS, *record[2:])
+    return Row(place, intern(name), (*texts,), (*sentences,), split, span, size, coco_id)
 
 
 def _name(value: Any, folder: Any, where: str) -> str:

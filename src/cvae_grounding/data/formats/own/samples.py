@@ -157,7 +157,11 @@ def _read(
     if video:  # a row may also name a segment
         matcher = IdMatcher({*ids, *files}, prefix)
     fields = FieldChooser(reading, matcher).choose(names, needs_captions, video)
-    rows = [row for record in reading.records if (row := read_row(record, fields, reading.notices))]
+    rows = []
+    reading.records.reverse()
+    while reading.records:  # each row takes the place of its record in memory
+        if row := read_row(reading.records.pop(), fields, reading.notices):
+            rows.append(row)
     if not rows:
         raise InputError(f"{path}: has no rows. Check that it is the right file.")
     found = _match(rows, matcher, reading.notices)
@@ -247,7 +251,7 @@ def _segments(videos: Sequence[str], rows: Sequence[Row]) -> tuple[dict[str, Spa
 
     Unless the layout numbers them, they go by time, so that the order of the rows does not matter.
     """
-    spans: dict[str, Spans] = {video: {} for video in videos}
+    spans: dict[str, Spans] = {video: {} for video in dict.fromkeys(videos)}
     by_time: dict[str, dict[Span, int]] = defaultdict(dict)
     for video, span in sorted({(v, r.span) for v, r in zip(videos, rows, strict=True) if r.span}):
         by_time[video][span] = len(by_time[video])

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from sys import intern
 from typing import Any
 
 from cvae_grounding.core.errors import InputError
@@ -50,7 +51,7 @@ def _values(text: str) -> Iterator[tuple[int, Any]]:
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> Object:
     """Of a repeated key's values, `json` would silently keep only the last."""
-    if len(fields := dict(pairs)) < len(pairs):
+    if len(fields := {intern(key): value for key, value in pairs}) < len(pairs):
         for key in (key for key, value in pairs if value is not fields[key] != value):
             raise ValueError(f"an object has the key {key[:60]!r} twice, where it needs one list")
     return fields
