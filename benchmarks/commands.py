@@ -10,12 +10,17 @@ from typing import Any
 
 def run(*args: object) -> float:
     """The command's peak memory in MB."""
+    return measure(*args)[1]
+
+
+def measure(*args: object) -> tuple[float, float]:
+    """The command's CPU seconds, and its peak memory in MB."""
     process = subprocess.Popen([sys.executable, "-m", "cvae_grounding", *map(str, args)])
     _, status, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, process.args)
-    return usage.ru_maxrss / 1024
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
 def fitted(place: Path, *flags: str) -> tuple[Path, float]:

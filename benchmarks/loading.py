@@ -4,7 +4,8 @@ import json
 import os
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from itertools import cycle
 from pathlib import Path
 
 import h5py
@@ -17,13 +18,16 @@ from cvae_grounding.data.loader import Loader
 from cvae_grounding.data.schema import Schema
 from cvae_grounding.data.split import SplitReader
 from cvae_grounding.data.vocabulary import Vocabulary
+from cvae_grounding.features.extraction.runtime import batches
 from cvae_grounding.features.sample import Features
-from cvae_grounding.features.store import FORMAT, VERSION, FeatureStore
+from cvae_grounding.features.store import FORMAT, VERSIONS, FeatureStore
 from cvae_grounding.features.store_writer import StoreWriter
+from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 from cvae_grounding.training.cpu import tune_cpu
 
 _TOKENS = tuple("a dog in a red coat runs after a ball on grass".split())  # noqa: SIM905
 _STORE_BYTES = 2**29
+CAPTIONS_EACH = 5
 
 
 def loader_rate(dataset: str, folder: Path) -> dict[str, dict[str, float]]:
@@ -81,24 +85,35 @@ def loader_rate(dataset: str, folder: Path) -> dict[str, dict[str, float]]:
     return figures
 
 
-def write_pictures(root: Path, count: int) -> None:
-    """Like Flickr8k-Entities: 32 × 192 features and five boxed captions for each picture."""
+def write_pictures(root: Path, count: int, captions: Sequence[str] = (" ".join(_TOKENS),)) -> None:
+    """Like Flickr8k-Entities: 32 × 192 features, and five captions with two boxes each."""
     root.mkdir()
     ids = [str(number) for number in range(count)]
     with h5py.File(root / "features.h5", "w") as file:
-        file.attrs.update(format=FORMAT, version=VERSION, provenance="random")
+        file.attrs.update(format=FORMAT, version=VERSIONS[0], provenance="random")
         file["ids"], file["sizes"], file["counts"] = ids, [(500, 500)] * count, [32] * count
-        file["boxes"] = np.ones((count, 32, 4), np.float16)
+        file["boxes"] = np.tile(np.float16([1, 2, 300, 400]), (count, 32, 1))
         regions = file.create_dataset("regions", (count, 32, 192), np.float16)
-        for start in range(0, count, 500):
-            regions[start : start + 500] = np.ones((500, 32, 192), np.float16)
-    caption = {
-        "tokens": _TOKENS,
-        "process_clss": ["dog", "coat"],
-        "process_idx": [1, 5],
-        "process_bnd_box": [[1, 2, 300, 400]] * 2,
-    }
-    pictures = [{"image_id": n, "image_size": [500, 500], "captions": [caption] * 5} for n in ids]
+        block = np.random.default_rng(0).random((500, 32, 192)).astype(np.float16)
+        file["classifier/names"] = EVERYDAY_NOUNS
+        file["classifier/weight"] = np.resize(block, (len(EVERYDAY_NOUNS), 192))
+        file["classifier/bias"] = np.zeros(len(EVERYDAY_NOUNS))
+        for start in range(0, count, len(block)):
+            regions[start : start + len(block)] = block[: count - start]
+    boxes = np.sort(np.random.default_rng(0).integers(500, size=(count * CAPTIONS_EACH, 2, 4)))
+    entries = [
+        {
+            "tokens": caption.split(),
+            "process_clss": ["dog", "coat"],
+            "process_idx": [0, 1],
+            "process_bnd_box": pair,
+        }
+        for caption, pair in zip(cycle(captions), boxes.tolist())
+    ]
+    pictures = [
+        {"image_id": name, "image_size": [500, 500], "captions": own}
+        for name, own in zip(ids, batches(entries, CAPTIONS_EACH), strict=True)
+    ]
     reference = {"vocab": ["dog", "coat"], "annotations": pictures}
     (root / "flickr30k_cleaned_class.json").write_text(json.dumps(reference))
     (root / "split_ids_flickr30k_entities.json").write_text(json.dumps({"train": ids}))
