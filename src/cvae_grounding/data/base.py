@@ -261,9 +261,10 @@ class GroundingDataModule(LightningDataModule, ABC):
         if key not in self._phrases:
             limit = self.max_length if split == "train" else self.eval_max_length
             samples = tqdm(self.usable(split), "Finding phrases", leave=False, disable=None)
-            self._phrases[key] = PhraseTable(
-                samples, lambda sentence: lexicon.phrases(lexicon.unannotated(sentence), limit)
-            )
+            with collector_paused():
+                self._phrases[key] = PhraseTable(
+                    samples, lambda sentence: lexicon.phrases(lexicon.unannotated(sentence), limit)
+                )
         return self._phrases[key]
 
     def training_sample(self) -> Batch:
