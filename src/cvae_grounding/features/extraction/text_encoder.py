@@ -22,7 +22,7 @@ PROMPT = "a photo of a {}"
 
 _SHAPE = Shape(num_attention_heads=8, hidden_act="quick_gelu", layer_norm_eps=1e-5)
 _BATCH_SIZE = 96
-_MAX_CACHED = 200_000  # texts, at about 2 kB each
+_MAX_CACHED = 50_000  # texts, at about 2 kB each
 _START, _END = "<|startoftext|>", "<|endoftext|>"
 _PIECE = r"'s|'t|'re|'ve|'m|'ll|'d|\p{L}+|\p{N}|[^\s\p{L}\p{N}]+"  # what CLIP splits a text into
 
