@@ -27,6 +27,8 @@ def measure(
 ) -> dict[str, float]:
     """Run this in a new process: the peak memory is the process's, less what it began with."""
     tune_cpu()
+    # The transcription borrows our layers. This leaves them with torch's own matrix product.
+    torch.backends.mkldnn.enabled = not plain
     matrix, product = torch.rand(2, 2048, 2048, device=device)
     workload, baseline = WORKLOADS[dataset], peak_megabytes()
     size = workload.cpu_batch if device == "cpu" else workload.gpu_batch
@@ -103,9 +105,6 @@ def _inference(
     network.head.state.bias[END] = -100  # so that both sides write all 20 words
     visual, captions = batch.visual, batch.captions
 
-    # The transcription borrows our layers. This leaves them with torch's own matrix product.
-    torch.backends.mkldnn.enabled = not plain
-
     @torch.no_grad()
     def run() -> object:
         with autocast:
@@ -128,6 +127,9 @@ def _lstm_flops(inputs: torch.Size, w_ih: torch.Size, w_hh: torch.Size, *_: Any,
 # torch's counter knows none of oneDNN's kernels.
 _ONEDNN_FLOPS = {
     torch.ops.aten.mkldnn_linear: lambda rows, weight, *_, **__: 2 * rows[0] * weight.numel(),
+    torch.ops.aten.mkldnn_linear_backward: lambda rows, _, weight, wanted, **__: (
+        2 * rows[0] * weight.numel() * sum(wanted[:2])
+    ),
     torch.ops.aten.mkldnn_rnn_layer: _lstm_flops,
     torch.ops.aten.mkldnn_rnn_layer_backward: lambda *shapes, **_: 2 * _lstm_flops(*shapes),
 }

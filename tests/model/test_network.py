@@ -6,7 +6,7 @@ from torch.testing import assert_close
 
 from benchmarks.transcription import hybrid_loss, quantities
 from cvae_grounding.core.batch import Batch
-from cvae_grounding.model import attention
+from cvae_grounding.model import attention, linear, recurrent
 from cvae_grounding.model.objective import HybridObjective
 from cvae_grounding.model.posterior import LSTMPosterior
 from cvae_grounding.model.regions import gumbel_softmax, kl_divergence
@@ -36,8 +36,14 @@ MODELS = {
 }
 
 
+@pytest.fixture(params=[False, True], ids=["fused LSTM", "LSTM without padding"])
+def either_lstm(request, monkeypatch):
+    if request.param:
+        monkeypatch.setattr(recurrent, "_LEAST_WIDTH", 0)
+
+
 @pytest.fixture(params=MODELS)
-def case(request):
+def case(request, either_lstm):
     layout, posterior, architecture = MODELS[request.param]
     network = tiny_network(layout, LSTMPosterior(**posterior), **architecture)
     return network, tiny_visual(layout), tiny_captions()
@@ -61,6 +67,45 @@ def test_loss_and_gradients_match_enumeration(case, weight):
     plain = hybrid_loss(quantities(*case, "exact"), weight, beta=0.3)
     assert_close(ours, plain)
     assert_close(gradients(case[0], ours), gradients(case[0], plain))
+
+
+def test_gumbel_loss_and_gradients_match_the_transcriptions_on_the_same_noise(case, monkeypatch):
+    noise = torch.randn(10, case[1].mask.shape[1])
+
+    def draw(q, temperature):
+        return ((q + noise) / temperature).softmax(-1)
+
+    monkeypatch.setattr(torch.nn.functional, "gumbel_softmax", draw)
+    monkeypatch.setattr(
+        "cvae_grounding.model.network.gumbel_softmax", lambda q, _, heat: draw(q[:, None], heat)
+    )
+    ours = HybridObjective(0.3)(*case, epoch=0, beta=0.3).total
+    plain = hybrid_loss(quantities(*case, "gumbel"), 0.3, beta=0.3)
+    assert_close(ours, plain)
+    assert_close(gradients(case[0], ours), gradients(case[0], plain))
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="needs oneDNN")
+def test_training_through_onednn_changes_only_the_rounding(case, monkeypatch):
+    network, visual, captions = case
+    wanted = gradients(network, hybrid_loss(quantities(*case, "exact"), 0.5, beta=0.3))
+    monkeypatch.setattr(linear, "_LEAST_WIDTH", 0)
+    monkeypatch.setattr(linear, "_is_amd_with_avx512", lambda: True)
+    with torch.profiler.profile() as profile:
+        loss = HybridObjective(estimator="exact")(network.float(), visual, captions, 0, 0.3).total
+        found = gradients(network, loss)
+    assert "aten::mkldnn_linear_backward" in {event.name for event in profile.events()}
+    assert_close(found, wanted, check_dtype=False, rtol=1e-3, atol=1e-5)
+
+
+def test_an_lstm_that_skips_padding_ends_in_the_cell_of_its_longest_rows(monkeypatch):
+    monkeypatch.setattr(recurrent, "_LEAST_WIDTH", 0)
+    lstm, inputs = torch.nn.LSTM(3, 5, batch_first=True), torch.randn(4, 6, 3)
+    lengths = torch.tensor([2, 6, 0, 6])
+    for found, wanted in zip(
+        recurrent.advance(lstm, inputs, lengths)[1], lstm(inputs)[1], strict=True
+    ):
+        assert_close(found[:, lengths == 6], wanted[:, lengths == 6])
 
 
 def test_true_posterior_gradients_match_enumeration(case):
@@ -109,11 +154,11 @@ def test_gumbel_estimate_agrees_with_torchs_sampler_and_cools_to_the_exact_value
     alignments = read(*case)
     with torch.no_grad():
         plain = quantities(*case, "gumbel", samples=300)["reconstruction"].mean().item()
-        assert -alignments.sampled_log_likelihood(3000, 0.8).mean().item() == pytest.approx(
+        assert -alignments.soft_and_sampled(3000, 0.8)[1].mean().item() == pytest.approx(
             plain, rel=0.02
         )
         exact = (alignments.q.exp() * alignments.table).sum(-1).mean().item()
-        assert alignments.sampled_log_likelihood(3000, 0.01).mean().item() == pytest.approx(
+        assert alignments.soft_and_sampled(3000, 0.01)[1].mean().item() == pytest.approx(
             exact, rel=0.01
         )
 
@@ -144,7 +189,7 @@ def test_a_picture_reads_the_same_alone_as_padded_in_a_batch():
 
 
 @pytest.mark.parametrize("estimator", ["gumbel", "exact"])
-def test_bfloat16_gives_finite_gradients_with_padded_regions(estimator):
+def test_bfloat16_gives_finite_gradients_with_padded_regions(estimator, either_lstm):
     network, visual, captions = tiny_network(VIDEO).float(), tiny_visual(VIDEO), tiny_captions()
     objective = HybridObjective(estimator=estimator, samples=200)
     with torch.autocast("cpu", torch.bfloat16):

@@ -68,15 +68,15 @@ class LanguageModel(nn.Module):
         Returns:
             s_t (K, H), the prior (K, M), and the state from which to go on.
         """
-        scene, rows = state.scene, previous.shape[:2]
+        scene, rows, lengths = state.scene, previous.shape[:2], captions.lengths.flatten()
         outputs, first_cell = advance(
-            self.first, previous.flatten(0, 1), state.cells[0], scene.global_feature
+            self.first, previous.flatten(0, 1), lengths, state.cells[0], scene.global_feature
         )
         hidden, second_cell = captions.pack(outputs.unflatten(0, rows)), None
         if self.contexts:
             attended = [self._attend(name, hidden, captions, state) for name in self.contexts]
             inputs = captions.unpack(torch.cat([*attended, hidden], -1)).flatten(0, 1)
-            outputs, second_cell = advance(self.second, inputs, state.cells[1])
+            outputs, second_cell = advance(self.second, inputs, lengths, state.cells[1])
             hidden = captions.pack(outputs.unflatten(0, rows))
         scores = self.prior(hidden, state.keys["prior"], captions)
         prior = normalise(scores, scene.mask[captions.owner])

@@ -1,7 +1,7 @@
-"""Linear layers that take oneDNN's matrix product for inference on a CPU.
+"""Linear layers that take oneDNN's matrix product on a CPU, where it is the faster.
 
-Captioning is almost all such products, most of them with a few rows. torch gives those in float32
-to MKL, which is slow for few rows and leaves AMD's AVX-512 unused. Only the rounding differs.
+torch gives float32 products to MKL, which is slow for few rows, as in captioning, and leaves AMD's
+AVX-512 unused. Only the rounding differs.
 """
 
 import torch
@@ -33,10 +33,10 @@ def suits_onednn(inputs: Tensor, weight: Tensor) -> bool:
     return (
         min(weight.shape) >= _LEAST_WIDTH
         and rows >= _LEAST_ROWS
-        and (rows <= _FEW_ROWS or _is_amd_with_avx512())
+        and (_is_amd_with_avx512() or (rows <= _FEW_ROWS and not torch.is_grad_enabled()))
         and inputs.is_cpu
         and inputs.dtype == weight.dtype == torch.float32
-        and not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"))
+        and not torch.is_autocast_enabled("cpu")
         and torch.backends.mkldnn.is_available()
         and bool(torch.backends.mkldnn.enabled)
     )

@@ -154,13 +154,15 @@ class Alignments:
         """log p(y_t | E_p[z_t], y_<t): (K,)."""
         return -functional.cross_entropy(self.soft_logits, self.captions.targets, reduction="none")
 
-    def sampled_log_likelihood(self, samples: int, temperature: float) -> Tensor:
-        """The mean of log p(y_t | z, y_<t) over Gumbel-Softmax samples from q: (K,)."""
-        z, head = gumbel_softmax(self.q, samples, temperature), self.network.head
-        by_sample = head.sampled_log_likelihood(
-            self._state_logits, z, self._region_values, self.captions
-        )
-        return by_sample.mean(1)
+    def soft_and_sampled(self, samples: int, temperature: float) -> tuple[Tensor, Tensor]:
+        """`soft_log_likelihood`, and the mean log p(y_t | z, y_<t) of Gumbel-Softmax samples of q.
+
+        E_p[z_t] passes through the head as one more sample, and so shares their products.
+        """
+        head, from_states = self.network.head, self._state_logits
+        z = torch.cat([self.prior.exp()[:, None], gumbel_softmax(self.q, samples, temperature)], 1)
+        by_sample = head.sampled_log_likelihood(from_states, z, self._region_values, self.captions)
+        return by_sample[:, 0], by_sample[:, 1:].mean(1)
 
     @property
     def class_logit(self) -> Tensor:

@@ -90,13 +90,15 @@ class HybridObjective(Objective):
 
     def _loss(self, alignments: Alignments, epoch: int, beta: float) -> Loss:
         weight = self.weight if epoch >= self.warmup_epochs else 0.0
-        total = cross_entropy = -alignments.soft_log_likelihood.mean()
+        if weight and self.estimator != "exact":
+            soft, likelihood = alignments.soft_and_sampled(self.samples, self.temperature)
+        else:
+            soft = alignments.soft_log_likelihood
+        total = cross_entropy = -soft.mean()
         terms = {"ce": cross_entropy, "lambda": total.new_full((), weight)}
         if weight:
             if self.estimator == "exact":
                 likelihood = (alignments.q.exp() * alignments.table).sum(-1)
-            else:
-                likelihood = alignments.sampled_log_likelihood(self.samples, self.temperature)
             terms["reconstruction"] = -likelihood.mean()
             terms["kl"] = kl_divergence(alignments.q, alignments.prior).mean()
             cvae = terms["reconstruction"] + beta * terms["kl"]

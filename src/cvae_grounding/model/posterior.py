@@ -119,11 +119,11 @@ class LSTMPosterior(Posterior):
         )
 
     def forward(self, scene: Scene, captions: Captions, embedded: Tensor) -> Tensor:
-        words = embedded.flatten(0, 1)
+        words, lengths = embedded.flatten(0, 1), captions.lengths.flatten()
         if isinstance(self.reader, BidirectionalRNN):
-            outputs = self.reader(words, captions.lengths.flatten(), scene.global_feature)
+            outputs = self.reader(words, lengths, scene.global_feature)
         else:
-            outputs, _ = advance(self.reader, words, shared=scene.global_feature)
+            outputs, _ = advance(self.reader, words, lengths, shared=scene.global_feature)
         states = captions.pack(outputs.unflatten(0, embedded.shape[:2]))
         scores = self.match(states, self.match.keys(scene.regions), captions)
         if self.gamma:

@@ -8,7 +8,7 @@ from cvae_grounding.core.batch import Visual
 from cvae_grounding.model.architecture import Architecture, DataSizes
 from cvae_grounding.model.encoder import Encoder, Scene, mean_region
 from cvae_grounding.model.frames import GvdFrameEncoder
-from cvae_grounding.model.linear import Linear
+from cvae_grounding.model.linear import Linear, linear
 from cvae_grounding.model.recurrent import BidirectionalRNN
 
 _CORNERS = 4
@@ -32,7 +32,7 @@ class ProjectionEncoder(Encoder):
     def build(self, architecture: Architecture, sizes: DataSizes) -> None:
         layout, detector, width = sizes.layout, self.detector, architecture.width
 
-        def projection(inputs: int, outputs: int = width) -> nn.Module:
+        def projection(inputs: int, outputs: int = width) -> nn.Sequential:
             layer = Linear(inputs, outputs)
             return nn.Sequential(layer, nn.ReLU(), nn.Dropout(architecture.dropout))
 
@@ -86,9 +86,25 @@ class ProjectionEncoder(Encoder):
             parts.append(class_logits.softmax(-1))
         if self.mean_appearance is not None and visual.appearance is not None:
             parts.append(visual.appearance.to(self._dtype) - self.mean_appearance)
-        regions = self.region(self.input_dropout(_normalise_and_join(parts)))
+        regions = self._regions(parts)
         global_feature, grid = self._global_feature(visual, regions), self._grid(visual)
         return self._scene(visual, features, class_logits, regions, global_feature, grid)
+
+    def _regions(self, parts: list[Tensor]) -> Tensor:
+        """W_x [LN part ; ...].
+
+        Where the first and widest part is the stored features, it is multiplied apart. Joined to
+        parts that learn, it would be given a gradient too, which is a third of this layer's work.
+        """
+        if parts[0].requires_grad or not torch.is_grad_enabled():
+            return self.region(self.input_dropout(_normalise_and_join(parts)))
+        layer, relu, dropout = self.region
+        assert isinstance(layer, Linear)
+        stored, learnt = (
+            self.input_dropout(_normalise_and_join(p)) for p in (parts[:1], parts[1:])
+        )
+        of_stored, of_learnt = layer.weight.split([stored.shape[-1], learnt.shape[-1]], 1)
+        return dropout(relu(linear(stored, of_stored, layer.bias) + linear(learnt, of_learnt)))
 
     @property
     def _dtype(self) -> torch.dtype:
