@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint format bench results boxes photos fields instances calibration labels which video appearances schedules clean
+.PHONY: install demo test lint format bench gpu-check results boxes photos fields instances calibration labels which video appearances schedules clean
 
 install: .venv/installed
 
@@ -31,6 +31,9 @@ format: install
 bench: install
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.extraction
+
+gpu-check: install
+	$(BIN)/python -m benchmarks.gpu_check
 
 results: install
 	$(BIN)/python -m benchmarks.results --root "$(DATA)"
@@ -66,4 +69,4 @@ schedules: install
 	$(BIN)/python -m benchmarks.schedules --root "$(DATA)"
 
 clean:
-	rm -rf .venv .mypy_cache .pytest_cache .ruff_cache dist bench.json
+	rm -rf .venv .mypy_cache .pytest_cache .ruff_cache dist bench.json gpu-check.txt

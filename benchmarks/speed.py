@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from benchmarks import loading, steps
+from benchmarks import steps
 from benchmarks.launches import launches, print_launches
 from benchmarks.workloads import WORKLOADS
 
@@ -36,6 +36,8 @@ def main() -> None:
     )
     parser.add_argument("--precision", choices=["32", "bf16"], help="bf16 on a GPU, 32 on a CPU")
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--batch", type=int, help="the paper's on a GPU, and less on a CPU")
+    parser.add_argument("--no-loading", action="store_true", help="time only the model")
     parser.add_argument("--output", type=Path, default=Path("bench.json"))
     options = parser.parse_args()
     device = options.device
@@ -49,34 +51,41 @@ def main() -> None:
     }
     results: dict[str, Any] = {"machine": machine}
     print(", ".join(f"{name} {value}" for name, value in machine.items()))
-    with tempfile.TemporaryDirectory() as scratch:
-        for dataset in options.datasets:
-            figures = _compare(dataset, device, precision == "bf16", options.repeats)
-            results[dataset] = figures | {
-                "loader": alone(loading.loader_rate, dataset, Path(scratch)),
-                "launches": alone(launches, dataset),
-            }
-            _print(dataset, results[dataset])
-        results["start_up"] = {}
-        print(
-            "\n| Pictures | Store, MB | Start-up, s | Peak MB at start | After an epoch |\n"
-            + "|---" * 5
-            + "|"
-        )
-        for count in (7_500, 75_000):
-            alone(loading.write_pictures, root := Path(scratch, str(count)), count)
-            row = results["start_up"][count] = alone(loading.start_up, root)
-            print("| {:,} | {:.0f} | {:.1f} | {:.0f} | {:.0f} |".format(count, *row.values()))
+    settings = device, precision == "bf16", options.repeats, options.batch
+    for dataset in options.datasets:
+        results[dataset] = _compare(dataset, *settings) | {"launches": alone(launches, dataset)}
+        _print(dataset, results[dataset])
+    if not options.no_loading:
+        with tempfile.TemporaryDirectory() as scratch:
+            _add_loading(results, options.datasets, Path(scratch))
     options.output.write_text(json.dumps(results, indent=2) + "\n")
 
 
-def _compare(dataset: str, device: str, bf16: bool, repeats: int) -> dict[str, Any]:
+def _add_loading(results: dict[str, Any], datasets: list[str], scratch: Path) -> None:
+    from benchmarks import loading
+
+    print()
+    for dataset in datasets:
+        results[dataset]["loader"] = alone(loading.loader_rate, dataset, scratch)
+        for place, rates in results[dataset]["loader"].items():
+            speed = f"{rates['mb_per_s']:.0f} MB/s, {rates['share']:.0%} of sequential"
+            print(f"Loader, {dataset}, {place}: {speed}")
+    print("\n| Pictures | Store, MB | Start-up, s | Peak MB at start | After an epoch |")
+    print("|---" * 5 + "|")
+    rows = results["start_up"] = {}
+    for count in (7_500, 75_000):
+        alone(loading.write_pictures, root := scratch / str(count), count)
+        row = rows[count] = alone(loading.start_up, root)
+        print("| {:,} | {:.0f} | {:.1f} | {:.0f} | {:.0f} |".format(count, *row.values()))
+
+
+def _compare(dataset: str, *settings: Any) -> dict[str, Any]:
     figures: dict[str, Any] = {}
     plain = {}
     for task, beside in TASKS.items():
         if beside not in plain:
-            plain[beside] = alone(steps.measure, dataset, beside, True, device, bf16, repeats)
-        ours = alone(steps.measure, dataset, task, False, device, bf16, repeats)
+            plain[beside] = alone(steps.measure, dataset, beside, True, *settings)
+        ours = alone(steps.measure, dataset, task, False, *settings)
         figures[task] = ours | {
             "per_second": 1 / ours["seconds"],
             "gflop_equivalents": ours["seconds"] * ours["matmul_gflop_per_s"],
@@ -116,9 +125,9 @@ def _print(dataset: str, figures: dict[str, Any]) -> None:
             f"| {ours['gflop_equivalents']:.1f} "
             f"| {ours['megabytes']:.0f} ({plain['megabytes']:.0f}) |"
         )
-    print(f"\nMatrix product: {figures['matmul_gflop_per_s']:.0f} GFLOP/s")
-    for place, rates in figures["loader"].items():
-        print(f"Loader, {place}: {rates['mb_per_s']:.0f} MB/s, {rates['share']:.0%} of sequential")
+    unit = "segments" if WORKLOADS[dataset].layout.video else "pictures"
+    print(f"\nGumbel step: {figures['gumbel']['per_second']:,.0f} {unit} a second, on one device")
+    print(f"Matrix product: {figures['matmul_gflop_per_s']:.0f} GFLOP/s")
     print_launches(figures["launches"])
 
 

@@ -23,7 +23,7 @@ _WARM_UP = 2
 
 
 def measure(
-    dataset: str, task: str, plain: bool, device: str, bf16: bool, repeats: int
+    dataset: str, task: str, plain: bool, device: str, bf16: bool, repeats: int, size: int | None
 ) -> dict[str, float]:
     """Run this in a new process: the peak memory is the process's, less what it began with."""
     tune_cpu()
@@ -31,7 +31,7 @@ def measure(
     torch.backends.mkldnn.enabled = not plain
     matrix, product = torch.rand(2, 2048, 2048, device=device)
     workload, baseline = WORKLOADS[dataset], peak_megabytes()
-    size = workload.cpu_batch if device == "cpu" else workload.gpu_batch
+    size = size or (workload.cpu_batch if device == "cpu" else workload.gpu_batch)
     network, batch = workload.network().to(device), workload.batch(size).to(torch.device(device))
     autocast = torch.autocast(device, torch.bfloat16, enabled=bf16)
     make = _inference if task in ("grounding", "captioning") else _training
