@@ -12,7 +12,9 @@ from cvae_grounding.model import linear
         (8, False, False, True),
         (8, False, True, False),
         (800, False, False, False),
-        (800, True, True, True),
+        (8, True, True, True),
+        (800, True, False, True),
+        (800, True, True, False),
     ],
 )
 def test_products_go_to_onednn_only_where_it_is_faster(

@@ -30,10 +30,12 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
 
 def suits_onednn(inputs: Tensor, weight: Tensor) -> bool:
     rows = inputs.shape[:-1].numel()
+    few, amd = rows <= _FEW_ROWS, _is_amd_with_avx512()
     return (
         min(weight.shape) >= _LEAST_WIDTH
         and rows >= _LEAST_ROWS
-        and (_is_amd_with_avx512() or (rows <= _FEW_ROWS and not torch.is_grad_enabled()))
+        # In training, many rows cost memory: oneDNN's copy of them, and a kernel for each count.
+        and ((few and amd) if torch.is_grad_enabled() else (few or amd))
         and inputs.is_cpu
         and inputs.dtype == weight.dtype == torch.float32
         and not torch.is_autocast_enabled("cpu")
