@@ -39,7 +39,7 @@ MODELS = {
 @pytest.fixture(params=[False, True], ids=["fused LSTM", "LSTM without padding"])
 def either_lstm(request, monkeypatch):
     if request.param:
-        monkeypatch.setattr(recurrent, "_LEAST_WIDTH", 0)
+        monkeypatch.setattr(recurrent, "_LEAST_WORK", 0)
 
 
 @pytest.fixture(params=MODELS)
@@ -99,7 +99,7 @@ def test_training_through_onednn_changes_only_the_rounding(case, monkeypatch):
 
 
 def test_an_lstm_that_skips_padding_ends_in_the_cell_of_its_longest_rows(monkeypatch):
-    monkeypatch.setattr(recurrent, "_LEAST_WIDTH", 0)
+    monkeypatch.setattr(recurrent, "_LEAST_WORK", 0)
     lstm, inputs = torch.nn.LSTM(3, 5, batch_first=True), torch.randn(4, 6, 3)
     lengths = torch.tensor([2, 6, 0, 6])
     for found, wanted in zip(

@@ -95,7 +95,7 @@ class ProjectionEncoder(Encoder):
 
         Where the first and widest part is the stored features, it is multiplied apart. Joined to
         parts that learn, it would be given a gradient too, which is a third of this layer's work.
-        On a GPU the step waits for its launches, so there it stays one product.
+        A GPU's step is bound by its launches, so there it stays one product.
         """
         if parts[0].requires_grad or not (parts[0].is_cpu and torch.is_grad_enabled()):
             return self.region(self.input_dropout(_normalise_and_join(parts)))

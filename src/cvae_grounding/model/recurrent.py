@@ -12,7 +12,8 @@ from cvae_grounding.model.regions import widen
 Cell = tuple[Tensor, ...]
 """An LSTM's h and c, each (1, rows, width)."""
 
-_LEAST_WIDTH = 256  # of an LSTM for which skipping the padding is worth a loop in Python
+# The multiplications by W_ih in one step, from which skipping padding is worth a loop in Python.
+_LEAST_WORK = 2**22
 
 
 def advance(
@@ -30,8 +31,9 @@ def advance(
         shared: (B, ·), an input that is the same for all words of a picture.
     """
     rows, steps, _ = inputs.shape
+    w_ih, w_hh, b_ih, b_hh = lstm.all_weights[0]
     on_plain_cpu = inputs.is_cpu and not torch.is_autocast_enabled("cpu")
-    if on_plain_cpu and steps > 1 and cell is None and lstm.hidden_size >= _LEAST_WIDTH:
+    if on_plain_cpu and steps > 1 and cell is None and rows * w_ih.numel() >= _LEAST_WORK:
         return _skipping_padding(lstm, inputs, lengths, shared)
     if shared is not None:
         beside = shared.repeat_interleave(rows // len(shared), 0)[:, None].expand(-1, steps, -1)
@@ -39,7 +41,6 @@ def advance(
     if not inputs.is_cpu or steps > 1:
         return _call(lstm, inputs, cell)
     # The fused kernel repacks the weights, which costs more than one word does.
-    w_ih, w_hh, b_ih, b_hh = lstm.all_weights[0]
     h, c = cell or (inputs.new_zeros(1, rows, lstm.hidden_size),) * 2
     h, c = _next_cell(linear(inputs[:, 0], w_ih, b_ih) + linear(h[0], w_hh, b_hh), c[0])
     return h[:, None], (h[None], c[None])
