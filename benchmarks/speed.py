@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from benchmarks import steps
+from benchmarks import loading, steps
 from benchmarks.launches import launches, print_launches
 from benchmarks.workloads import WORKLOADS
 
@@ -62,8 +62,6 @@ def main() -> None:
 
 
 def _add_loading(results: dict[str, Any], datasets: list[str], scratch: Path) -> None:
-    from benchmarks import loading
-
     print()
     for dataset in datasets:
         results[dataset]["loader"] = alone(loading.loader_rate, dataset, scratch)
