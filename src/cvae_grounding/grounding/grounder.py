@@ -59,6 +59,7 @@ class Grounder:
         self._reader = SourceReader(self._schema, str(pipeline.network.word_classes.device))
         # Phrases that are given with a caption are grounded even by a model of class words.
         self._by_phrase = replace(pipeline, grounding=replace(pipeline.grounding, by="phrase"))
+        self._plain = [replace(each, explains=False) for each in (pipeline, self._by_phrase)]
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -295,7 +296,10 @@ class Grounder:
             yield self._reader.read(sources[part], backdrops[part], names[part], fps, classes)
 
     def _run(
-        self, prepared: Sequence[Prepared], sentences: Sequence[Sentence] | None
+        self,
+        prepared: Sequence[Prepared],
+        sentences: Sequence[Sentence] | None,
+        explain: bool = True,
     ) -> list[Result]:
         """Without sentences, the model writes its own."""
         if sentences is None:
@@ -304,6 +308,7 @@ class Grounder:
         pairs = zip(prepared, sentences, strict=True)
         for are_given, run in groupby(pairs, lambda pair: pair[1].phrases is not None):
             pipeline = self._by_phrase if are_given else self._pipeline
+            pipeline = pipeline if explain else self._plain[are_given]
             sources, texts = zip(*run, strict=True)
             results += self._in_batches(pipeline, sources, list(map(pipeline.lexicon.asked, texts)))
         return results
@@ -336,9 +341,11 @@ def reader_of(model: Grounder) -> SourceReader:
     return model._reader
 
 
-def ground_prepared(model: Grounder, pairs: Sequence[tuple[Prepared, Sentence]]) -> list[Result]:
-    """Unlike `ground`, it takes a sentence in which nothing is found."""
-    return model._run([prepared for prepared, _ in pairs], [sentence for _, sentence in pairs])
+def ground_prepared(
+    model: Grounder, pairs: Sequence[tuple[Prepared, Sentence]], explain: bool = True
+) -> list[Result]:
+    """Unlike `ground`, it takes a sentence in which nothing is found, and need not `explain`."""
+    return model._run([item for item, _ in pairs], [sentence for _, sentence in pairs], explain)
 
 
 def promising_in(model: Grounder, store: FeatureStore, sentence: Sentence, top: int) -> list[str]:

@@ -68,6 +68,7 @@ class Pipeline:
     Attributes:
         min_score: Regions whose detector score is this or less are to be dropped beforehand.
         calibration: Of confidence.
+        explains: Whether results have the captioner's distributions, which take a run of its LSTM.
     """
 
     network: Network
@@ -76,6 +77,7 @@ class Pipeline:
     decoding: Decoding = Decoding()
     min_score: float | None = None
     calibration: Calibration = FITTED
+    explains: bool = True
 
     @cached_property
     def lexicon(self) -> Lexicon:
@@ -303,7 +305,7 @@ class Pipeline:
 
     def _distributions(self, alignments: Alignments) -> dict[str, np.ndarray]:
         """By name, (B, T, M) probabilities. `rule` is yet to get the rows of the grounded words."""
-        names = _DISTRIBUTIONS if self.has_captioner else {}
+        names = _DISTRIBUTIONS if self.has_captioner and self.explains else {}
         found = {name: getattr(alignments, attribute) for name, attribute in names.items()}
         uniform = normalise(torch.zeros_like(alignments.mask, dtype=torch.float), alignments.mask)
         found["rule"] = found.get(self._source(self.grounding), uniform)

@@ -93,9 +93,11 @@ class TextEncoder:
         attention = partial(functional.scaled_dot_product_attention, attn_mask=allowed)
         tokens, places = torch.tensor([(ids[-1], len(ids) - 1) for ids in paths]).T
         hidden = (self._tokens[tokens] + self._positions[places])[None]
-        for layer in self._layers:
+        *earlier, last = self._layers
+        for layer in earlier:
             hidden = layer.digest(layer.attend(hidden, attention))
-        vectors = functional.linear(self._norm(hidden[0, ends]), self._projection)
+        pooled = last.digest(last.attend(hidden, attention)[0, ends])
+        vectors = functional.linear(self._norm(pooled), self._projection)
         return functional.pad(functional.normalize(vectors, dim=-1), (0, 1), value=1)
 
 

@@ -159,6 +159,5 @@ def _ground(
     else:
         prepared = reader.read(sources, pictures, [""] * len(batch))
     pairs = zip(prepared, batch, strict=True)
-    return ground_prepared(
-        model, [(p, s) for p, item in pairs for s in item.captions.values() if s]
-    )
+    asked = [(p, s) for p, item in pairs for s in item.captions.values() if s]
+    return ground_prepared(model, asked, explain=output.report.has_room)

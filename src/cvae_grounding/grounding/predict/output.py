@@ -53,7 +53,7 @@ class Output:
     ) -> None:
         self.folder, self.min_confidence, self._mp4 = folder, min_confidence, mp4
         self._results = ResultsFolder(folder, (PREDICTIONS, REPORT, OVERLAYS), overwrite)
-        self._report = Report("Grounded captions", least_confident_first)
+        self.report = Report("Grounded captions", least_confident_first)
         self._stems, self._stamp_of = Stems(), cache(stamp_of)
         self._by_video: dict[Path, dict[int, Result]] = defaultdict(dict)
         self.album, self.written, self.language = Album(pictures), 0, "en"
@@ -76,7 +76,7 @@ class Output:
             finally:  # they take long, and the predictions are whole without them
                 with uninterrupted():
                     self._lines.finish(self.movies)
-                    self._report.write(stage / REPORT, self.written, self._warn_of_failures())
+                    self.report.write(stage / REPORT, self.written, self._warn_of_failures())
                     self._results.publish_results()
 
     def add(self, number: int, item: Input, result: Result) -> None:
@@ -90,7 +90,7 @@ class Output:
         if self.written <= _MOST_RESULTS_PRINTED:
             self._printed[number] = _described(name, result)
         if self.album.folder is None or result.pictures:
-            self._report.add(name, result)
+            self.report.add(name, result)
         if self._mp4 and (video := result.pictures.video):  # only its words are held until the end
             pictures = result.pictures.unopened()
             words = Result(

@@ -39,6 +39,11 @@ class Report:
         size = sum(len(entry.html) for entry in self._entries)
         return len(self._entries) >= MOST_CARDS or size >= MOST_BYTES
 
+    @property
+    def has_room(self) -> bool:
+        """Whether a further result may yet be shown."""
+        return self._by_confidence or not self.full
+
     def add(self, name: str, result: Result, truth: Sequence[Mention] = ()) -> None:
         confidence = min((word.confidence for word in result.words), default=1.0)
         while self._by_confidence and self.full and confidence < self._entries[-1].confidence:
