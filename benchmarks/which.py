@@ -7,6 +7,7 @@ import argparse
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import permutations
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +18,7 @@ import numpy as np
 import cvae_grounding as cg
 from benchmarks.calibration import read_splits, systems
 from benchmarks.results import markdown, rewrite
-from cvae_grounding.metrics.boxes import HIT_ABOVE, iou, shared_area
+from cvae_grounding.metrics.boxes import HIT_ABOVE, NO_BOX, iou, shared_area
 from cvae_grounding.text.languages import ENGLISH
 from cvae_grounding.text.nouns import EVERYDAY_NOUNS
 from cvae_grounding.text.tagging import lemma_alone
@@ -119,8 +120,10 @@ def measure(
     answers = []
     for photo in photos:
         for question in questions(things_of(entities, photo), photo.size):
-            word = model.ground(store.read(photo.id).resized(photo.size), question.text).words[0]
-            answers.append((question, iou(np.array(word.box), question.box) >= HIT_ABOVE))
+            features, box = store.read(photo.id).resized(photo.size), NO_BOX
+            with suppress(cg.InputError):  # it finds no phrase in "the upper end"
+                box = model.ground(features, question.text).words[0].box
+            answers.append((question, iou(np.array(box), question.box) >= HIT_ABOVE))
     return answers
 
 
