@@ -34,8 +34,9 @@ class Launch(NamedTuple):
         """None for a lone process. In a SLURM job, only `srun` starts several."""
         names = ("WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
         by_torch, by_slurm = (int(os.environ.get(name, 1)) for name in names)
-        if by_torch > 1:
-            return cls(int(os.environ["RANK"]), by_torch, int(os.environ["LOCAL_RANK"]), "env://")
+        if by_torch > 1 and "RANK" in os.environ:
+            local_rank = int(os.environ.get("LOCAL_RANK", 0))
+            return cls(int(os.environ["RANK"]), by_torch, local_rank, "env://")
         if by_slurm == 1 or "WORLD_SIZE" in os.environ:
             return None
         from pytorch_lightning.plugins.environments import SLURMEnvironment  # slow to import
