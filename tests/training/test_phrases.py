@@ -12,6 +12,7 @@ from torch.testing import assert_close
 
 import cvae_grounding as cg
 from cvae_grounding.cli import main
+from cvae_grounding.features.extraction import text_encoder
 from tests.media import write_pictures
 from tests.training.runs import SMALL, forked, last, load, logged, read_json
 
@@ -29,7 +30,7 @@ TEST = ("test", "--java=false", "--output_dir=out")
 
 def english(names):
     def caption(first, second, colour):
-        return f"a {COLOURS[colour]} {names[first]}", " is near ", f"a {names[second]}"
+        return f"a {COLOURS[colour]} {names[first]}", " looks at ", f"a {names[second]}"
 
     return caption
 
@@ -229,6 +230,7 @@ def test_a_store_whose_text_encoder_is_gone_is_refused(cli, tmp_path, extract, d
     write_rows(tmp_path, [{"id": name, "caption": "A dog chases a ball"} for name in "abcd"])
     extract("photos", "--detector", moved)
     (moved / "config.json").unlink()
+    text_encoder._shared.clear()  # as in a new process
     assert "moved: cannot be loaded" in cli(*FIT, status=2).err
 
 

@@ -2,9 +2,10 @@ import json
 import shutil
 
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from transformers import AutoTokenizer, OwlViTForObjectDetection
 
+from cvae_grounding import Extractor, ExtractorSettings
 from cvae_grounding.features.extraction.settings import DEFAULT_DETECTOR, PINNED
 from cvae_grounding.features.extraction.text_encoder import TextEncoder
 
@@ -54,3 +55,13 @@ def test_a_long_phrase_keeps_its_noun(detector):
     rows = TextEncoder(str(detector))([f"{long} dog", f"{long} cat", f"so {long} dog"])
     assert not torch.allclose(rows[0], rows[1], atol=1e-3)
     torch.testing.assert_close(rows[0], rows[2])
+
+
+def test_a_folder_that_is_saved_again_gives_new_rows(detector, tmp_path):
+    settings = ExtractorSettings(detector=str(shutil.copytree(detector, tmp_path / "own")), size=64)
+    before = Extractor(settings, "cpu").classifier(["quokka"]).weight
+    weights = {n: w.clone() for n, w in load_file(detector / "model.safetensors").items()}
+    weights["owlvit.text_projection.weight"] *= -1
+    save_file(weights, tmp_path / "own/model.safetensors")
+    after = Extractor(settings, "cpu").classifier(["quokka"]).weight
+    torch.testing.assert_close(after[:, :-1], -before[:, :-1])

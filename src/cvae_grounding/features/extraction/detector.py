@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from copy import copy
 from math import isqrt
+from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -79,7 +80,8 @@ class OwlVit:
             self._objectness = _head(rest, "objectness_head") if self._is_v2 else None
         trained = isqrt(len(positions) - 1) if settings.box_bias == "corrected" else cells
         self._box_bias = box_bias(cells, trained).to(runtime.device)
-        self._text_encoder = text_encoder(settings)
+        # A folder's model may have been saved again since this process last read it.
+        self._text_encoder = text_encoder(settings, anew=Path(name).is_dir())
         self.width: int = len(rest["class_head.dense0.bias"]) + 1
         self._ranking = self._class_weights(settings.names)
 

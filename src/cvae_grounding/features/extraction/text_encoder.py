@@ -1,7 +1,7 @@
 """The detector's text encoder, which makes a row of its class layer from any text."""
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,10 +26,15 @@ _MAX_CACHED = 50_000  # texts, at about 2 kB each
 _START, _END = "<|startoftext|>", "<|endoftext|>"
 _PIECE = r"'s|'t|'re|'ve|'m|'ll|'d|\p{L}+|\p{N}|[^\s\p{L}\p{N}]+"  # what CLIP splits a text into
 
+_shared: dict[tuple[str, str | None], "TextEncoder"] = {}
 
-def text_encoder(settings: ExtractorSettings) -> "TextEncoder":
-    """That of the settings' detector, on the CPU. A process has one of each."""
-    return _shared(settings.detector, settings.revisions.get(settings.detector))
+
+def text_encoder(settings: ExtractorSettings, anew: bool = False) -> "TextEncoder":
+    """That of the settings' detector, on the CPU. It is kept, until it is loaded `anew`."""
+    key = settings.detector, settings.revisions.get(settings.detector)
+    if anew or key not in _shared:
+        _shared[key] = TextEncoder(*key)
+    return _shared[key]
 
 
 class TextEncoder:
@@ -99,9 +104,6 @@ class TextEncoder:
         pooled = last.digest(last.attend(hidden, attention)[0, ends])
         vectors = functional.linear(self._norm(pooled), self._projection)
         return functional.pad(functional.normalize(vectors, dim=-1), (0, 1), value=1)
-
-
-_shared = cache(TextEncoder)
 
 
 def _tokenizer(model: Pretrained) -> Any:
