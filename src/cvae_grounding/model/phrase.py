@@ -158,7 +158,8 @@ class PhrasePosterior(Posterior):
             for frame in visual.frames.unique():
                 found = self._candidates(scores.total, visual, queries, frame)
                 more, moved = self.refiner(found, keys, queries)
-                more = _damped(more, queries)
+                # The refiner favours the usual one of several. Words such as "smaller" know better.
+                more = _damped(more, queries) * (1 - queries.which[:, -1:])
                 more, moved = self.refine * self.weight * more, self.refine * moved
                 joint = found.added(more, joint)
                 shifts = shifts.scatter_add(1, found.regions[..., None].expand_as(moved), moved)
