@@ -15,20 +15,22 @@ _ASIDE = regex.compile(
     r"""
       \[ (?!["']) [^\[\]\n]{1,80} \]                              # [door slams], but not ['dog']
     | ♪ [^♪]* ♪ | </?\p{L}[^<>\n]{0,80}>                          # a song, <image>
-    | \( [^()\p{Ll}]*\p{Lu}{2} [^()\p{Ll}]* \)                    # (DOG BARKING)
+    | \( (?=[^()]{0,80}\p{Lu}{2}) [^()\p{Ll}]{2,80} \)            # (DOG BARKING)
     | (?&opening) (?:
           \( [^()]{1,80} \)                                       # (phone rings) Pick it up
         | \p{Lu}[\w'-]* (?:\ [\p{Lu}\d][\w'-]*){0,2} (?:\ \([^()]*\))? \** : (?=\**\s)  # Dr Lee:
         | \d{1,2} [.)] (?=\s)                                     # an item's number
       )
     | \b\p{Lu}{2,} (?:\ [\p{Lu}\d]+){0,2} (?:\ \([^()]*\))? : (?=\s)  # WOMAN:, after any word
-    (?(DEFINE) (?P<opening> (?<= (?:^|[.!?\n\])]|>>) [\s*#>-]* ) ) )
+    (?(DEFINE) (?P<opening> (?<= (?:^|[.!?\n\])]|>>) [\s*#>-]{0,20} ) ) )
     """,
     regex.VERBOSE,
 )
 _ENTITY = regex.compile(r"&#?\w+;")
 # A long line that goes on in lower case was only wrapped. Any other line break ends a sentence.
-_LINE_BREAK = regex.compile(r"(?<=(?:\S+[ \t]+){4}\S+[ \t\r]*)\n(?=[ \t]*\p{Ll})|(?P<end>[\n|•])")
+_LINE_BREAK = regex.compile(
+    r"\n(?=[ \t]*\p{Ll})(?<=(?:\S++[ \t]++){4}\S++[ \t\r]*+\n)|(?P<end>[\n|•])"
+)
 _PUNCTUATION = regex.compile(r"[,;:.!?()]|(?<= )&")
 _CLITICS = ("s", "t", "re", "ve", "ll", "d", "m")
 
