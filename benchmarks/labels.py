@@ -7,7 +7,7 @@ import argparse
 import json
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -35,16 +35,25 @@ Truth = Mapping[Box, set[str]]
 Photo = tuple[list[Vote], Truth]
 
 
-def read_truth(folder: Path, photo: str) -> Truth:
-    """Unlike the benchmark's boxes, these are one for each member of a group."""
-    nouns, truth = defaultdict(set), defaultdict(set)
+def read_objects(folder: Path, photo: str) -> Iterator[tuple[Box, str, set[str]]]:
+    """Each box with each chain of phrases that names it, and those phrases' last words.
+
+    Unlike the benchmark's boxes, these are one for each member of a group.
+    """
+    nouns = defaultdict(set)
     sentences = (folder / "Sentences" / f"{photo}.txt").read_text("utf-8")
     for chain, phrase in re.findall(r"\[/EN#(\d+)\S* (.*?)\]", sentences):
         nouns[chain].update(tokenize(phrase)[-1:])
     for item in ElementTree.parse(folder / "Annotations" / f"{photo}.xml").iter("object"):
         if (drawn := item.find("bndbox")) is not None:
             box = tuple(int(drawn.findtext(tag)) - 1 for tag in ("xmin", "ymin", "xmax", "ymax"))
-            truth[box].update(*(nouns[name.text] for name in item.findall("name")))
+            yield from ((box, name.text, nouns[name.text]) for name in item.findall("name"))
+
+
+def read_truth(folder: Path, photo: str) -> Truth:
+    truth = defaultdict(set)
+    for box, _, nouns in read_objects(folder, photo):
+        truth[box].update(nouns)
     return truth
 
 

@@ -4,19 +4,18 @@ The phrases are made by rule from Flickr30k Entities' boxes. It needs the runs o
 """
 
 import argparse
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import permutations
 from pathlib import Path
 from typing import NamedTuple
-from xml.etree import ElementTree
 
 import numpy as np
 
 import cvae_grounding as cg
 from benchmarks.calibration import read_splits, systems
+from benchmarks.labels import read_objects
 from benchmarks.results import markdown, rewrite
 from cvae_grounding.metrics.boxes import HIT_ABOVE, NO_BOX, iou, shared_area
 from cvae_grounding.text.languages import ENGLISH
@@ -40,15 +39,10 @@ class Question(NamedTuple):
 
 def things_of(folder: Path, photo: cg.Sample) -> dict[str, np.ndarray]:
     """By noun, the boxes of the distinct things that a caption calls so."""
-    words, boxes, things = defaultdict(set), defaultdict(list), defaultdict(list)
-    sentences = (folder / "Sentences" / f"{photo.id}.txt").read_text("utf-8")
-    for chain, phrase in re.findall(r"\[/EN#(\d+)\S* (.*?)\]", sentences):
-        words[chain].update(cg.tokenize(phrase)[-1:])
-    for item in ElementTree.parse(folder / "Annotations" / f"{photo.id}.xml").iter("object"):
-        if (drawn := item.find("bndbox")) is not None:
-            box = [int(drawn.findtext(tag)) - 1 for tag in ("xmin", "ymin", "xmax", "ymax")]
-            for name in item.findall("name"):
-                boxes[name.text].append(np.array(box))
+    words, boxes, things = {}, defaultdict(list), defaultdict(list)
+    for box, chain, nouns in read_objects(folder, photo.id):
+        words[chain] = nouns
+        boxes[chain].append(np.array(box))
     left_out = {*ENGLISH.stand_ins, *ENGLISH.collectives, *ENGLISH.pairs, *ENGLISH.numerals}
     for chain, own in boxes.items():
         for word in sorted(words[chain]):

@@ -59,7 +59,6 @@ class Grounder:
         self._reader = SourceReader(self._schema, str(pipeline.network.word_classes.device))
         # Phrases that are given with a caption are grounded even by a model of class words.
         self._by_phrase = replace(pipeline, grounding=replace(pipeline.grounding, by="phrase"))
-        self._plain = [replace(each, explains=False) for each in (pipeline, self._by_phrase)]
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -230,7 +229,7 @@ class Grounder:
         if isinstance(collection, str | Path | FeatureStore):
             store = collection if isinstance(collection, FeatureStore) else FeatureStore(collection)
             self._schema.check(store.layout, store.path)
-            for name in promising_in(self, store, parsed, top):
+            for name in promising(self._pipeline, store, parsed, top):
                 ranking.add(name, self.ground(store.read(name), sentence))
             best = [(name, on_original(result, store, name)) for name, result in ranking.best]
         else:
@@ -308,13 +307,17 @@ class Grounder:
         pairs = zip(prepared, sentences, strict=True)
         for are_given, run in groupby(pairs, lambda pair: pair[1].phrases is not None):
             pipeline = self._by_phrase if are_given else self._pipeline
-            pipeline = pipeline if explain else self._plain[are_given]
             sources, texts = zip(*run, strict=True)
-            results += self._in_batches(pipeline, sources, list(map(pipeline.lexicon.asked, texts)))
+            asked = list(map(pipeline.lexicon.asked, texts))
+            results += self._in_batches(pipeline, sources, asked, explain)
         return results
 
     def _in_batches(
-        self, pipeline: Pipeline, prepared: Sequence[Prepared], sentences: list[Sentence] | None
+        self,
+        pipeline: Pipeline,
+        prepared: Sequence[Prepared],
+        sentences: list[Sentence] | None,
+        explain: bool = True,
     ) -> list[Result]:
         """Captions in a row that are about one source share the work on its regions."""
         pipeline.lexicon.read_ahead(sentences or ())
@@ -324,7 +327,7 @@ class Grounder:
         for visual, pictures, part in self._collated([run[0] for run in shared]):
             counts = list(map(len, shared[part]))
             own = sentences and sentences[len(results) : len(results) + sum(counts)]
-            results += pipeline.results(visual, own, pictures, counts=counts)
+            results += pipeline.results(visual, own, pictures, counts=counts, explain=explain)
         return results
 
     def _collated(

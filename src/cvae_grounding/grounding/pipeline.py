@@ -68,7 +68,6 @@ class Pipeline:
     Attributes:
         min_score: Regions whose detector score is this or less are to be dropped beforehand.
         calibration: Of confidence.
-        explains: Whether results have the captioner's distributions, which take a run of its LSTM.
     """
 
     network: Network
@@ -77,7 +76,6 @@ class Pipeline:
     decoding: Decoding = Decoding()
     min_score: float | None = None
     calibration: Calibration = FITTED
-    explains: bool = True
 
     @cached_property
     def lexicon(self) -> Lexicon:
@@ -196,6 +194,7 @@ class Pipeline:
         pictures: Sequence[Frames],
         linked: bool = True,
         counts: Sequence[int] | None = None,
+        explain: bool = True,
     ) -> list[Result]:
         """Ground the captions of a batch, picture by picture.
 
@@ -204,6 +203,7 @@ class Pipeline:
             pictures: What to draw each picture's results on.
             linked: Whether a phrase follows one thing through a video.
             counts: How many of the sentences each picture has. The default is one.
+            explain: Add the captioner's distributions, which take a run of its LSTM.
         """
         with evaluating(self.network):
             visual, remaining = (scene := self.encode(visual)).visual, iter(sentences or ())
@@ -212,7 +212,7 @@ class Pipeline:
             aligned = self.read(visual, scene, captions)
             timings = [frames.timing for frames in pictures] if linked else None
             placed = self.place(aligned, timings=timings)
-            distributions = self._distributions(aligned.alignments)
+            distributions = self._distributions(aligned.alignments, explain)
         results = []
         for b, real in enumerate(visual.mask):
             (width, height), first = visual.sizes[b].int().tolist(), 0
@@ -303,9 +303,9 @@ class Pipeline:
             labelled.append(replace(word, position=position, label=label, extent=extent))
         return labelled
 
-    def _distributions(self, alignments: Alignments) -> dict[str, np.ndarray]:
+    def _distributions(self, alignments: Alignments, explain: bool) -> dict[str, np.ndarray]:
         """By name, (B, T, M) probabilities. `rule` is yet to get the rows of the grounded words."""
-        names = _DISTRIBUTIONS if self.has_captioner and self.explains else {}
+        names = _DISTRIBUTIONS if self.has_captioner and explain else {}
         found = {name: getattr(alignments, attribute) for name, attribute in names.items()}
         uniform = normalise(torch.zeros_like(alignments.mask, dtype=torch.float), alignments.mask)
         found["rule"] = found.get(self._source(self.grounding), uniform)

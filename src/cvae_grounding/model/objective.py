@@ -90,15 +90,16 @@ class HybridObjective(Objective):
 
     def _loss(self, alignments: Alignments, epoch: int, beta: float) -> Loss:
         weight = self.weight if epoch >= self.warmup_epochs else 0.0
-        if weight and self.estimator != "exact":
-            soft, likelihood = alignments.soft_and_sampled(self.samples, self.temperature)
-        else:
+        if not weight:
+            soft, likelihood = alignments.soft_log_likelihood, None
+        elif self.estimator == "exact":
             soft = alignments.soft_log_likelihood
+            likelihood = (alignments.q.exp() * alignments.table).sum(-1)
+        else:
+            soft, likelihood = alignments.soft_and_sampled(self.samples, self.temperature)
         total = cross_entropy = -soft.mean()
         terms = {"ce": cross_entropy, "lambda": total.new_full((), weight)}
-        if weight:
-            if self.estimator == "exact":
-                likelihood = (alignments.q.exp() * alignments.table).sum(-1)
+        if likelihood is not None:
             terms["reconstruction"] = -likelihood.mean()
             terms["kl"] = kl_divergence(alignments.q, alignments.prior).mean()
             cvae = terms["reconstruction"] + beta * terms["kl"]
