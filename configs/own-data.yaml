@@ -11,6 +11,7 @@ model:
     use_grid: false
     class_head: true
     use_appearance: true
+    coverage: true
   posterior:
     class_path: cvae_grounding.PhrasePosterior
     init_args: {weight: 0.4}
@@ -22,8 +23,5 @@ model:
   decoding:
     beam_size: 3
     length_penalty: 0.7
-    block_repeats: true
-    block_dangling: true
-    repeat_penalty: 2.0
 data:
   class_path: cvae_grounding.CaptionsDataModule

@@ -9,7 +9,14 @@ from hypothesis import HealthCheck, settings
 
 from cvae_grounding.cli import main
 from tests.datasets import write_flickr30k_store
-from tests.media import DETECTOR_SIZE, write_appearance_model, write_cnn, write_detector
+from tests.media import (
+    DETECTOR_SIZE,
+    write_appearance_model,
+    write_cnn,
+    write_detector,
+    write_language_model,
+    write_tokenizer,
+)
 from tests.training.runs import write_config
 from tests.yard import Yard
 
@@ -103,6 +110,18 @@ def cnn(tmp_path_factory):
 @pytest.fixture(scope="session")
 def siglip(tmp_path_factory):
     return write_appearance_model(tmp_path_factory.mktemp("tiny-siglip", numbered=False))
+
+
+@pytest.fixture(scope="session")
+def whole_siglip(tmp_path_factory):
+    """Unlike `siglip`, it can read text."""
+    folder = write_appearance_model(tmp_path_factory.mktemp("whole-siglip", numbered=False))
+    return write_tokenizer(folder, "$A </s>")
+
+
+@pytest.fixture(scope="session")
+def gpt2(tmp_path_factory):
+    return write_language_model(tmp_path_factory.mktemp("tiny-gpt2", numbered=False))
 
 
 @pytest.fixture

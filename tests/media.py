@@ -109,13 +109,41 @@ def write_appearance_model(folder):
         "num_hidden_layers": 2,
         "num_attention_heads": 2,
     }
-    text = {"vocab_size": 8, "bos_token_id": 1, "eos_token_id": 2}
+    text = {"vocab_size": 30, "bos_token_id": 1, "eos_token_id": 2}
     vision = {"image_size": 32, "patch_size": 8}
     config = SiglipConfig(text_config=sizes | text, vision_config=sizes | vision)
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         SiglipModel(config).save_pretrained(folder)
     return folder
+
+
+def write_tokenizer(folder, template="$A"):
+    """Its tokens are letters. `</s>` is 1, and also pads."""
+    from tokenizers import Regex, Tokenizer, models, pre_tokenizers, processors
+
+    tokens = ["<unk>", "</s>", " ", ".", *string.ascii_lowercase]
+    tokenizer = Tokenizer(models.WordLevel({t: n for n, t in enumerate(tokens)}, "<unk>"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex("."), "isolated")
+    tokenizer.post_processor = processors.TemplateProcessing(template, None, [("</s>", 1)])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer_config.json").write_text('{"pad_token": "</s>"}')
+    return folder
+
+
+def write_language_model(folder):
+    """A GPT-2 of width 12, whose tokens are letters."""
+    from transformers import GPT2Config, GPT2LMHeadModel
+
+    tokens = {"vocab_size": 30, "bos_token_id": 1, "eos_token_id": 1}
+    config = GPT2Config(n_positions=64, n_embd=12, n_layer=2, n_head=2, **tokens)
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        model = GPT2LMHeadModel(config)
+        for weight in model.parameters():  # so that the biases and norms matter too
+            weight.data += 0.3 * torch.randn_like(weight)
+    model.save_pretrained(folder)
+    return write_tokenizer(folder)
 
 
 def write_cnn(folder):

@@ -7,8 +7,10 @@ import torch
 from cvae_grounding.core.batch import END, NO_CLASS, NO_PHRASE, Batch, Captions, Queries, Visual
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.core.samples import Which
+from cvae_grounding.features.extraction.gpt2 import Gpt2
 from cvae_grounding.model.architecture import Architecture, DataSizes
 from cvae_grounding.model.detector import Detector
+from cvae_grounding.model.fluency import Fluency
 from cvae_grounding.model.network import Network
 from cvae_grounding.model.posterior import LSTMPosterior
 
@@ -16,11 +18,19 @@ PICTURES = FeatureLayout(region_width=7, global_width=5, grid_width=3)
 VIDEO = FeatureLayout(region_width=7, global_width=5, grid_width=3, video=True, positions=True)
 BARE = FeatureLayout(region_width=7)
 WORD_CLASSES = (NO_CLASS, 0, 1, 1, NO_CLASS, 2, NO_CLASS, NO_CLASS)
+DESCRIBED = FeatureLayout(region_width=7, appearance_width=6)
+WORDS = ("<eos>", "dog", "cat", "cats", "a", "ball", "with", "UNK")
 ARTICLE, LINK = 4, 6
 
 
 def tiny_network(
-    layout=PICTURES, posterior=None, fc7=True, words=WORD_CLASSES, seed=0, **architecture
+    layout=PICTURES,
+    posterior=None,
+    fc7=True,
+    words=WORD_CLASSES,
+    seed=0,
+    fluency=None,
+    **architecture,
 ):
     torch.manual_seed(seed)
     architecture = {
@@ -33,7 +43,9 @@ def tiny_network(
     hidden = (torch.randn(6, 7), torch.randn(6)) if fc7 else None
     detector = Detector((torch.randn(3, 6 if fc7 else 7), torch.randn(3)), hidden)
     sizes = DataSizes(layout, words, 3, frozenset([ARTICLE, LINK]), terms=len(words))
-    network = Network(Architecture(**architecture), sizes, posterior or LSTMPosterior(), detector)
+    network = Network(
+        Architecture(**architecture), sizes, posterior or LSTMPosterior(), detector, None, fluency
+    )
     if network.encoder.frames is not None:
         network.encoder.frames.dropout.p = architecture["dropout"]
     with torch.no_grad():  # far from uniform distributions, which would hide mistakes
@@ -44,6 +56,18 @@ def tiny_network(
     if network.posterior.reads_phrases:
         visual, captions = tiny_visual(layout, (9, 9, 9)), with_queries(tiny_captions(), network)
         network.measure(Batch((), visual, captions))
+    return network
+
+
+def pretrained_network(gpt2, seed=0):
+    """With every option that `own-data.yaml` adds for captions. It reads `DESCRIBED` pictures."""
+    torch.manual_seed(seed)
+    fluency = Fluency(Gpt2.named(str(gpt2)), WORDS, embedding=4)
+    fluency.project[0].p = 0
+    options = {"class_head": True, "match_words": True, "coverage": True}
+    network = tiny_network(DESCRIBED, seed=seed, fluency=fluency, **options)
+    batch = Batch((), tiny_visual(DESCRIBED), tiny_captions())
+    network.measure(batch, torch.randn(len(WORDS) - 2, DESCRIBED.appearance_width))
     return network
 
 
@@ -64,6 +88,8 @@ def tiny_visual(layout=PICTURES, counts=(5, 2, 4), seed=1):
         if layout.grid_width
         else None,
         positions=torch.rand(pictures, 4) if layout.positions else None,
+        appearance=torch.randn(pictures, regions, 6) if layout.appearance_width else None,
+        global_appearance=torch.randn(pictures, 6) if layout.appearance_width else None,
     )
 
 

@@ -17,6 +17,7 @@ from cvae_grounding.cli.arguments import Arguments
 from cvae_grounding.cli.lightning import Command
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.data.base import GroundingDataModule
+from cvae_grounding.features.extraction.siglip_text import has_text_tower
 from cvae_grounding.training import runs
 from cvae_grounding.training.callbacks.checkpoint import BestCheckpoint, LastCheckpoint
 from cvae_grounding.training.callbacks.examples import ExampleTable
@@ -103,7 +104,17 @@ class _FollowingData(Command):
         marginal = _is(config.model.objective, "MarginalObjective")
         by_phrase = _is(config.model.posterior, "PhrasePosterior")
         is_new, val_samples = self.checkpoint is None, len(data.usable("val"))
-        given = Given(config.trainer.max_epochs, marginal, is_new, val_samples, by_phrase)
+        architecture = config.model.architecture
+        described = architecture.use_appearance and has_text_tower(data.source.layout)
+        given = Given(
+            config.trainer.max_epochs,
+            marginal,
+            is_new,
+            val_samples,
+            by_phrase,
+            language_model=bool(architecture.language_model),
+            described=described and data.language == "en",
+        )
         planned = plan(data.usable("train"), given)
         if planned:  # the parser takes arguments only beside their class
             planned["data"]["class_path"] = config.data.class_path

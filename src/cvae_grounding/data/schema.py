@@ -10,6 +10,7 @@ import torch
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.data.vocabulary import Vocabulary
+from cvae_grounding.features.extraction.gpt2 import Gpt2
 from cvae_grounding.features.extraction.settings import (
     ExtractorSettings,
     appearance_model,
@@ -30,6 +31,7 @@ class Schema:
         components: How many principal components of the features those vectors have.
         all_classes: The detector's whole classifier, if phrases are looked up in it by name.
         boxed: A key for each picture whose true boxes it has been trained on.
+        gpt2: The pretrained language model that its decoder builds on, if any.
     """
 
     vocabulary: Vocabulary
@@ -41,6 +43,7 @@ class Schema:
     components: int = 128
     all_classes: Classifier | None = None
     boxed: tuple[str, ...] = ()
+    gpt2: Gpt2 | None = None
 
     def check(self, found: FeatureLayout, path: str | Path) -> None:
         """Refuse features that do not fit, or that come from another extractor."""
@@ -80,6 +83,8 @@ class Schema:
             "vocabulary": Vocabulary(**state["vocabulary"]),
             "layout": FeatureLayout(**state["layout"]),
         }
+        if "gpt2" in state:
+            parts["gpt2"] = Gpt2(**state["gpt2"])
         for name in state.keys() & {"classifier", "all_classes"}:
             weight, bias, *fc7 = (tensor.cpu().numpy().copy() for tensor in state[name]["arrays"])
             parts[name] = Classifier(state[name]["names"], weight, bias, tuple(fc7) or None)

@@ -9,6 +9,7 @@ from cvae_grounding.features.extraction.settings import attended_regions
 from cvae_grounding.model.architecture import Architecture, DataSizes
 from cvae_grounding.model.detector import Detector
 from cvae_grounding.model.encoder import Encoder
+from cvae_grounding.model.fluency import Fluency
 from cvae_grounding.model.network import Network
 from cvae_grounding.model.posterior import Posterior
 from cvae_grounding.text.english import DANGLING
@@ -28,8 +29,11 @@ def assemble(
     sizes = DataSizes(
         schema.layout, word_classes, classes, dangling, terms, schema.components, attended
     )
+    fluency = (
+        Fluency(schema.gpt2, vocabulary.words, architecture.embedding) if schema.gpt2 else None
+    )
     try:
-        return Network(architecture, sizes, posterior, detector, encoder)
+        return Network(architecture, sizes, posterior, detector, encoder, fluency)
     except ValueError as error:
         raise InputError(
             f"features {schema.layout.provenance!r}: {error}. Add the detector's weights to the "

@@ -8,7 +8,7 @@ three, a caption at a time. `results` takes them all.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -22,7 +22,15 @@ from cvae_grounding.core.samples import Sentence
 from cvae_grounding.core.timing import Timing
 from cvae_grounding.data.lexicon import Lexicon, PhrasesByCaption
 from cvae_grounding.data.schema import Schema
-from cvae_grounding.grounding.confidence import FITTED, Calibration, Logits, Rater, is_calibrated
+from cvae_grounding.features.extraction.siglip_text import siglip_text
+from cvae_grounding.grounding.confidence import (
+    FITTED,
+    Calibration,
+    Logits,
+    Rater,
+    is_calibrated,
+    logistic,
+)
 from cvae_grounding.grounding.placer import Placer
 from cvae_grounding.grounding.sentence import place_phrases, shortlist
 from cvae_grounding.model.decoding import Decoding
@@ -90,10 +98,36 @@ class Pipeline:
         return self.network.encoder(visual.map(lambda x: x.to(self.network.word_classes.device)))
 
     def write(self, scene: Scene) -> list[list[Sentence]]:
-        """Generate a caption for each picture."""
-        words = self.decoding.search(self.network, scene).words[:, 0].tolist()
-        sentences = map(Sentence, map(self.schema.vocabulary.decode, words))
-        return [[self.lexicon.unannotated(sentence)] for sentence in sentences]
+        """Generate a caption for each picture: of the beams, the one that is best borne out."""
+        decoding, layout, decode = self.decoding, self.schema.layout, self.schema.vocabulary.decode
+        words, likelihoods = decoding.candidates(self.network, scene)
+        beams = [
+            [self.lexicon.unannotated(Sentence(decode(ids))) for ids in picture]
+            for picture in words.tolist()
+        ]
+        scores = _to_numpy(likelihoods)
+        if decoding.presence_weight and self.lexicon.has_detector and is_calibrated(layout):
+            scores -= decoding.presence_weight * self.absence(scene, beams)
+        if decoding.match_weight and self.network.head.match:
+            read = siglip_text(layout.extractor, words.device)
+            texts = read([" ".join(beam.tokens) for picture in beams for beam in picture])
+            whole = scene.visual.global_appearance
+            assert whole is not None
+            match = texts.unflatten(0, scores.shape).numpy() @ _to_numpy(whole)[..., None]
+            scores += decoding.match_weight * match[..., 0]
+        return [[picture[best]] for picture, best in zip(beams, scores.argmax(1), strict=True)]
+
+    def absence(self, scene: Scene, captions: Sequence[Sequence[Sentence]]) -> np.ndarray:
+        """(B, N) how many of each caption's phrases can be expected not to be in its picture."""
+        aligned = self.read(scene.visual, scene, captions)
+        cues = iter(self.presence_cues(aligned, self.grounding))
+        chance = partial(logistic, self.calibration.presence)
+        return np.array(
+            [
+                [sum((1 - chance(next(cues))) * p.is_tangible for p in own) for own in picture]
+                for picture in aligned.phrases
+            ]
+        )
 
     def read(
         self,

@@ -76,7 +76,7 @@ class GenerationF1:
         # Officially, only the samples that were submitted decide how many classes there are.
         classes = len({word.label for word in annotated if word.caption[0] in self.submitted})
         scores = {
-            f"f1_{mode}": _f1(*(macro_mean(counts[f"{side}_{mode}"], classes) for side in _SIDES))
+            f"f1_{mode}": f1(*(macro_mean(counts[f"{side}_{mode}"], classes) for side in _SIDES))
             for mode in _MODES
         }
         if self.video:
@@ -93,7 +93,7 @@ class GenerationF1:
                 hits[word.caption, side].append(bool(word.hit))
         shares = {key: sum(values) / len(values) for key, values in hits.items()}
         scores = [
-            _f1(shares.get((caption, "precision"), 0), share)
+            f1(shares.get((caption, "precision"), 0), share)
             for (caption, side), share in shares.items()
             if side == "recall" and caption[0] in self.submitted
         ]
@@ -134,5 +134,5 @@ def _has_compound(tokens: Sequence[str], label: str) -> bool:
     )
 
 
-def _f1(precision: float, recall: float) -> float:
+def f1(precision: float, recall: float) -> float:
     return ratio(2 * precision * recall, precision + recall)

@@ -32,7 +32,7 @@ def score_phrases(samples: Iterable[Sample], predictions: Predictions) -> dict[s
 
 def match_phrases(samples: Iterable[Sample], predictions: Predictions) -> list[list[Match]]:
     """For each caption, its boxed phrases and words."""
-    return match(samples, predictions, _boxed, _prediction)
+    return match(samples, predictions, boxed_phrases, _prediction)
 
 
 def is_hit(phrase: Match) -> bool:
@@ -47,17 +47,19 @@ def share_found(
         mention.position + 1 in {end for _, end in find(sentence)}
         for sample in samples
         for sentence in sample.sentences
-        for mention in _boxed(sentence)
+        for mention in boxed_phrases(sentence)
     ]
     return ratio(sum(found), len(found))
 
 
 def has_boxed_phrases(samples: Iterable[Sample]) -> bool:
     """Whether any box was given for more than a single word."""
-    return any(m.start is not None for s in samples for one in s.sentences for m in _boxed(one))
+    return any(
+        m.start is not None for s in samples for one in s.sentences for m in boxed_phrases(one)
+    )
 
 
-def _boxed(sentence: Sentence) -> Iterator[Mention]:
+def boxed_phrases(sentence: Sentence) -> Iterator[Mention]:
     """Each boxed phrase, as a mention of its last word."""
     given = [phrase for phrase in sentence.phrases or () if phrase.boxes]
     for phrase in given:

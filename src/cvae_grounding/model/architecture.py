@@ -32,6 +32,11 @@ class Architecture:
         use_appearance: Read the appearance features if the data has them. Not in the paper.
         input_dropout: Of the features, before the encoder's projections. It keeps a model of a few
             hundred pictures from learning them by heart. Not in the paper.
+        language_model: A pretrained GPT-2, on the Hugging Face hub or in a folder, whose states
+            and logits the decoder builds on. It stays frozen. Not in the paper.
+        match_words: Add to each word's logit how well its text matches the appearance features
+            from `extract`. Not in the paper.
+        coverage: Learn how much less likely a word is once it has been said. Not in the paper.
     """
 
     width: int = 1024
@@ -50,6 +55,9 @@ class Architecture:
     frame_encoder: Literal["gru", "gvd"] = "gru"
     use_appearance: bool = False
     input_dropout: float = 0.0
+    language_model: str | None = None
+    match_words: bool = False
+    coverage: bool = False
 
     def __post_init__(self) -> None:
         if (

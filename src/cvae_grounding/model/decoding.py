@@ -5,6 +5,7 @@ from typing import Literal
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from cvae_grounding.core.batch import END, UNKNOWN, Captions
 from cvae_grounding.model.encoder import Scene
@@ -33,6 +34,11 @@ class Decoding:
         block_dangling: Never end on an English word such as "a", "in" or "and".
         repeat_penalty: Taken from the log-probability of any other word that the caption has
             already, against "a woman and a woman".
+        guidance: With `match_words`, multiplies the match. Above 1, what the picture shows counts
+            for more, and what captions usually say for less.
+        presence_weight: In choosing among the finished beams, the cost of a phrase that is
+            surely not in the picture.
+        match_weight: With `match_words`, that of the whole caption's similarity with the picture.
     """
 
     method: Literal["expected", "marginal", "monte_carlo"] = "expected"
@@ -44,14 +50,22 @@ class Decoding:
     block_repeats: bool = False
     block_dangling: bool = False
     repeat_penalty: float = 0.0
+    guidance: float = 1.0
+    presence_weight: float = 0.0
+    match_weight: float = 0.0
 
     def __post_init__(self) -> None:
         if min(self.samples, self.beam_size, self.max_length) < 1:
             raise ValueError("`samples`, `beam_size` and `max_length` must be 1 or more")
 
-    @torch.no_grad()
     def search(self, network: Network, scene: Scene) -> Captions:
-        """The best caption of each picture: N = 1."""
+        """The likeliest caption of each picture: N = 1."""
+        words, scores = self.candidates(network, scene)
+        return _captions(words.take_along_dim(scores.argmax(1)[:, None, None], 1), network)
+
+    @torch.no_grad()
+    def candidates(self, network: Network, scene: Scene) -> tuple[Tensor, Tensor]:
+        """The finished beams (B, N, T), and their log-probabilities under the length penalty."""
         hypotheses = _Hypotheses(self, network, scene, self.beam_size)
         pictures, beams = hypotheses.finished.shape
         scores = torch.full((pictures, beams), IMPOSSIBLE, device=hypotheses.words.device)
@@ -62,8 +76,7 @@ class Decoding:
             hypotheses.reorder(best // candidates.shape[-1])
             hypotheses.append(best % candidates.shape[-1])
         lengths = (hypotheses.words != END).sum(-1) + 1
-        winner = (scores / lengths**self.length_penalty).argmax(1)
-        return _captions(hypotheses.words.take_along_dim(winner[:, None, None], 1), network)
+        return hypotheses.words, scores / lengths**self.length_penalty
 
     @torch.no_grad()
     def sample(
@@ -83,7 +96,8 @@ class _Hypotheses:
         self.decoding = decoding
         self.network = network
         self.state = network.language.start(scene)
-        self.values = network.head.values(scene)
+        self.values = network.head.values(scene, decoding.guidance)
+        self.seen = network.head.seen(self.values, scene)
         if decoding.method != "expected":
             self.mixture = Mixture(network.head.region_logits(self.values))
         start = torch.full((len(scene.regions), count, 1), END, device=scene.regions.device)
@@ -101,10 +115,9 @@ class _Hypotheses:
     def next_word(self) -> Tensor:
         """(B, N, V) log-probabilities. A finished caption can only repeat END."""
         network, captions = self.network, self.one_word_each
-        states, prior, self.state = network.language(
-            network.embed(self.previous), captions, self.state
-        )
-        from_states, weights = network.head.state_logits(states), prior.exp()
+        step = network.advance(functional.pad(self.words, (1, 0), value=END), captions, self.state)
+        self.state, weights = step.state, step.prior.exp()
+        from_states = network.state_logits(step, captions, self.seen)
         if self.decoding.method == "expected":
             logits = network.head.soft_logits(from_states, weights, self.values, captions)
         else:
@@ -163,5 +176,5 @@ def _draw(weights: Tensor, count: int) -> Tensor:
 
 
 def _captions(words: Tensor, network: Network) -> Captions:
-    words = torch.nn.functional.pad(words, (0, 1), value=END)
+    words = functional.pad(words, (0, 1), value=END)
     return Captions.of(words, network.word_classes[words], (words != END).sum(-1) + 1)

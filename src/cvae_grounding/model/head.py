@@ -4,18 +4,23 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cvae_grounding.core.batch import NO_CLASS, Captions
+from cvae_grounding.core.batch import NO_CLASS, UNKNOWN, Captions
 from cvae_grounding.model.architecture import Architecture, DataSizes
+from cvae_grounding.model.coverage import Coverage
 from cvae_grounding.model.encoder import Scene
+from cvae_grounding.model.fluency import FIRST_WEIGHT
 from cvae_grounding.model.linear import Linear
+from cvae_grounding.model.match import WordMatch, best
 from cvae_grounding.model.regions import widen
+
+_UNKNOWN_RANK = 3  # rare words together are about as common as the third word
 
 
 class WordHead(nn.Module):
     """One linear layer, kept as its two halves: A = W_s s + b for states, R = W_x x for regions.
 
     With `class_head`, R also adds a region's logit for each class to the logits of that class's
-    words. The head stays linear in z.
+    words. With `match_words`, it adds the region's `WordMatch`. The head stays linear in z.
     """
 
     class_words: Tensor
@@ -26,6 +31,17 @@ class WordHead(nn.Module):
         self.dropout = nn.Dropout(architecture.dropout)
         self.state = Linear(architecture.width, sizes.words)
         self.region = Linear(architecture.width, sizes.words, bias=False)
+        self.match = self.coverage = None
+        if architecture.match_words or architecture.language_model:
+            # Words start as common as Zipf's law has them, so that the rest need not learn that.
+            ranks = torch.arange(1.0, sizes.words + 1)
+            ranks[UNKNOWN] = _UNKNOWN_RANK
+            share = 1 - FIRST_WEIGHT if architecture.language_model else 1
+            self.state.bias.data.copy_(-share * ranks.log())
+        if architecture.match_words:
+            self.match = WordMatch(sizes.words, sizes.layout.appearance_width)
+        if architecture.coverage:
+            self.coverage = Coverage(sizes.words)
         self.class_head = architecture.class_head
         if architecture.class_head:
             sizes.require_classifier("architecture.class_head")
@@ -38,23 +54,35 @@ class WordHead(nn.Module):
         """A = W_s s + b: (K, H) to (K, V)."""
         return self.state(self.dropout(states))
 
-    def values(self, scene: Scene) -> Tensor:
-        """The input of R for each region: x, with `class_head` followed by o. (B, M, ·)."""
-        if not self.class_head or scene.class_logits is None:
-            return scene.regions
-        # Relative to the region's mean logit, so that class words start level with the others.
-        centred = scene.class_logits - scene.class_logits.mean(-1, keepdim=True)
-        return torch.cat([scene.regions, centred], -1)
+    def values(self, scene: Scene, guidance: float = 1.0) -> Tensor:
+        """The input of R for each region: x, then any class logits, then any match. (B, M, ·).
+
+        Args:
+            guidance: Multiplies the match.
+        """
+        parts = [scene.regions]
+        if self.class_head and scene.class_logits is not None:
+            # Relative to the region's mean logit, so that class words start level with the others.
+            parts.append(scene.class_logits - scene.class_logits.mean(-1, keepdim=True))
+        if self.match is not None:
+            parts.append(guidance * self.match(scene))
+        return torch.cat(parts, -1) if len(parts) > 1 else scene.regions
+
+    def seen(self, values: Tensor, scene: Scene) -> Tensor | None:
+        """(B, V) each word's best match in each picture."""
+        return best(values[..., -self.region.out_features :], scene) if self.match else None
 
     def region_logits(self, values: Tensor) -> Tensor:
         """R = W_x x: (..., V), for regions' values or any mixture of them."""
-        if not self.class_head:
-            return self.region(values)
-        width = self.region.in_features
+        width, words = self.region.in_features, self.region.out_features
         rows = values.flatten(0, -2)
         logits = self.region(rows[:, :width])
-        evidence = rows[:, width:].index_select(1, self.classes).to(logits.dtype)
-        return logits.index_add(1, self.class_words, evidence).unflatten(0, values.shape[:-1])
+        if self.class_head:
+            evidence = rows[:, width:].index_select(1, self.classes).to(logits.dtype)
+            logits = logits.index_add(1, self.class_words, evidence)
+        if self.match is not None:
+            logits = logits + rows[:, -words:]
+        return logits.unflatten(0, values.shape[:-1])
 
     def soft_logits(
         self, from_states: Tensor, z: Tensor, values: Tensor, captions: Captions

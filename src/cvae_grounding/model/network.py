@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -11,10 +12,12 @@ from torch.nn import functional
 
 from cvae_grounding.core.batch import END, Batch, Captions
 from cvae_grounding.model.architecture import Architecture, DataSizes
+from cvae_grounding.model.coverage import Past
 from cvae_grounding.model.detector import Detector, own_class_logit
 from cvae_grounding.model.encoder import Encoder, Scene
+from cvae_grounding.model.fluency import Fluency
 from cvae_grounding.model.head import WordHead
-from cvae_grounding.model.language import LanguageModel
+from cvae_grounding.model.language import DecoderState, LanguageModel
 from cvae_grounding.model.posterior import PhraseScores, Posterior
 from cvae_grounding.model.precision import without_autocast
 from cvae_grounding.model.projection import ProjectionEncoder
@@ -29,6 +32,7 @@ class Network(nn.Module):
         detector: The detector's classifier. The encoder trains a copy, and this one is kept as it
             is, for the baseline that has learnt nothing.
         encoder: The paper's by default.
+        fluency: Any pretrained language model's part in the decoder.
     """
 
     word_classes: Tensor
@@ -41,6 +45,7 @@ class Network(nn.Module):
         posterior: Posterior,
         detector: Detector | None,
         encoder: Encoder | None = None,
+        fluency: Fluency | None = None,
     ) -> None:
         super().__init__()
         self.encoder = encoder or ProjectionEncoder()
@@ -52,6 +57,7 @@ class Network(nn.Module):
         )
         self.language = LanguageModel(architecture, has_grid=sizes.layout.grid_width > 0)
         self.head = WordHead(architecture, sizes)
+        self.fluency = fluency
         posterior.prepare(architecture, sizes, detector)
         self.posterior = posterior
         self.detector = detector and detector.requires_grad_(False)
@@ -63,13 +69,57 @@ class Network(nn.Module):
         """Align the captions' words with the regions of `scene`, which `self.encoder` made."""
         return Alignments(self, scene, captions)
 
-    @torch.no_grad()
-    def measure(self, batch: Batch) -> None:
-        """Take the statistics that a new network needs from a sample of the training data."""
-        self.encoder.measure(batch.visual)
-        if batch.captions.queries is not None:
-            with evaluating(self):
-                self.posterior.measure(self.encoder(batch.visual), batch.captions.queries)
+    def advance(self, history: Tensor, captions: Captions, state: DecoderState) -> "Step":
+        """Run the decoder up to each word of `captions`. `history` is as for `Past.of`."""
+        embedded = self.embed(history[..., -captions.words.shape[-1] :])
+        past = read = None
+        if self.fluency or self.head.coverage:
+            past = Past.of(history, captions)
+        if self.fluency and past:
+            read = self.fluency.states(past)
+            embedded = embedded + captions.unpack(self.fluency.embedding(read))
+        hidden, prior, state = self.language(embedded, captions, state)
+        return Step(hidden, prior, state, past, read)
+
+    def state_logits(self, step: "Step", captions: Captions, seen: Tensor | None) -> Tensor:
+        """A: (K, V), all that the words' logits owe to the earlier words. `seen` is the head's."""
+        logits = self.head.state_logits(step.hidden)
+        if self.fluency and step.read is not None:
+            logits = logits + self.fluency.logits(step.read)
+        if self.head.coverage:
+            logits = logits + self.head.coverage(step.past, seen, captions.owner)
+        return logits
+
+    def measure(self, batch: Batch, word_vectors: Tensor | None = None) -> None:
+        """Take the statistics that a new network needs from a sample of the training data.
+
+        Args:
+            word_vectors: For `match_words`, those of the vocabulary's real words.
+        """
+        with evaluating(self):
+            self.encoder.measure(batch.visual)
+            scene, captions = self.encoder(batch.visual), batch.captions
+            if captions.queries is not None:
+                self.posterior.measure(scene, captions.queries)
+            if self.head.match and word_vectors is not None:
+                self.head.match.measure(scene, word_vectors)
+            if self.fluency:
+                self.fluency.measure(Past.of(_shifted(captions), captions))
+
+
+class Step(NamedTuple):
+    """The decoder, before each of K words."""
+
+    hidden: Tensor  # (K, H) s_t
+    prior: Tensor  # (K, M)
+    state: DecoderState  # from which to go on
+    past: Past | None  # only if some part reads it
+    read: Tensor | None  # (K, D) a pretrained language model's states
+
+
+def _shifted(captions: Captions) -> Tensor:
+    """For teacher forcing: (B, N, T) the word before each."""
+    return functional.pad(captions.words[..., :-1], (1, 0), value=END)
 
 
 @contextmanager
@@ -101,7 +151,7 @@ class Alignments:
     @property
     def prior(self) -> Tensor:
         """p(z_t | y_<t)."""
-        return self._states_and_prior[1]
+        return self._step.prior
 
     @cached_property
     def q(self) -> Tensor:
@@ -184,15 +234,14 @@ class Alignments:
         return detector.fc7(features) if detector else features
 
     @cached_property
-    def _states_and_prior(self) -> tuple[Tensor, Tensor]:
-        """By teacher forcing: the language model reads the captions, shifted by one word."""
-        language = self.network.language
-        previous = functional.pad(self.captions.words[..., :-1], (1, 0), value=END)
-        return language(self.network.embed(previous), self.captions, language.start(self.scene))[:2]
+    def _step(self) -> Step:
+        state = self.network.language.start(self.scene)
+        return self.network.advance(_shifted(self.captions), self.captions, state)
 
     @cached_property
     def _state_logits(self) -> Tensor:
-        return self.network.head.state_logits(self._states_and_prior[0])
+        seen = self.network.head.seen(self._region_values, self.scene)
+        return self.network.state_logits(self._step, self.captions, seen)
 
     @cached_property
     def _region_values(self) -> Tensor:

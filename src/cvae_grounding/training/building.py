@@ -7,6 +7,8 @@ from cvae_grounding.core.errors import InputError
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.lexicon import Lexicon, terms_of
 from cvae_grounding.data.schema import Schema
+from cvae_grounding.features.extraction.gpt2 import Gpt2
+from cvae_grounding.features.extraction.siglip_text import has_text_tower
 from cvae_grounding.model.architecture import Architecture
 from cvae_grounding.model.encoder import Encoder
 
@@ -29,7 +31,14 @@ def new_schema(data: GroundingDataModule, architecture: Architecture, encoder: E
         layout = replace(layout, grid_width=0)
     if not architecture.use_appearance:
         layout = replace(layout, appearance_width=0)
-    return replace(schema, layout=layout, terms=())
+    if architecture.match_words and not has_text_tower(layout):
+        raise InputError(
+            f"{data.origin}: `architecture.match_words` needs the features of `cvae-ground extract "
+            "--appearance`, from a SigLIP with its tokenizer.json, and `use_appearance`. Add "
+            "those, or turn that option off."
+        )
+    gpt2 = Gpt2.named(architecture.language_model) if architecture.language_model else None
+    return replace(schema, layout=layout, terms=(), gpt2=gpt2)
 
 
 def with_phrases_of(

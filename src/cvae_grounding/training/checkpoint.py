@@ -25,8 +25,15 @@ VERSION = 3
 
 # Options that decide what the saved weights mean, or how Adam's saved state is grouped.
 _FIXED = {
-    "architecture": ("embedding_relu", "classifier_relu", "frame_encoder"),
-    "optimisation": ("detector_rate",),
+    "architecture": (
+        "embedding_relu",
+        "classifier_relu",
+        "frame_encoder",
+        "language_model",
+        "match_words",
+        "coverage",
+    ),
+    "optimisation": ("detector_rate", "captioner_rate"),
 }
 
 T = TypeVar("T")

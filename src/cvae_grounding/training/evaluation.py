@@ -19,6 +19,7 @@ from cvae_grounding.grounding.pipeline import AlignedBatch, Pipeline, Placed
 from cvae_grounding.metrics.detection import average_precision
 from cvae_grounding.metrics.phrases import has_boxed_phrases, score_phrases, share_found
 from cvae_grounding.metrics.records import gather
+from cvae_grounding.metrics.written import score_truthfulness, score_written_boxes
 from cvae_grounding.model.grounding import Grounding
 
 log = logging.getLogger(__name__)
@@ -35,7 +36,8 @@ class Evaluation:
 
     Attributes:
         predictions: By kind. `given` has the annotated words of the given captions, `phrases` all
-            their phrases, and `generated` the written captions, each by the model's own rule.
+            their phrases, `generated` the class words of the written captions, and `written` all
+            their phrases, each by the model's own rule.
             `q`, `p`, `detector` and `upper_bound` are the given captions, placed by that alone.
             By phrase, `untrained` is the detector with the model's rule. `instances` and
             `untrained_instances` are those of the classes of any boxed pictures.
@@ -77,6 +79,7 @@ class Evaluation:
             return
         phrases, generated = self._given(batch, aligned), self._generated(batch, aligned)
         self.predictions["phrases"] |= phrases
+        self.predictions["written"] |= generated
         self.predictions["given"] |= self._annotated(phrases)
         # The official scores know only classes, and would count any other noun as made up.
         classes = set(self.pipeline.schema.vocabulary.classes)
@@ -112,6 +115,7 @@ class Evaluation:
                 "given",
                 "phrases",
                 "generated",
+                "written",
                 "upper_bound",
                 *self._baselines,
                 *_INSTANCES,
@@ -138,11 +142,22 @@ class Evaluation:
                 scores |= _prefixed(kind, scorer.score_given(found))
             scores |= self._phrase_scores() | scorer.score_generated(generated)
         truth = {name: boxes for name, boxes in self._boxed.items() if name in scorer.samples}
+        scores |= self._written_scores(truth)
         for kind, untrained in _INSTANCES.items() if self._boxed else ():
             ap = average_precision(self._classes, truth, self.predictions[kind], self._sizes)
             scores |= _prefixed("untrained", ap) if untrained else ap
         scores |= scorer.score_captions(generated, official, spice)
         return scores | {"coverage": len(generated) / self._split_size}
+
+    def _written_scores(self, truth: dict[str, Instances]) -> dict[str, float]:
+        samples, written = list(self.scorer.samples.values()), self.predictions["written"]
+        lexicon = self.pipeline.lexicon
+        phrases = {
+            name: lexicon.phrases(lexicon.unannotated(Sentence(caption.tokens)))
+            for name, (caption,) in written.items()
+        }
+        scores = score_written_boxes(samples, written) if self._by_phrase else {}
+        return scores | score_truthfulness(samples, phrases, self._classes, truth)
 
     def _phrase_scores(self) -> dict[str, float]:
         samples, schema = self.scorer.samples.values(), self.pipeline.schema

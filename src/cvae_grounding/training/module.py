@@ -18,6 +18,7 @@ from cvae_grounding.core.errors import InputError
 from cvae_grounding.core.predictions import BatchPredictions
 from cvae_grounding.data.base import GroundingDataModule
 from cvae_grounding.data.schema import Schema
+from cvae_grounding.features.extraction.siglip_text import siglip_text
 from cvae_grounding.grounding.confidence import FITTED
 from cvae_grounding.grounding.pipeline import Pipeline
 from cvae_grounding.model.architecture import Architecture
@@ -234,9 +235,13 @@ class GroundingModule(LightningModule):
         data.schema = self._for_training(
             new_schema(data, self.architecture, self.encoder), add_terms
         )
-        self._build(data.schema)
-        if add_terms or data.schema.layout.appearance_width:
-            self.network.measure(data.training_sample())
+        self._build(schema := data.schema)
+        vectors = None
+        if self.architecture.match_words:
+            read = siglip_text(schema.layout.extractor, self.trainer.strategy.root_device)
+            vectors = read(schema.vocabulary.words[1:-1])
+        if add_terms or schema.layout.appearance_width or schema.gpt2:
+            self.network.measure(data.training_sample(), vectors)
 
     def _extend(self) -> None:
         """Make room in a trained network for the words of the present data."""
@@ -275,7 +280,7 @@ class GroundingModule(LightningModule):
     def configure_optimizers(self) -> OptimizerLRSchedulerConfig:
         # With float16, a fused optimiser would unscale the gradients only after our clipping.
         fused = self.device.type in ("cpu", "cuda") and self.trainer.precision != "16-mixed"
-        groups = self.optimisation.groups(self, self.network.encoder.detector)
+        groups = self.optimisation.groups(self, self.network)
         optimizer = torch.optim.Adam(groups, self.optimisation.learning_rate, fused=fused)
         return {"optimizer": optimizer, "lr_scheduler": StepDecay(optimizer, self.optimisation)}
 

@@ -8,7 +8,7 @@ from torch import nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
-from cvae_grounding.model.detector import Detector
+from cvae_grounding.model.network import Network
 
 _SHARE = "rate_share"  # a parameter group's share of the learning rate
 
@@ -24,6 +24,8 @@ class Optimisation:
         clip_norm: The largest gradient norm; null for no clipping.
         detector_rate: The share of the learning rate at which the detector's fc7 and class weights
             learn. GVD's is 0.1.
+        captioner_rate: Likewise for the rest of the network, apart from q. A decoder that builds
+            on pretrained models needs far fewer steps than q does.
     """
 
     learning_rate: float = 2e-4
@@ -31,9 +33,11 @@ class Optimisation:
     decay_every: int = 3
     clip_norm: float | None = 0.1
     detector_rate: float = 1.0
+    captioner_rate: float = 1.0
 
     def __post_init__(self) -> None:
-        if min(self.learning_rate, self.decay, self.decay_every, self.detector_rate) <= 0:
+        rates = self.learning_rate, self.detector_rate, self.captioner_rate
+        if min(*rates, self.decay, self.decay_every) <= 0:
             raise ValueError("the rates, `decay` and `decay_every` must be positive")
         if self.clip_norm is not None and self.clip_norm <= 0:
             raise ValueError("`clip_norm` must be positive, or null for no clipping")
@@ -41,14 +45,17 @@ class Optimisation:
     def rate(self, epoch: int) -> float:
         return self.learning_rate * self.decay ** (epoch // self.decay_every)
 
-    def groups(self, module: nn.Module, detector: Detector | None) -> list[dict[str, Any]]:
-        """Adam's parameter groups: one, or a second for a detector that learns at another rate."""
-        apart = set(detector.fine_tuned()) if detector and self.detector_rate != 1 else set()
-        learning = [parameter for parameter in module.parameters() if parameter.requires_grad]
-        groups: list[dict[str, Any]] = [{"params": [p for p in learning if p not in apart]}]
-        if fine_tuned := [p for p in learning if p in apart]:
-            groups.append({"params": fine_tuned, _SHARE: self.detector_rate})
-        return groups
+    def groups(self, module: nn.Module, network: Network) -> list[dict[str, Any]]:
+        """Adam's parameter groups: one for each share of the rate, the whole rate first."""
+        shares = dict.fromkeys(network.parameters(), self.captioner_rate)
+        shares |= dict.fromkeys(network.posterior.parameters(), 1.0)
+        if detector := network.encoder.detector:
+            shares |= dict.fromkeys(detector.fine_tuned(), self.detector_rate)
+        by_share: dict[float, list[nn.Parameter]] = {1.0: []}
+        for parameter in module.parameters():
+            if parameter.requires_grad:
+                by_share.setdefault(shares.get(parameter, 1.0), []).append(parameter)
+        return [{"params": group, _SHARE: share} for share, group in by_share.items()]
 
 
 class StepDecay(LRScheduler):

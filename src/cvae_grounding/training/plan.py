@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cvae_grounding.core.samples import Sample
+from cvae_grounding.features.extraction.settings import DEFAULT_LANGUAGE_MODEL
 
 DATA_OPTIONS = ("batch_size", "min_count")
 """Those of the data module's arguments that a plan may set."""
@@ -24,11 +25,14 @@ _VALUES = {
     "input_dropout": (0.5, 0.5, 0.3, 0.15, 0.0),
     # With more captions the evidence grows, and also learns what usually surrounds a thing.
     "ratio": (1.75, 1.75, 0.8, 0.7, 0.7),
+    "captioner_rate": (0.2, 0.2, 0.45, 0.65, 0.65),  # only on a pretrained language model
 }
 _WIDTH_STEP = 64
 # On fewer captions, the second LSTM raises CIDEr but writes such things as "a man in a white dog".
 _CAPTIONS_FOR_TWO_LSTMS = 3_000
 _PICTURES_TO_REFINE = 250  # on fewer, q's prior and refiner learn those pictures' boxes by heart
+# By itself, an LSTM does not learn from a few thousand captions where a sentence ends.
+_RULES_FOR_AN_LSTM = {"block_repeats": True, "block_dangling": True, "repeat_penalty": 2.0}
 _LAST_RATE = 0.08  # of the first learning rate, when the likelihood's epochs are over
 _SELF_CRITICAL_SHARE = 1 / 7  # of the epochs
 _VALIDATIONS = 4  # at least
@@ -47,6 +51,9 @@ class Given:
         new_model: False if training starts from a checkpoint, whose sizes and words stay.
         val_samples: The size of the val split, if it is known.
         phrase_posterior: Whether the posterior is `PhrasePosterior`.
+        language_model: Whether a pretrained one is named, by the user or by a checkpoint.
+        described: Whether the captions are English, and the model reads appearance features whose
+            image-text model is known.
     """
 
     epochs: int | None = None
@@ -54,6 +61,13 @@ class Given:
     new_model: bool = True
     val_samples: int | None = None
     phrase_posterior: bool = False
+    language_model: bool = False
+    described: bool = False
+
+    @property
+    def pretrained(self) -> bool:
+        """Whether the decoder will build on a pretrained language model."""
+        return self.language_model or (self.new_model and self.described)
 
 
 def plan(samples: Sequence[Sample], given: Given) -> dict[str, Any]:
@@ -73,6 +87,8 @@ def plan(samples: Sequence[Sample], given: Given) -> dict[str, Any]:
         width = _WIDTH_STEP * round(value["width"] / _WIDTH_STEP)
         decoder = "one_lstm" if len(lengths) < _CAPTIONS_FOR_TWO_LSTMS else "two_lstm"
         architecture |= {"width": width, "embedding": width // 2, "decoder": decoder}
+        if given.described:
+            architecture |= {"language_model": DEFAULT_LANGUAGE_MODEL, "match_words": True}
         data["min_count"] = round(value["min_count"])
         if given.phrase_posterior:
             refine = min(1.0, len(samples) / _PICTURES_TO_REFINE)
@@ -82,7 +98,12 @@ def plan(samples: Sequence[Sample], given: Given) -> dict[str, Any]:
             }
     shortest = min(_MIN_LENGTH, int(np.quantile(lengths, _OUTLIERS, method="lower")))
     longest = max(_MAX_LENGTH, int(np.quantile(lengths, 1 - _OUTLIERS, method="lower")))
-    decoding = {"min_length": shortest, "max_length": longest}
+    decoding: dict[str, Any] = {"min_length": shortest, "max_length": longest}
+    if given.pretrained:
+        rate = round(value["captioner_rate"], 2)
+        config["model"].setdefault("optimisation", {})["captioner_rate"] = rate
+    elif given.marginal:
+        decoding |= _RULES_FOR_AN_LSTM
     config["model"] |= {"architecture": architecture, "decoding": decoding}
     return config | {"data": {"init_args": data}}
 

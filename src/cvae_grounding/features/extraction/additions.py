@@ -16,16 +16,17 @@ from cvae_grounding.features.extraction.pretrained import Pretrained, layer_of, 
 from cvae_grounding.features.extraction.runtime import Runtime, batches
 from cvae_grounding.features.extraction.settings import ExtractorSettings
 from cvae_grounding.features.extraction.transformer import (
+    Layers,
     Shape,
-    VisionLayers,
     arranged_mlp,
     mlp_of,
+    noise,
     patches_of,
 )
 from cvae_grounding.features.sample import Features
 
 _SIGLIP_MEAN = _SIGLIP_STD = (0.5, 0.5, 0.5)
-_SIGLIP_SHAPE = Shape(num_attention_heads=12, hidden_act="gelu_pytorch_tanh", layer_norm_eps=1e-6)
+SIGLIP_SHAPE = Shape(num_attention_heads=12, hidden_act="gelu_pytorch_tanh", layer_norm_eps=1e-6)
 _MIN_COVER = 1e-9  # keeps the logarithm finite, even for a box outside the picture
 
 
@@ -132,7 +133,7 @@ class Appearance:
             model = Pretrained(name, revision, "siglip", "siglip_vision_model")
             weights = model.weights()
             tower = under(weights, "vision_model") or weights
-            shape = _SIGLIP_SHAPE.updated(model.config.get("vision_config") or model.config)
+            shape = SIGLIP_SHAPE.updated(model.config.get("vision_config") or model.config)
             rest = {
                 n: t.to(runtime.device) for n, t in tower.items() if not n.startswith("encoder")
             }
@@ -140,8 +141,8 @@ class Appearance:
             self._positions = rest["embeddings.position_embedding.weight"]
             self._patches_a_side, self.width = isqrt(len(self._positions)), self._positions.shape[1]
             side = self._patches_a_side * self._kernels[0].shape[-1]
-            self._layers = VisionLayers(
-                tower, shape, model.weights_file, self._embed, side, runtime
+            self._layers = Layers(
+                tower, shape, model.weights_file, lambda: self._embed(noise(side)), side, runtime
             )
             self._probe, self._norm = rest["head.probe"], shape.norm(rest, "post_layernorm")
             self._attention = nn.MultiheadAttention(

@@ -18,7 +18,7 @@ from cvae_grounding.features.extraction.pretrained import Pretrained, Weights, l
 from cvae_grounding.features.extraction.runtime import Runtime
 from cvae_grounding.features.extraction.settings import DETECTOR, DETECTOR_KINDS, ExtractorSettings
 from cvae_grounding.features.extraction.text_encoder import PROMPT, text_encoder
-from cvae_grounding.features.extraction.transformer import Shape, VisionLayers, linear, patches_of
+from cvae_grounding.features.extraction.transformer import Layers, Shape, linear, noise, patches_of
 from cvae_grounding.features.sample import Features
 
 _SHAPE = Shape(num_attention_heads=12, hidden_act="quick_gelu", layer_norm_eps=1e-5)
@@ -70,8 +70,8 @@ class OwlVit:
             self._norms = [
                 shape.norm(rest, f"{n}norm") for n in ("pre_layer", "post_layer", "layer_")
             ]
-            self._layers = VisionLayers(
-                tower, shape, model.weights_file, self._embed, side, runtime
+            self._layers = Layers(
+                tower, shape, model.weights_file, lambda: self._embed(noise(side)), side, runtime
             )
             parts = ("dense0", "logit_shift", "logit_scale")
             self._class_head = [linear(rest, f"class_head.{part}") for part in parts]

@@ -24,6 +24,7 @@ DETECTOR, DETECTOR_KINDS = "an OWL-ViT or OWLv2 detector", ("owlvit", "owlv2")
 DEFAULT_DETECTOR = "google/owlvit-base-patch32"
 DEFAULT_APPEARANCE = "google/siglip-base-patch16-224"
 DEFAULT_SEGMENTER = "facebook/sam-vit-base"
+DEFAULT_LANGUAGE_MODEL = "distilbert/distilgpt2"
 FEW_REGIONS = 32
 """Unless `regions` is set: those of a picture that the captioner attends to, and of a frame."""
 
@@ -32,6 +33,7 @@ PINNED = {
     DEFAULT_DETECTOR: "cbc355fb364588351c5d51c7f74465e8e7ec6f72",
     DEFAULT_APPEARANCE: "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
     DEFAULT_SEGMENTER: "70c1a07f894ebb5b307fd9eaaee97b9dfc16068f",
+    DEFAULT_LANGUAGE_MODEL: "2290a62682d06624634c1f46a6ad5be0f47f38aa",
 }
 
 

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from cvae_grounding.features.extraction.cache import cached
+from cvae_grounding.features.extraction.prefixes import PrefixTree
 from cvae_grounding.features.extraction.pretrained import Pretrained, loading, under
 from cvae_grounding.features.extraction.runtime import batches
 from cvae_grounding.features.extraction.settings import DETECTOR, DETECTOR_KINDS, ExtractorSettings
@@ -80,28 +81,11 @@ class TextEncoder:
         return {"rows": self._encode(texts)}
 
     def _encode(self, texts: Sequence[str]) -> Tensor:
-        """A token reads only those before it, so texts that begin alike share that work.
-
-        Each distinct beginning is one row of `hidden`, which attends to the path of rows up to it.
-        """
-        paths: dict[tuple[int, ...], list[int]] = {(): []}
-        ends, room = [], len(self._positions) - 2
+        tokens, room = [], len(self._positions) - 2
         for encoding in self._tokenizer.encode_batch(texts, add_special_tokens=False):
             ids = (self._start, *encoding.ids[-room:], self._end)
-            for length in range(1, len(ids) + 1):
-                paths.setdefault(ids[:length], [*paths[ids[: length - 1]], len(paths) - 1])
-            ends.append(paths[ids[: ids.index(self._end) + 1]][-1])  # an unknown letter ends it too
-        del paths[()]
-        allowed = torch.zeros(len(paths), len(paths), dtype=torch.bool)
-        pairs = torch.tensor([(path[-1], row) for path in paths.values() for row in path])
-        allowed[pairs[:, 0], pairs[:, 1]] = True
-        attention = partial(functional.scaled_dot_product_attention, attn_mask=allowed)
-        tokens, places = torch.tensor([(ids[-1], len(ids) - 1) for ids in paths]).T
-        hidden = (self._tokens[tokens] + self._positions[places])[None]
-        *earlier, last = self._layers
-        for layer in earlier:
-            hidden = layer.digest(layer.attend(hidden, attention))
-        pooled = last.digest(last.attend(hidden, attention)[0, ends])
+            tokens.append(ids[: ids.index(self._end) + 1])  # an unknown letter ends it too
+        pooled = PrefixTree(self._layers, self._tokens, self._positions)(tokens)
         vectors = functional.linear(self._norm(pooled), self._projection)
         return functional.pad(functional.normalize(vectors, dim=-1), (0, 1), value=1)
 

@@ -99,12 +99,13 @@ def arranged_mlp(weights: Weights, shape: Shape) -> Weights:
     return dict(zip(names, (expand, inner, contract, outer), strict=True))
 
 
-class VisionLayers:
-    """A vision tower's layers, on the runtime's device and in its precision.
+class Layers:
+    """A tower's layers, on the runtime's device and in its precision.
 
     Args:
         source: The file that `tower` comes from.
-        embed: From (B, 3, side, side) normalised pixels to the first layer's input.
+        typical: Gives an input of the first layer, for which 8-bit layers are levelled.
+        recipe: What that input depends on.
     """
 
     def __init__(
@@ -112,14 +113,14 @@ class VisionLayers:
         tower: Weights,
         shape: Shape,
         source: Path,
-        embed: Callable[[Tensor], Tensor],
-        side: int,
+        typical: Callable[[], Tensor],
+        recipe: object,
         runtime: Runtime,
     ) -> None:
         layers, self._dtype = arranged(tower, shape), runtime.dtype
         if runtime.precision == "int8":
-            make = partial(_in_int8, layers, shape, lambda: embed(_noise(side)))
-            layers = _numbered(cached(source, ("int8 layers", shape, side), make))
+            make = partial(_in_int8, layers, shape, typical)
+            layers = _numbered(cached(source, ("int8 layers", shape, recipe), make))
         else:
             layers = ({n: t.to(runtime.device, self._dtype) for n, t in w.items()} for w in layers)
         self._layers = [Layer(weights, shape) for weights in layers]
@@ -166,7 +167,7 @@ def _levelled(weights: Weights, shape: Shape, norm: str, after: str, typical: Te
     return dict(zip(names, tensors, strict=True))
 
 
-def _noise(side: int) -> Tensor:
+def noise(side: int) -> Tensor:
     """A fixed picture with edges and blots of every size, as a photo has: (1, 3, side, side)."""
     generator, picture = torch.Generator().manual_seed(0), torch.zeros(1, 3, side, side)
     for octave in range(1, _NOISE_OCTAVES + 1):

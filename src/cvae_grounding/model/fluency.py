@@ -1,0 +1,58 @@
+"""A pretrained language model's part in the decoder. Not in the paper."""
+
+import torch
+from torch import Tensor, nn
+
+from cvae_grounding.core.batch import END
+from cvae_grounding.features.extraction.gpt2 import CaptionReader, Gpt2, caption_reader
+from cvae_grounding.model.coverage import Past
+from cvae_grounding.model.linear import Linear, linear
+
+FIRST_WEIGHT = 0.5
+_DROPOUT = 0.3
+_LEAST_DEVIATION = 0.01
+
+
+class Fluency(nn.Module):
+    """With h_t the frozen model's state after the words y_<t, and E its output embeddings:
+
+        the LSTM reads emb(y_{t-1}) + W h_t
+        the word head adds weight · E h_t
+
+    So grammar and common sense come from that model, and what is learnt is the picture's part and
+    the user's own style. No gradient passes through it.
+    """
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, gpt2: Gpt2, words: tuple[str, ...], embedding: int) -> None:
+        super().__init__()
+        self.gpt2, self._words = gpt2, words
+        self.register_buffer("mean", torch.zeros(gpt2.width))
+        self.register_buffer("deviation", torch.ones(gpt2.width))
+        self.project = nn.Sequential(nn.Dropout(_DROPOUT), Linear(gpt2.width, embedding))
+        self.weight = nn.Parameter(torch.tensor(FIRST_WEIGHT))
+
+    def measure(self, past: Past) -> None:
+        deviation, self.mean = torch.std_mean(self.states(past), 0, correction=0)
+        self.deviation = deviation.clamp_min(_LEAST_DEVIATION)
+
+    def states(self, past: Past) -> Tensor:
+        """h_t: (K, D)."""
+        beginnings = [tuple(word for word in row if word != END) for row in past.words.tolist()]
+        return self._reader(beginnings).to(self.mean.dtype)
+
+    def embedding(self, states: Tensor) -> Tensor:
+        """W h_t: (K, E)."""
+        return self.project((states - self.mean) / self.deviation)
+
+    def logits(self, states: Tensor) -> Tensor:
+        """weight · E h_t: (K, V)."""
+        with torch.no_grad():
+            logits = linear(states, self._reader.outputs.to(states.dtype))
+        return self.weight * logits
+
+    @property
+    def _reader(self) -> CaptionReader:
+        return caption_reader(self.gpt2, self._words, self.mean.device)
