@@ -17,11 +17,14 @@ model:
     init_args: {weight: 0.4}
   objective:
     class_path: cvae_grounding.MarginalObjective
-    init_args: {prior_weight: 0.5}
+    init_args: {prior_weight: 0.5, invention_cost: 0.3}
   optimisation: {learning_rate: 0.0035, clip_norm: 1.0}
   grounding: {by: phrase, vote_overlap: 0.35, group_margin: 0.8}
   decoding:
-    beam_size: 3
+    beam_size: 6
     length_penalty: 0.7
+    fluency_weight: 0.6
+    presence_weight: 0.8
+    match_weight: 20
 data:
   class_path: cvae_grounding.CaptionsDataModule

@@ -13,7 +13,16 @@ from benchmarks.launches import count_launches, launches
 from cvae_grounding.core.batch import END, Batch
 from cvae_grounding.model import recurrent
 from cvae_grounding.model.table import word_table
-from tests.networks import VIDEO, gradients, tiny_captions, tiny_network, tiny_visual, with_queries
+from tests.networks import (
+    DESCRIBED,
+    VIDEO,
+    gradients,
+    pretrained_network,
+    tiny_captions,
+    tiny_network,
+    tiny_visual,
+    with_queries,
+)
 from tests.pretend_gpu import pretend_gpu
 from tests.training.runs import last
 
@@ -33,10 +42,10 @@ POSTERIORS = {
 }
 
 
-def assert_same_on_both(work, network, counts=(5, 2, 4)):
+def assert_same_on_both(work, network, counts=(5, 2, 4), layout=VIDEO, **tolerance):
     """`work(network, visual, captions)`, from the same seed."""
     captions, copy = with_queries(tiny_captions(), network), deepcopy(network)
-    batch = Batch((), tiny_visual(VIDEO, counts), captions)
+    batch = Batch((), tiny_visual(layout, counts), captions)
     torch.manual_seed(0)
     wanted = work(network, batch.visual, batch.captions)
     with pretend_gpu() as device:
@@ -45,7 +54,7 @@ def assert_same_on_both(work, network, counts=(5, 2, 4)):
         found = work(copy.to(device), batch.visual, batch.captions)
         assert not any(tensor.is_cpu for tensor in found.values())
         found = {name: tensor.cpu() for name, tensor in found.items()}
-    assert_close(found, wanted)
+    assert_close(found, wanted, **tolerance)
 
 
 def test_the_stand_in_refuses_what_cuda_does():
@@ -82,6 +91,16 @@ def test_each_decoder_writes_the_cpus_captions(method, beam_size):
         return {"best": best.words, "drawn": drawn.words}
 
     assert_same_on_both(write, tiny_network(VIDEO, **GVD).eval())
+
+
+def test_a_decoder_on_pretrained_models_learns_and_writes_there_too(gpt2):
+    def work(network, visual, captions):
+        loss = cg.MarginalObjective()(network, visual, captions, 0, 0).total
+        decoding = cg.Decoding(beam_size=2, max_length=4, fluency_weight=1)
+        words, scores = decoding.candidates(network, network.encoder(visual))
+        return {"loss": loss, "words": words, "scores": scores} | gradients(network, loss)
+
+    assert_same_on_both(work, pretrained_network(gpt2), layout=DESCRIBED, atol=5e-3, rtol=5e-3)
 
 
 def test_the_word_table_recomputes_its_underflows_there_too():

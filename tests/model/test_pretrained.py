@@ -1,17 +1,18 @@
 """The decoder's options that are not in the paper: fluency, word match and coverage."""
 
-from copy import deepcopy
-
 import pytest
 import torch
 from torch.testing import assert_close
 
 import cvae_grounding as cg
 from cvae_grounding.core.batch import END
+from cvae_grounding.features.extraction.gpt2 import CaptionReader
 from cvae_grounding.model.coverage import Coverage, Past
-from tests.model.test_decoding import every_caption, sentences
+from tests.model.test_decoding import every_caption
 from tests.networks import (
     DESCRIBED,
+    WORDS,
+    captions_of,
     gradients,
     pretrained_network,
     read,
@@ -64,19 +65,31 @@ def test_a_word_is_likelier_where_the_picture_matches_its_text(gpt2):
         assert after[word] > before[word]
 
 
-def test_guidance_scales_the_match_alone(gpt2):
-    network, visual = pretrained_network(gpt2), tiny_visual(DESCRIBED)
-    blind = deepcopy(network)
-    blind.head.match.vectors.zero_()
-
-    def search(network, guidance):
-        return cg.Decoding(guidance=guidance, max_length=4).search(network, network.encoder(visual))
-
-    assert (
-        sentences(search(network, 0))
-        == sentences(search(blind, 9))
-        != sentences(search(network, 9))
+def test_fluency_adds_the_language_models_own_mean_log_probability(gpt2):
+    network, visual = pretrained_network(gpt2), tiny_visual(DESCRIBED, (4,))
+    (words, plain), (_, fluent) = (
+        cg.Decoding(beam_size=9, max_length=4, fluency_weight=weight).candidates(
+            network, network.encoder(visual)
+        )
+        for weight in (0, 2)
     )
+    reader = CaptionReader(network.fluency.gpt2, WORDS, torch.device("cpu"))
+    for row, added in zip(words[0].tolist(), (fluent - plain)[0].tolist(), strict=True):
+        text = tuple(word for word in row if word != END)
+        logits = reader([text[:n] for n in range(len(text) + 1)]) @ reader.outputs.T
+        loss = torch.nn.functional.cross_entropy(logits, torch.tensor([*text, END]))
+        assert added == pytest.approx(-2 * loss.item(), abs=1e-2)
+
+
+def test_self_critical_training_pays_for_each_thing_that_no_true_caption_names():
+    true = captions_of(torch.tensor([[[4, 2, END], [END] * 3]]), torch.tensor([[3, 0]]))
+    words = torch.tensor([[[4, 3, 6, END], [1, 6, 5, END], [1, 2, END, END]]])  # 2 and 3 are alike
+    written, rewards = captions_of(words, torch.tensor([[4, 4, 3]])), []
+    for cost in (0, 0.5):
+        objective = cg.SelfCriticalObjective(invention_cost=cost)
+        objective.prepare([[[4, 2, END]], [[1, END]]])
+        rewards.append(objective._rewards(written, true))
+    assert_close(rewards[0] - rewards[1], torch.tensor([[0, 1, 0.5]]))
 
 
 def test_coverage_is_its_formula():
@@ -92,5 +105,6 @@ def test_coverage_is_its_formula():
                 for before, word in zip([END, *row], row[:place], strict=False):
                     logits[word] += again[word] - seen[picture, word]
                     logits[word] += pair_again[word] * (before == row[place - 1])
-    history = torch.nn.functional.pad(captions.words[..., :-1], (1, 0), value=END)
-    assert_close(coverage(Past.of(history, captions), seen, captions.owner), torch.stack(wanted))
+    assert_close(
+        coverage(Past.of(captions.previous, captions), seen, captions.owner), torch.stack(wanted)
+    )

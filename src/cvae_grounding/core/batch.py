@@ -141,6 +141,11 @@ class Captions:
         """(K,) the real words."""
         return self.pack(self.words)
 
+    @property
+    def previous(self) -> Tensor:
+        """(B, N, T) the word before each, for teacher forcing."""
+        return functional.pad(self.words[..., :-1], (1, 0), value=END)
+
     def pack(self, padded: Tensor) -> Tensor:
         """(B, N, T, ...) to (K, ...)."""
         return padded.flatten(0, 2).index_select(0, self.index)

@@ -34,11 +34,11 @@ class Decoding:
         block_dangling: Never end on an English word such as "a", "in" or "and".
         repeat_penalty: Taken from the log-probability of any other word that the caption has
             already, against "a woman and a woman".
-        guidance: With `match_words`, multiplies the match. Above 1, what the picture shows counts
-            for more, and what captions usually say for less.
-        presence_weight: In choosing among the finished beams, the cost of a phrase that is
-            surely not in the picture.
-        match_weight: With `match_words`, that of the whole caption's similarity with the picture.
+        fluency_weight: In choosing among the finished beams, the weight of each one's mean
+            log-probability under the pretrained `language_model` alone.
+        presence_weight: Likewise, the cost of a phrase that is surely not in the picture.
+        match_weight: Likewise, with `match_words`, the weight of the whole caption's similarity
+            with the picture.
     """
 
     method: Literal["expected", "marginal", "monte_carlo"] = "expected"
@@ -50,7 +50,7 @@ class Decoding:
     block_repeats: bool = False
     block_dangling: bool = False
     repeat_penalty: float = 0.0
-    guidance: float = 1.0
+    fluency_weight: float = 0.0
     presence_weight: float = 0.0
     match_weight: float = 0.0
 
@@ -59,13 +59,13 @@ class Decoding:
             raise ValueError("`samples`, `beam_size` and `max_length` must be 1 or more")
 
     def search(self, network: Network, scene: Scene) -> Captions:
-        """The likeliest caption of each picture: N = 1."""
+        """Each picture's best candidate, N = 1. Checking them is left to `Pipeline.write`."""
         words, scores = self.candidates(network, scene)
         return _captions(words.take_along_dim(scores.argmax(1)[:, None, None], 1), network)
 
     @torch.no_grad()
     def candidates(self, network: Network, scene: Scene) -> tuple[Tensor, Tensor]:
-        """The finished beams (B, N, T), and their log-probabilities under the length penalty."""
+        """The finished beams (B, N, T), and their (B, N) scores by likelihood and fluency."""
         hypotheses = _Hypotheses(self, network, scene, self.beam_size)
         pictures, beams = hypotheses.finished.shape
         scores = torch.full((pictures, beams), IMPOSSIBLE, device=hypotheses.words.device)
@@ -76,7 +76,11 @@ class Decoding:
             hypotheses.reorder(best // candidates.shape[-1])
             hypotheses.append(best % candidates.shape[-1])
         lengths = (hypotheses.words != END).sum(-1) + 1
-        return hypotheses.words, scores / lengths**self.length_penalty
+        scores /= lengths**self.length_penalty
+        if self.fluency_weight and network.fluency:
+            fluency = network.fluency.mean_log_probability(_captions(hypotheses.words, network))
+            scores += self.fluency_weight * fluency
+        return hypotheses.words, scores
 
     @torch.no_grad()
     def sample(
@@ -96,7 +100,7 @@ class _Hypotheses:
         self.decoding = decoding
         self.network = network
         self.state = network.language.start(scene)
-        self.values = network.head.values(scene, decoding.guidance)
+        self.values = network.head.values(scene)
         self.seen = network.head.seen(self.values, scene)
         if decoding.method != "expected":
             self.mixture = Mixture(network.head.region_logits(self.values))

@@ -54,18 +54,14 @@ class WordHead(nn.Module):
         """A = W_s s + b: (K, H) to (K, V)."""
         return self.state(self.dropout(states))
 
-    def values(self, scene: Scene, guidance: float = 1.0) -> Tensor:
-        """The input of R for each region: x, then any class logits, then any match. (B, M, ·).
-
-        Args:
-            guidance: Multiplies the match.
-        """
+    def values(self, scene: Scene) -> Tensor:
+        """The input of R for each region: x, then any class logits, then any match. (B, M, ·)."""
         parts = [scene.regions]
         if self.class_head and scene.class_logits is not None:
             # Relative to the region's mean logit, so that class words start level with the others.
             parts.append(scene.class_logits - scene.class_logits.mean(-1, keepdim=True))
         if self.match is not None:
-            parts.append(guidance * self.match(scene))
+            parts.append(self.match(scene))
         return torch.cat(parts, -1) if len(parts) > 1 else scene.regions
 
     def seen(self, values: Tensor, scene: Scene) -> Tensor | None:

@@ -29,12 +29,21 @@ class MarginalObjective(Objective):
         self_critical_from: From this 0-based epoch on, train only the captioner, by SCST with the
             `mean` baseline at temperature 0.5.
         prior_weight: How much the prior learns from q.
+        invention_cost: That of `SelfCriticalObjective`.
     """
 
-    def __init__(self, self_critical_from: int | None = None, prior_weight: float = 0.0) -> None:
+    def __init__(
+        self,
+        self_critical_from: int | None = None,
+        prior_weight: float = 0.0,
+        invention_cost: float = 0.0,
+    ) -> None:
         self.self_critical_from = self_critical_from
         self.prior_weight = prior_weight
-        self._self_critical = SelfCriticalObjective(baseline="mean", temperature=0.5)
+        self.invention_cost = invention_cost
+        self._self_critical = SelfCriticalObjective(
+            baseline="mean", temperature=0.5, invention_cost=invention_cost
+        )
         self._captions = 1
 
     def prepare(self, corpus: Iterable[Sequence[Sequence[int]]]) -> None:

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cvae_grounding.core.batch import END, Batch, Captions
+from cvae_grounding.core.batch import Batch, Captions
 from cvae_grounding.model.architecture import Architecture, DataSizes
 from cvae_grounding.model.coverage import Past
 from cvae_grounding.model.detector import Detector, own_class_logit
@@ -104,7 +104,7 @@ class Network(nn.Module):
             if self.head.match and word_vectors is not None:
                 self.head.match.measure(scene, word_vectors)
             if self.fluency:
-                self.fluency.measure(Past.of(_shifted(captions), captions))
+                self.fluency.measure(Past.of(captions.previous, captions))
 
 
 class Step(NamedTuple):
@@ -115,11 +115,6 @@ class Step(NamedTuple):
     state: DecoderState  # from which to go on
     past: Past | None  # only if some part reads it
     read: Tensor | None  # (K, D) a pretrained language model's states
-
-
-def _shifted(captions: Captions) -> Tensor:
-    """For teacher forcing: (B, N, T) the word before each."""
-    return functional.pad(captions.words[..., :-1], (1, 0), value=END)
 
 
 @contextmanager
@@ -236,7 +231,7 @@ class Alignments:
     @cached_property
     def _step(self) -> Step:
         state = self.network.language.start(self.scene)
-        return self.network.advance(_shifted(self.captions), self.captions, state)
+        return self.network.advance(self.captions.previous, self.captions, state)
 
     @cached_property
     def _state_logits(self) -> Tensor:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from cvae_grounding.core.batch import UNKNOWN, Captions, Visual
+from cvae_grounding.core.batch import NO_CLASS, UNKNOWN, Captions, Visual
 from cvae_grounding.model.cider import CiderReward
 from cvae_grounding.model.decoding import Decoding
 from cvae_grounding.model.frames import MaskedBatchNorm
@@ -27,6 +27,8 @@ class SelfCriticalObjective(Objective):
         baseline: The reward of the `greedy` caption, or the `mean` of the picture's other samples.
         temperature: Below 1, samples stay nearer the greedy caption, and a short run gains more.
         max_length: The most words in a caption.
+        invention_cost: Taken from the reward for each class word that none of the picture's
+            captions has. CIDEr alone pays for guessing, as in "a man in a blue shirt".
     """
 
     def __init__(
@@ -35,6 +37,7 @@ class SelfCriticalObjective(Objective):
         baseline: Literal["greedy", "mean"] = "greedy",
         temperature: float = 1.0,
         max_length: int = 20,
+        invention_cost: float = 0.0,
     ) -> None:
         if samples < (2 if baseline == "mean" else 1) or temperature <= 0:
             raise ValueError(
@@ -44,6 +47,7 @@ class SelfCriticalObjective(Objective):
         self.baseline = baseline
         self.temperature = temperature
         self.max_length = max_length
+        self.invention_cost = invention_cost
         self._decoding = Decoding(max_length=max_length)
 
     def prepare(self, corpus: Iterable[Sequence[Sequence[int]]]) -> None:
@@ -71,9 +75,13 @@ class SelfCriticalObjective(Objective):
         return Loss(total, reward.numel(), {"reward": reward.mean(), "baseline": baseline.mean()})
 
     def _rewards(self, written: Captions, references: Captions) -> Tensor:
-        """The CIDEr-D of each written caption: (B, N)."""
-        rewards = map(self._reward, _as_lists(written), _as_lists(references))
-        return torch.tensor(list(rewards), device=written.words.device)
+        """That of each written caption: (B, N)."""
+        ciders = map(self._reward, _as_lists(written), _as_lists(references))
+        is_named = (written.classes[..., None] == references.classes.flatten(1)[:, None, None]).any(
+            -1
+        )
+        invented = ((written.classes != NO_CLASS) & ~is_named).sum(-1)
+        return torch.tensor(list(ciders), device=invented.device) - self.invention_cost * invented
 
 
 def _as_lists(captions: Captions) -> list[list[list[int]]]:

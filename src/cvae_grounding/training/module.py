@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -48,6 +48,7 @@ from cvae_grounding.training.recipe import describe
 
 log = logging.getLogger(__name__)
 
+_BEAMS_IN_FIT = 3
 _SETTINGS = {
     "architecture": Architecture,
     "optimisation": Optimisation,
@@ -380,7 +381,13 @@ class GroundingModule(LightningModule):
 
     def start_evaluation(self, split: str) -> Evaluation:
         """An empty evaluation of a split of the trainer's data."""
-        return Evaluation(self.pipeline(), self.data, split)
+        pipeline = self.pipeline()
+        if self.trainer.state.fn == "fit" and self.network.head.match:
+            # Reading every beam with the image-text model would take longer than the training.
+            beams = min(self.decoding.beam_size, _BEAMS_IN_FIT)
+            decoding = replace(self.decoding, beam_size=beams, match_weight=0)
+            pipeline = replace(pipeline, decoding=decoding)
+        return Evaluation(pipeline, self.data, split)
 
     def _require_schema(self) -> Schema:
         if self.schema is None:

@@ -14,7 +14,7 @@ from cvae_grounding.features.extraction.prefixes import Prefix, PrefixTree
 from cvae_grounding.features.extraction.pretrained import Pretrained, Weights, loading, under
 from cvae_grounding.features.extraction.runtime import batches
 from cvae_grounding.features.extraction.settings import PINNED
-from cvae_grounding.features.extraction.transformer import Layer, Shape
+from cvae_grounding.features.extraction.transformer import Layer, Shape, packed
 
 PROMPT = "Describe the photo in one sentence:"
 END_TEXT, UNKNOWN_TEXT = ".", " something"
@@ -92,7 +92,7 @@ class CaptionReader:
     def __call__(self, beginnings: Sequence[Prefix]) -> Tensor:
         """(len(beginnings), D) the state after each sequence of word ids."""
         device, found = self.outputs.device, dict[Prefix, Tensor]()
-        with self._lock, torch.no_grad(), torch.autocast(device.type, enabled=False):
+        with self._lock, torch.no_grad():
             new = sorted(words for words in set(beginnings) if words not in self._remembered)
             for batch in batches(new, _ROWS_AT_ONCE):
                 states = self._norm(self._tree([self._prompt + words for words in batch]))
@@ -105,7 +105,7 @@ class CaptionReader:
 
 @lru_cache(maxsize=1)
 def caption_reader(gpt2: Gpt2, words: tuple[str, ...], device: torch.device) -> CaptionReader:
-    """It is loaded when it is first needed, and kept. Boxes alone do not need it."""
+    """It is loaded when it is first needed, and kept."""
     with torch.inference_mode(False):  # so that what validation has loaded can serve in training
         return CaptionReader(gpt2, words, device)
 
@@ -119,4 +119,4 @@ def _arranged(weights: Weights) -> Iterator[Weights]:
     for layer in takewhile(bool, (under(weights, f"h.{number}") for number in count())):
         names = (_LINEARS | _NORMS).items()
         found = {f"{ours}.{part}": t for ours, n in names for part, t in under(layer, n).items()}
-        yield found | {f"{name}.weight": found[f"{name}.weight"].T for name in _LINEARS}
+        yield found | {f"{name}.weight": packed(found[f"{name}.weight"].T) for name in _LINEARS}

@@ -50,7 +50,16 @@ def linear(weights: Weights, name: str) -> Callable[[Tensor], Tensor]:
     weight, bias = layer_of(weights, name)
     if weight.dtype == torch.int8:
         return Int8Linear(weight, weights[f"{name}.steps"], bias)
+    if weight.is_mkldnn:
+        return lambda x: torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
     return lambda inputs: functional.linear(inputs, weight, bias)
+
+
+def packed(weight: Tensor) -> Tensor:
+    """On a CPU, a matrix in oneDNN's own layout. Few rows are then multiplied twice as fast."""
+    if weight.is_cpu and torch.backends.mkldnn.is_available():
+        return torch.ops.mkldnn._reorder_linear_weight(weight.contiguous())
+    return weight
 
 
 def mlp_of(weights: Weights, shape: Shape) -> Callable[[Tensor], Tensor]:
