@@ -35,7 +35,7 @@ def test_true_boxes_judge_things_and_counts():
     there = ["ship"] * 3 + ["tennis court"] * 2 + ["person"]
     found = truthfulness("two ships and two tennis courts and a basketball court", classes=there)
     assert found == {"absent_phrases": 1 / 3, "right_counts": 1 / 2, "classes_named": 2 / 3}
-    assert truthfulness("many ships and some men", classes=there)["right_counts"] == 1 / 2
+    assert truthfulness("many ships and a man", classes=there)["right_counts"] == 1
     assert truthfulness("a ship near a cloud", classes=[]) == {"absent_phrases": 1}
     assert "right_counts" not in truthfulness("a ship", classes=["ship"], crowd=True)
 

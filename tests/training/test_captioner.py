@@ -3,6 +3,7 @@
 import shutil
 from contextlib import chdir
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -99,7 +100,7 @@ def test_a_run_goes_on_and_can_be_fine_tuned(cli, root, checkpoint):
 def test_the_checks_choose_the_beam_that_the_picture_bears_out_best(root, checkpoint):
     module = cg.GroundingModule.load_from_checkpoint(checkpoint)
     data = cg.CaptionsDataModule(root)
-    data.schema, pipeline, chosen = module.schema, module.pipeline(), set()
+    data.schema, pipeline = module.schema, module.pipeline()
     read = siglip_text(module.schema.layout.extractor, torch.device("cpu"))
     with evaluating(module):
         scene = pipeline.encode(data.training_sample().visual)
@@ -116,14 +117,12 @@ def test_the_checks_choose_the_beam_that_the_picture_bears_out_best(root, checkp
                 read([" ".join(t.tokens) for t in texts]) @ one.visual.global_appearance[0].float()
             )
             costs = {"presence_weight": np.array(absence), "match_weight": -match.numpy()}
-            for name, cost in costs.items():
-                decoding = replace(module.decoding, **{name: 1e6})
+            for (name, cost), sign in product(costs.items(), (1, -1)):
+                decoding = replace(module.decoding, **{name: sign * 1e6})
                 (found,) = replace(pipeline, decoding=decoding).write(scene)[b]
                 index = [text.tokens for text in texts].index(found.tokens)
-                assert cost[index] == pytest.approx(cost.min(), abs=1e-4)
-                if cost[0] > cost.min() + 1e-3:
-                    chosen.add(name)
-    assert len(chosen) == 2  # each check has overruled the likeliest beam
+                assert sign * cost[index] == pytest.approx(min(sign * cost), abs=1e-4)
+                assert np.ptp(cost) > 1e-3
 
 
 def test_options_that_cannot_work_are_refused_before_training(cli, root):

@@ -43,10 +43,8 @@ def score_truthfulness(
                 absent.append(not counts[name])
                 said.add(name)
                 is_crowd = instances.is_crowd[instances.classes == classes.index(name)].any()
-                if counts[name] and not is_crowd:
-                    counted.append(
-                        counts[name] == phrase.count if phrase.count else counts[name] > 1
-                    )
+                if counts[name] and phrase.count and not is_crowd:
+                    counted.append(counts[name] == phrase.count)
             elif len(sample.sentences) >= FEWEST_CAPTIONS:
                 nouns = map(kind_of, (phrase.lemma, phrase.words[len(phrase.modifiers)]))
                 absent.append(witnessed.isdisjoint(nouns))

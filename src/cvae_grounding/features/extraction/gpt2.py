@@ -77,14 +77,16 @@ class CaptionReader:
             shape = Shape(config["n_head"], "gelu_pytorch_tanh", config["layer_norm_epsilon"])
             layers = [Layer(layer, shape) for layer in _arranged(weights)]
             self._norm = shape.norm(weights, "ln_f")
-            table, positions = weights["wte.weight"], weights["wpe.weight"]
+            table, positions = weights["wte.weight"].cpu(), weights["wpe.weight"]
             tokenizer = Tokenizer.from_file(str(model.file("tokenizer.json")))
         texts = [PROMPT, END_TEXT, *map(_as_written, words[1:-1]), UNKNOWN_TEXT]
         prompt, *pieces = (e.ids for e in tokenizer.encode_batch(texts, add_special_tokens=False))
         inputs = torch.stack([table[ids].mean(0) for ids in pieces])
         outputs = table[[ids[0] for ids in pieces]]
-        self.outputs = outputs - outputs.mean(0)  # the same softmax, from smaller numbers
-        self._tree = PrefixTree(layers, torch.cat([inputs, table[prompt]]), positions)
+        self.outputs = (outputs - outputs.mean(0)).to(
+            device
+        )  # the same softmax, from smaller numbers
+        self._tree = PrefixTree(layers, torch.cat([inputs, table[prompt]]).to(device), positions)
         self._prompt = tuple(range(len(words), len(words) + len(prompt)))
         self._remembered: dict[Prefix, Tensor] = {}
         self._lock = Lock()

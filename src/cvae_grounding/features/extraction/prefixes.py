@@ -52,7 +52,7 @@ class PrefixTree:
         *lower, last = self._layers
         for layer in lower:
             hidden = layer.digest(layer.attend(hidden, attention))
-        ends = [rows[text] - len(kept) for text in texts]
+        ends = torch.tensor([rows[text] - len(kept) for text in texts])
         hidden = last.digest(last.attend(hidden, attention)[0, ends])
         self._rows, self._memory = rows, memory
         return hidden
@@ -60,4 +60,4 @@ class PrefixTree:
     def _embed(self, prefixes: Sequence[Prefix]) -> Tensor:
         last_tokens = [prefix[-1] for prefix in prefixes]
         places = [min(len(prefix), len(self._positions)) - 1 for prefix in prefixes]
-        return self._tokens[last_tokens] + self._positions[places]
+        return self._tokens[torch.tensor(last_tokens)] + self._positions[torch.tensor(places)]
