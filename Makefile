@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint format bench gpu-check results boxes photos fields instances calibration labels which video appearances schedules clean
+.PHONY: install demo test lint format bench gpu-check results boxes photos fields aerial instances calibration labels which video appearances schedules clean
 
 install: .venv/installed
 
@@ -46,6 +46,9 @@ photos: install
 
 fields: install
 	$(BIN)/python -m benchmarks.fields --root "$(DATA)"
+
+aerial: install
+	$(BIN)/python -m benchmarks.aerial --root "$(DATA)"
 
 instances: install
 	$(BIN)/python -m benchmarks.instances --root "$(DATA)"

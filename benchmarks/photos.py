@@ -4,26 +4,24 @@ import argparse
 import json
 import re
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from benchmarks.commands import fitted, run
+from benchmarks.grammar import ungrammatical
 from benchmarks.results import markdown, rewrite
 from cvae_grounding import Sample
 from cvae_grounding.data.formats.flickr30k_raw import has_letters, read_release
-from cvae_grounding.text.english import DANGLING
 
-SIZES = (1500, 6000)  # training photos
-COLUMNS = {"cider": "CIDEr", "bleu_4": "BLEU-4", "broken": "Broken"}
-
-
-def is_broken(caption: str) -> bool:
-    """Under three words, a word twice in a row, any three words twice, or a dangling last word."""
-    words = caption.split()
-    triples = list(zip(words, words[1:], words[2:], strict=False))
-    stutters = any(a == b for a, b in pairwise(words))
-    return not triples or stutters or len(set(triples)) < len(triples) or words[-1] in DANGLING
+SIZES = (200, 1500, 6000)  # training photos
+COLUMNS = {
+    "cider": "CIDEr",
+    "bleu_4": "BLEU-4",
+    "absent_phrases": "Absent phrases",
+    "phrase_f1_all": "F1_all",
+    "phrase_f1_loc": "F1_loc",
+    "ungrammatical": "Ungrammatical",
+}
 
 
 def write_captions(root: Path, photos: Mapping[str, Sample], size: int, path: Path) -> None:
@@ -61,7 +59,7 @@ def scores(folder: Path, size: int) -> dict[str, dict[str, float]]:
             flags = [f"--data.test_split={split}", "--java=false", f"--output_dir={metrics.parent}"]
             run("test", f"--trainer.default_root_dir={place}", *flags)
         rows = json.loads(metrics.with_name("captions.json").read_bytes())
-        own = {"broken": sum(is_broken(row["caption"]) for row in rows) / len(rows)}
+        own = {"ungrammatical": sum(ungrammatical([row["caption"] for row in rows])) / len(rows)}
         found[split] = json.loads(metrics.read_bytes()) | own
     found["val"]["minutes"] = minutes
     return found
@@ -91,13 +89,14 @@ def main() -> None:
     for size in SIZES:
         found, name = scores(folder, size), f"{size:,}"
         phrases.append([name, *_phrase_cells(found)])
-        cells = [f"{100 * found['val'][column]:.1f}" for column in COLUMNS]
-        written.append([name, *cells, f"{found['val']['minutes']:.1f}"])
+        for split, minutes in (("val", f"{found['val']['minutes']:.1f}"), ("test", "")):
+            cells = [f"{100 * found[split][column]:.1f}" for column in COLUMNS]
+            written.append([name, split, *cells, minutes])
     header = ["Training photos"]
     columns = ["Val: phrases", "Val: pairs", "Test: phrases", "Test: pairs"]
     untrained = ["0, `--untrained`", *_phrase_cells(found, "untrained_")]
     rewrite("phrases", markdown([*header, *columns], [untrained, *phrases]))
-    rewrite("photos", markdown([*header, *COLUMNS.values(), "`fit`, CPU minutes"], written))
+    rewrite("photos", markdown([*header, "Split", *COLUMNS.values(), "`fit`, CPU minutes"], written))
 
 
 if __name__ == "__main__":

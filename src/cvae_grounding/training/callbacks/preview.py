@@ -12,7 +12,7 @@ from cvae_grounding.training.module import GroundingModule
 log = logging.getLogger(__name__)
 
 _SHOWN = 5
-# Between two runs on Flickr8k, whose CIDEr is 25 with 250 training captions and 41 with 1,000.
+# Between two runs of the LSTM alone on Flickr8k: CIDEr is 25 with 250 captions, 41 with 1,000.
 _FEW_CAPTIONS = 500
 
 
