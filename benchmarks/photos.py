@@ -96,7 +96,9 @@ def main() -> None:
     columns = ["Val: phrases", "Val: pairs", "Test: phrases", "Test: pairs"]
     untrained = ["0, `--untrained`", *_phrase_cells(found, "untrained_")]
     rewrite("phrases", markdown([*header, *columns], [untrained, *phrases]))
-    rewrite("photos", markdown([*header, "Split", *COLUMNS.values(), "`fit`, CPU minutes"], written))
+    rewrite(
+        "photos", markdown([*header, "Split", *COLUMNS.values(), "`fit`, CPU minutes"], written)
+    )
 
 
 if __name__ == "__main__":

@@ -23,7 +23,6 @@ model:
   decoding:
     beam_size: 6
     length_penalty: 0.7
-    fluency_weight: 0.6
     presence_weight: 0.8
     match_weight: 20
 data:

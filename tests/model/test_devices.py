@@ -96,7 +96,7 @@ def test_each_decoder_writes_the_cpus_captions(method, beam_size):
 def test_a_decoder_on_pretrained_models_learns_and_writes_there_too(gpt2):
     def work(network, visual, captions):
         loss = cg.MarginalObjective()(network, visual, captions, 0, 0).total
-        decoding = cg.Decoding(beam_size=2, max_length=4, fluency_weight=1)
+        decoding = cg.Decoding(beam_size=2, max_length=4)
         words, scores = decoding.candidates(network, network.encoder(visual))
         return {"loss": loss, "words": words, "scores": scores} | gradients(network, loss)
 

@@ -6,12 +6,10 @@ from torch.testing import assert_close
 
 import cvae_grounding as cg
 from cvae_grounding.core.batch import END
-from cvae_grounding.features.extraction.gpt2 import CaptionReader
 from cvae_grounding.model.coverage import Coverage, Past
 from tests.model.test_decoding import every_caption
 from tests.networks import (
     DESCRIBED,
-    WORDS,
     captions_of,
     gradients,
     pretrained_network,
@@ -63,22 +61,6 @@ def test_a_word_is_likelier_where_the_picture_matches_its_text(gpt2):
         shown = visual.global_appearance + match.vectors[word]
         after = read(network, visual._replace(global_appearance=shown), captions).soft_logits[0]
         assert after[word] > before[word]
-
-
-def test_fluency_adds_the_language_models_own_mean_log_probability(gpt2):
-    network, visual = pretrained_network(gpt2), tiny_visual(DESCRIBED, (4,))
-    (words, plain), (_, fluent) = (
-        cg.Decoding(beam_size=9, max_length=4, fluency_weight=weight).candidates(
-            network, network.encoder(visual)
-        )
-        for weight in (0, 2)
-    )
-    reader = CaptionReader(network.fluency.gpt2, WORDS, torch.device("cpu"))
-    for row, added in zip(words[0].tolist(), (fluent - plain)[0].tolist(), strict=True):
-        text = tuple(word for word in row if word != END)
-        logits = reader([text[:n] for n in range(len(text) + 1)]) @ reader.outputs.T
-        loss = torch.nn.functional.cross_entropy(logits, torch.tensor([*text, END]))
-        assert added == pytest.approx(-2 * loss.item(), abs=1e-2)
 
 
 def test_self_critical_training_pays_for_each_thing_that_no_true_caption_names():

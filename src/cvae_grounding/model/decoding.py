@@ -34,9 +34,8 @@ class Decoding:
         block_dangling: Never end on an English word such as "a", "in" or "and".
         repeat_penalty: Taken from the log-probability of any other word that the caption has
             already, against "a woman and a woman".
-        fluency_weight: In choosing among the finished beams, the weight of each one's mean
-            log-probability under the pretrained `language_model` alone.
-        presence_weight: Likewise, the cost of a phrase that is surely not in the picture.
+        presence_weight: In choosing among the finished beams, the cost of a phrase that is
+            surely not in the picture.
         match_weight: Likewise, with `match_words`, the weight of the whole caption's similarity
             with the picture.
     """
@@ -50,7 +49,6 @@ class Decoding:
     block_repeats: bool = False
     block_dangling: bool = False
     repeat_penalty: float = 0.0
-    fluency_weight: float = 0.0
     presence_weight: float = 0.0
     match_weight: float = 0.0
 
@@ -65,7 +63,7 @@ class Decoding:
 
     @torch.no_grad()
     def candidates(self, network: Network, scene: Scene) -> tuple[Tensor, Tensor]:
-        """The finished beams (B, N, T), and their (B, N) scores by likelihood and fluency."""
+        """The finished beams (B, N, T), and their log-probabilities under the length penalty."""
         hypotheses = _Hypotheses(self, network, scene, self.beam_size)
         pictures, beams = hypotheses.finished.shape
         scores = torch.full((pictures, beams), IMPOSSIBLE, device=hypotheses.words.device)
@@ -76,11 +74,7 @@ class Decoding:
             hypotheses.reorder(best // candidates.shape[-1])
             hypotheses.append(best % candidates.shape[-1])
         lengths = (hypotheses.words != END).sum(-1) + 1
-        scores /= lengths**self.length_penalty
-        if self.fluency_weight and network.fluency:
-            fluency = network.fluency.mean_log_probability(_captions(hypotheses.words, network))
-            scores += self.fluency_weight * fluency
-        return hypotheses.words, scores
+        return hypotheses.words, scores / lengths**self.length_penalty
 
     @torch.no_grad()
     def sample(

@@ -2,14 +2,12 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from cvae_grounding.core.batch import END, Captions
+from cvae_grounding.core.batch import END
 from cvae_grounding.features.extraction.gpt2 import CaptionReader, Gpt2, caption_reader
 from cvae_grounding.model.coverage import Past
 from cvae_grounding.model.linear import Linear, linear
 from cvae_grounding.model.precision import without_autocast
-from cvae_grounding.model.regions import widen
 
 FIRST_WEIGHT = 0.5
 _DROPOUT = 0.3
@@ -53,17 +51,9 @@ class Fluency(nn.Module):
 
     def logits(self, states: Tensor) -> Tensor:
         """weight · E h_t: (K, V)."""
-        return self.weight * self._own_logits(states)
-
-    def mean_log_probability(self, captions: Captions) -> Tensor:
-        """(B, N) that of each caption's words, by the frozen model alone."""
-        logits = self._own_logits(self.states(Past.of(captions.previous, captions)))
-        losses = functional.cross_entropy(widen(logits), captions.targets, reduction="none")
-        return -captions.unpack(losses).sum(-1) / captions.lengths
-
-    @torch.no_grad()
-    def _own_logits(self, states: Tensor) -> Tensor:
-        return linear(states, self._reader.outputs.to(states.dtype))
+        with torch.no_grad():
+            logits = linear(states, self._reader.outputs.to(states.dtype))
+        return self.weight * logits
 
     @property
     def _reader(self) -> CaptionReader:

@@ -127,5 +127,7 @@ def _schedule(epochs: int, given: Given) -> dict[str, Any]:
         }
     # Only a divisor of the epochs has the last one validated.
     validations = max(_VALIDATIONS, _VALIDATED_SAMPLES // (given.val_samples or _VALIDATED_SAMPLES))
+    if given.pretrained:  # each takes twice as long
+        validations //= 2
     every = max(n for n in range(1, max(1, epochs // validations) + 1) if epochs % n == 0)
     return {"model": model, "trainer": {"max_epochs": epochs, "check_val_every_n_epoch": every}}
