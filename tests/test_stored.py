@@ -128,3 +128,12 @@ def test_an_earlier_run_by_phrase_resumes(a2c4f75, cli, tmp_path):
     flags = "--data.root=.", "--trainer.max_epochs=3", "--trainer.default_root_dir=runs"
     cli("fit", "--ckpt_path=english.ckpt", *flags)
     assert load(tmp_path / "runs")["epoch"] == 2
+
+
+def test_a_decoder_on_pretrained_models_says_the_same(monkeypatch):
+    monkeypatch.chdir(Path(__file__).parent / "stored/pretrained-decoder")
+    model = cg.load("last.ckpt", "cpu")
+    result = model.ground("a.png", "a dog is near a quokka")
+    for name, expected in read_json("expected.json").items():
+        assert_allclose(result.distributions[name], expected, atol=2e-3)
+    assert model.caption("a.png").tokens

@@ -17,8 +17,8 @@ from cvae_grounding.features.extraction.settings import DEFAULT_LANGUAGE_MODEL
 from cvae_grounding.features.extraction.siglip_text import siglip_text
 from cvae_grounding.grounding.confidence import logistic
 from cvae_grounding.model.network import evaluating
-from tests.media import DETECTOR_SIZE, write_pictures
-from tests.training.runs import last, load, read_json
+from tests.media import DETECTOR_SIZE, write_pictures, write_video
+from tests.training.runs import last, load, quiet_trainer, read_json
 
 FIT = ("fit", "--config=own-data.yaml", "--trainer.accelerator=cpu", "--data.min_count=1")
 SMALL = ("--model.architecture.width=16", "--model.optimisation.learning_rate=0.1")
@@ -133,3 +133,23 @@ def test_options_that_cannot_work_are_refused_before_training(cli, root):
     said = cli(*plain, "--model.architecture.language_model=empty", status=2).err
     assert "architecture.language_model" in said
     assert not list(Path().glob("runs/*"))
+
+
+def test_the_captioner_learns_at_its_share_of_the_rate_and_q_at_the_whole(checkpoint):
+    module = cg.GroundingModule.load_from_checkpoint(checkpoint)
+    module.trainer = quiet_trainer()
+    groups = module.configure_optimizers()["optimizer"].param_groups
+    rates = {weight: group["lr"] for group in groups for weight in group["params"]}
+    assert rates[module.posterior.terms] == pytest.approx(0.1)
+    assert rates[module.network.fluency.weight] == pytest.approx(0.1 * 0.2)
+    assert len(rates) == sum(weight.requires_grad for weight in module.parameters())
+
+
+def test_it_trains_on_videos_and_in_bfloat16(cli, extract, whole_siglip, gpt2, tmp_path):
+    for name in "abcd":
+        write_video(tmp_path / "videos" / f"{name}.mp4", seconds=2)
+    Path("captions.csv").write_text("id,caption\n" + "".join(f"{n},a quokka\n" for n in "abcd"))
+    extract("videos", "--appearance", whole_siglip)
+    flags = "--data.root=.", f"--model.architecture.language_model={gpt2}"
+    cli(*FIT, *SMALL, *flags, "--trainer.max_epochs=7", "--trainer.precision=bf16-mixed")
+    assert cg.load(last("runs"), "cpu").caption("videos/a.mp4").text == "a quokka"

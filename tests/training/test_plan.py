@@ -78,7 +78,10 @@ def test_fit_follows_the_plan_and_records_it(cli, data):
     assert load("runs")["epoch"] + 1 >= config["trainer"]["max_epochs"] > 20
     assert config["trainer"].items() >= wanted["trainer"].items()
     assert config["data"]["init_args"].items() >= wanted["data"]["init_args"].items()
-    objective = wanted["model"]["objective"]["init_args"] | {"prior_weight": 0.5}
+    objective = wanted["model"]["objective"]["init_args"] | {
+        "prior_weight": 0.5,
+        "invention_cost": 0.3,
+    }
     assert config["model"]["objective"]["init_args"] == objective
     assert config["model"]["architecture"]["input_dropout"] == 0.5
     assert config["model"]["architecture"]["width"] == 8  # a flag beats the plan
