@@ -1,13 +1,14 @@
 """Tiny random networks and ragged batches, in float64 so that comparisons can be tight."""
 
 from dataclasses import replace
+from functools import partial
 
 import torch
 
 from cvae_grounding.core.batch import END, NO_CLASS, NO_PHRASE, Batch, Captions, Queries, Visual
 from cvae_grounding.core.layout import FeatureLayout
 from cvae_grounding.core.samples import Which
-from cvae_grounding.features.extraction.gpt2 import Gpt2
+from cvae_grounding.features.extraction.gpt2 import Gpt2, caption_reader
 from cvae_grounding.model.architecture import Architecture, DataSizes
 from cvae_grounding.model.detector import Detector
 from cvae_grounding.model.fluency import Fluency
@@ -62,7 +63,7 @@ def tiny_network(
 def pretrained_network(gpt2, seed=0):
     """With every option that `own-data.yaml` adds for captions. It reads `DESCRIBED` pictures."""
     torch.manual_seed(seed)
-    fluency = Fluency(Gpt2.named(str(gpt2)), WORDS, embedding=4)
+    fluency = Fluency(partial(caption_reader, Gpt2.named(str(gpt2)), WORDS), width=12, embedding=4)
     fluency.project[0].p = 0
     options = {"class_head": True, "match_words": True, "coverage": True}
     network = tiny_network(DESCRIBED, seed=seed, fluency=fluency, **options)

@@ -93,7 +93,7 @@ def test_a_run_goes_on_and_can_be_fine_tuned(cli, root, checkpoint):
     tuning = f"--model.init_from={checkpoint}", "--trainer.default_root_dir=tuned"
     cli(*FIT, *tuning, "--trainer.max_epochs=1")
     tuned = cg.load(last("tuned"), "cpu").module
-    assert tuned.network.fluency.gpt2.width == 12
+    assert tuned.schema.gpt2.width == 12
     assert not tuned.decoding.block_repeats
 
 

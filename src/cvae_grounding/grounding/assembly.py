@@ -1,9 +1,12 @@
 """A network made to fit a schema."""
 
+from functools import partial
+
 import torch
 
 from cvae_grounding.core.errors import InputError
 from cvae_grounding.data.schema import Schema
+from cvae_grounding.features.extraction.gpt2 import caption_reader
 from cvae_grounding.features.extraction.runtime import Runtime
 from cvae_grounding.features.extraction.settings import attended_regions
 from cvae_grounding.model.architecture import Architecture, DataSizes
@@ -29,9 +32,10 @@ def assemble(
     sizes = DataSizes(
         schema.layout, word_classes, classes, dangling, terms, schema.components, attended
     )
-    fluency = (
-        Fluency(schema.gpt2, vocabulary.words, architecture.embedding) if schema.gpt2 else None
-    )
+    fluency = None
+    if gpt2 := schema.gpt2:
+        reader_on = partial(caption_reader, gpt2, vocabulary.words)
+        fluency = Fluency(reader_on, gpt2.width, architecture.embedding)
     try:
         return Network(architecture, sizes, posterior, detector, encoder, fluency)
     except ValueError as error:

@@ -1,10 +1,12 @@
 """A pretrained language model's part in the decoder. Not in the paper."""
 
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
 import torch
 from torch import Tensor, nn
 
 from cvae_grounding.core.batch import END
-from cvae_grounding.features.extraction.gpt2 import CaptionReader, Gpt2, caption_reader
 from cvae_grounding.model.coverage import Past
 from cvae_grounding.model.linear import Linear, linear
 from cvae_grounding.model.precision import without_autocast
@@ -12,6 +14,15 @@ from cvae_grounding.model.precision import without_autocast
 FIRST_WEIGHT = 0.5
 _DROPOUT = 0.3
 _LEAST_DEVIATION = 0.01
+
+
+class Reader(Protocol):
+    """A frozen language model, over the vocabulary's word ids."""
+
+    outputs: Tensor  # (V, D)
+
+    def __call__(self, beginnings: Sequence[tuple[int, ...]]) -> Tensor:
+        """(len(beginnings), D) its state after each."""
 
 
 class Fluency(nn.Module):
@@ -22,17 +33,23 @@ class Fluency(nn.Module):
 
     So grammar and common sense come from that model, and what is learnt is the picture's part and
     the user's own style. No gradient passes through it.
+
+    Args:
+        reader_on: Gives that model on a device. It is not called until a caption is read.
+        width: D, of its states.
     """
 
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, gpt2: Gpt2, words: tuple[str, ...], embedding: int) -> None:
+    def __init__(
+        self, reader_on: Callable[[torch.device], Reader], width: int, embedding: int
+    ) -> None:
         super().__init__()
-        self.gpt2, self._words = gpt2, words
-        self.register_buffer("mean", torch.zeros(gpt2.width))
-        self.register_buffer("deviation", torch.ones(gpt2.width))
-        self.project = nn.Sequential(nn.Dropout(_DROPOUT), Linear(gpt2.width, embedding))
+        self._reader_on = reader_on
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("deviation", torch.ones(width))
+        self.project = nn.Sequential(nn.Dropout(_DROPOUT), Linear(width, embedding))
         self.weight = nn.Parameter(torch.tensor(FIRST_WEIGHT))
 
     def measure(self, past: Past) -> None:
@@ -56,5 +73,5 @@ class Fluency(nn.Module):
         return self.weight * logits
 
     @property
-    def _reader(self) -> CaptionReader:
-        return caption_reader(self.gpt2, self._words, self.mean.device)
+    def _reader(self) -> Reader:
+        return self._reader_on(self.mean.device)

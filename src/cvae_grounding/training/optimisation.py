@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pytorch_lightning import Trainer
-from torch import nn
+from torch import Tensor, nn
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
@@ -47,7 +47,7 @@ class Optimisation:
 
     def groups(self, module: nn.Module, network: Network) -> list[dict[str, Any]]:
         """Adam's parameter groups: one for each share of the rate, the whole rate first."""
-        shares = dict.fromkeys(network.parameters(), self.captioner_rate)
+        shares: dict[Tensor, float] = dict.fromkeys(network.parameters(), self.captioner_rate)
         shares |= dict.fromkeys(network.posterior.parameters(), 1.0)
         if detector := network.encoder.detector:
             shares |= dict.fromkeys(detector.fine_tuned(), self.detector_rate)
