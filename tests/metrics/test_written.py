@@ -3,7 +3,7 @@ import pytest
 
 import cvae_grounding as cg
 from cvae_grounding.core.samples import GivenPhrase, Instances
-from cvae_grounding.data.phrases import noun_phrases
+from cvae_grounding.data.phrases import noun_phrases, word_phrase
 from cvae_grounding.metrics.written import score_truthfulness, score_written_boxes
 
 CLASSES = ("ship", "tennis court", "basketball court", "person")
@@ -29,6 +29,13 @@ def test_a_thing_is_absent_if_none_of_several_captions_names_its_kind():
     written = "a woman in a shirt does a trick with a dog on a bench"
     assert truthfulness(written, captions) == {"absent_phrases": 1 / 4}
     assert truthfulness(written, captions[:2]) == {}
+
+
+def test_a_class_word_is_judged_whatever_stands_before_it():
+    tokens = cg.tokenize("a small brown dog and a red ball")
+    words = [word_phrase(tokens, cg.Mention(at, tokens[at])) for at in (3, 7)]
+    sample = cg.Sample("a", (sentence("two puppies"),) * 3)
+    assert score_truthfulness([sample], {"a": words}, (), {}) == {"absent_phrases": 1 / 2}
 
 
 def test_true_boxes_judge_things_and_counts():

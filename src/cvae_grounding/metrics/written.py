@@ -46,7 +46,9 @@ def score_truthfulness(
                 if counts[name] and phrase.count and not is_crowd:
                     counted.append(counts[name] == phrase.count)
             elif len(sample.sentences) >= FEWEST_CAPTIONS:
-                nouns = map(kind_of, (phrase.lemma, phrase.words[len(phrase.modifiers)]))
+                # A class word has modifiers too, but they are not among its `words`.
+                noun = phrase.words[min(len(phrase.modifiers), len(phrase.words) - 1)]
+                nouns = map(kind_of, (phrase.lemma, noun))
                 absent.append(witnessed.isdisjoint(nouns))
         named += [name in said for name in counts]
     return {name: sum(values) / len(values) for name, values in verdicts.items() if values}
