@@ -45,7 +45,10 @@ def assert_same(found, expected):
 def test_a_checkpoint_gives_the_same_boxes_captions_and_scores(cli, name):
     cli("test", "--ckpt_path", STORED / name / "last.ckpt", DATA, "--java=false", "--output_dir=.")
     for file in ("metrics.json", "captions.json", "grounding-gt.json", "grounding-gen.json"):
-        assert_same(read_json(file), read_json(STORED / name / "test" / file))
+        found = read_json(file)
+        if file == "metrics.json":
+            del found["absent_phrases"]  # that release had no such score
+        assert_same(found, read_json(STORED / name / "test" / file))
 
 
 def test_a_run_of_the_papers_model_resumes_as_if_it_had_never_stopped(cli):
